@@ -1,0 +1,102 @@
+"""From a recording to clips: which frames, which points, and in which units."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from datamodules.video import Pick, Video
+
+Normalisation = Literal["recording", "clip", "fixed"]
+
+FEWEST_POINTS = 64  # a frame with fewer is specks, and says nothing about the body's size
+SHARED_WINDOWS = 64  # scored at a time, where they share their frames
+SEPARATE_WINDOWS = 8  # and where they cannot
+
+
+@dataclass(frozen=True)
+class Clips:
+    """Cuts clips of `frames` frames, `stride` apart, with `points` points in each."""
+
+    frames: int
+    points: int
+    stride: int
+    normalisation: Normalisation
+    fixed_scale: float
+
+    def random_clip(self, video: Video, speed: float, rng: np.random.Generator) -> Tensor:
+        """One window at a random place, with fresh points: (frames, points, 3)."""
+        last = len(video.counts) - 1
+        span = min((self.frames - 1) * self.stride * speed, last)
+        # Starting up to half a frame outside makes the end windows as likely as the others.
+        start = rng.uniform(-0.5, last - span + 0.5)
+        window = np.linspace(start, start + span, self.frames).round().clip(0, last).astype(int)
+        clouds = self._read(video, window, lambda count: choose(count, self.points, rng))
+        return self._normalise(clouds, video, window)
+
+    def windows(self, length: int) -> np.ndarray:
+        """Every window (windows, frames) of a recording. A short one is stretched into one."""
+        span = (self.frames - 1) * self.stride
+        if span >= length:
+            return np.linspace(0, length - 1, self.frames).round().astype(int)[None]
+        return np.arange(length - span)[:, None] + np.arange(self.frames) * self.stride
+
+    def window_groups(self, length: int) -> Iterator[np.ndarray]:
+        """`windows`, in groups small enough to be scored at once."""
+        windows = self.windows(length)
+        size = SEPARATE_WINDOWS if self.normalisation == "clip" else SHARED_WINDOWS
+        return (windows[first : first + size] for first in range(0, len(windows), size))
+
+    def scoring_frames(self, video: Video, windows: np.ndarray) -> tuple[Tensor, Tensor]:
+        """The clouds (n, points, 3) that `windows` need, and the windows as indices into those.
+
+        A frame's sample is seeded by its own point count, so it depends on nothing else.
+        """
+        frames, index = np.unique(windows, return_inverse=True)
+        clouds = self._read(
+            video, frames, lambda n: choose(n, self.points, np.random.default_rng(n))
+        )
+        if self.normalisation != "clip":
+            return self._normalise(clouds, video, frames), torch.from_numpy(index).view(
+                windows.shape
+            )
+        rows = index.reshape(windows.shape)
+        clips = torch.cat([self._normalise(clouds[row], video, frames[row]) for row in rows])
+        return clips, torch.arange(len(clips)).view(windows.shape)
+
+    def _read(self, video: Video, frames: np.ndarray, pick: Pick) -> np.ndarray:
+        """(frames, 3, points), in the camera's unit."""
+        clouds = np.zeros((len(frames), 3, self.points), np.float32)
+        for cloud, frame in zip(clouds, frames.tolist(), strict=True):
+            if video.counts[frame]:
+                cloud[:] = video.points(frame, pick)
+        return clouds
+
+    def _normalise(self, clouds: np.ndarray, video: Video, frames: np.ndarray) -> Tensor:
+        """(frames, 3, points) to (frames, points, 3). An empty frame's points are at the origin."""
+        occupied = video.counts[frames] > 0
+        centre, radius = np.zeros((3, 1), np.float32), 0.0
+        if self.normalisation == "recording":
+            enough = min(FEWEST_POINTS, video.counts.max())
+            centre, radius = _sphere(video.points(int(np.argmax(video.counts >= enough))))
+        elif self.normalisation == "clip" and occupied.any():
+            centre, radius = _sphere(np.concatenate(clouds[occupied], 1))
+        clouds = (clouds - centre) / (radius or self.fixed_scale)
+        clouds[~occupied] = 0
+        return torch.from_numpy(np.stack(list(clouds.swapaxes(0, 1)), -1))
+
+
+def choose(count: int, wanted: int, rng: np.random.Generator) -> np.ndarray:
+    """`wanted` of `count` indices in random order, repeating none until all have been used."""
+    if count >= wanted:
+        return rng.choice(count, wanted, replace=False)
+    return np.resize(rng.permutation(count), wanted)
+
+
+def _sphere(points: np.ndarray) -> tuple[np.ndarray, float]:
+    """The centroid (3, 1) of `points` (3, n), and the distance to the farthest of them."""
+    centre = points.mean(1, keepdims=True, dtype=np.float64).astype(np.float32)
+    return centre, float(np.sqrt(np.square(points - centre).sum(0).max()))

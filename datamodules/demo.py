@@ -1,0 +1,92 @@
+"""Generated depth recordings of a moving figure: `python -m datamodules.demo OUT.zip`.
+
+The actions come in pairs that pass through the same poses in opposite directions, so that no single
+frame tells a pair apart. `demo.yaml` names them.
+"""
+
+import argparse
+import itertools
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from datamodules.atomic import replacing
+from datamodules.description import Camera
+from datamodules.formats.msr_binary import encode_bin
+
+ACTIONS, SUBJECTS, TRIALS = 6, 8, 2
+UP, RIGHT, FORWARD = np.array([0, -1.0, 0]), np.array([1.0, 0, 0]), np.array([0, 0, -1.0])
+
+
+def limbs(motion: int, progress: float) -> list[tuple[np.ndarray, np.ndarray, float]]:
+    """The figure, about 1 tall with its hips at the origin, as (end, end, thickness)."""
+    hip, neck = np.zeros(3), 0.36 * UP
+    shoulder = neck + 0.12 * RIGHT
+    hand, foot = shoulder - 0.34 * UP + 0.04 * RIGHT, -0.5 * UP + 0.08 * RIGHT
+    if motion == 0:  # the arm rises sideways
+        angle = 0.2 + 2.6 * progress
+        hand = shoulder + 0.35 * (np.sin(angle) * RIGHT - np.cos(angle) * UP)
+    elif motion == 1:  # the hand draws a circle
+        angle = 2 * np.pi * progress
+        hand = shoulder + 0.25 * FORWARD + 0.2 * ((1 + np.sin(angle)) * RIGHT + np.cos(angle) * UP)
+    else:  # the leg swings out
+        angle = 0.15 + 1.1 * progress
+        foot = 0.5 * (np.sin(angle) * RIGHT - np.cos(angle) * UP)
+    return [
+        (hip, neck - 0.04 * UP, 0.095),
+        (neck + 0.1 * UP, neck + 0.12 * UP, 0.06),
+        (shoulder, neck - 0.12 * RIGHT, 0.04),
+        (shoulder, hand, 0.032),
+        (neck - 0.12 * RIGHT, 0.02 * UP - 0.16 * RIGHT, 0.032),
+        (hip + 0.05 * RIGHT, foot, 0.045),
+        (hip - 0.05 * RIGHT, -0.5 * UP - 0.08 * RIGHT, 0.045),
+    ]
+
+
+def draw_limb(depth: np.ndarray, ends: np.ndarray, thickness: float, camera: Camera) -> None:
+    """Add a rounded rod between `ends` (2, 3) to `depth` (height, width), which is inf if empty."""
+    a, b = ends[:, :2] / ends[:, 2:] * (camera.fx, camera.fy) + (camera.cx, camera.cy)
+    radius = thickness * camera.fx / ends[:, 2].mean()
+    corners = np.array([np.minimum(a, b) - radius, np.maximum(a, b) + radius + 1])
+    (left, top), (right, bottom) = corners.clip(0, (camera.width, camera.height)).astype(int)
+    u, v = np.arange(left, right) - a[0], np.arange(top, bottom)[:, None] - a[1]
+    du, dv = b - a
+    along = ((u * du + v * dv) / (du * du + dv * dv)).clip(0, 1)
+    bulge = 1 - ((u - along * du) ** 2 + (v - along * dv) ** 2) / radius**2
+    surface = ends[0, 2] + along * (ends[1, 2] - ends[0, 2]) - thickness * np.sqrt(bulge.clip(0))
+    patch = depth[top:bottom, left:right]
+    np.minimum(patch, surface, out=patch, where=bulge > 0)
+
+
+def perform(action: int, subject: int, trial: int) -> np.ndarray:
+    """One recording, as uint16 (frames, 240, 320) in MSR Action3D's unit. Numbers are from 1."""
+    camera, rng = Camera(), np.random.default_rng([action, subject, trial])
+    build = np.random.default_rng(subject).uniform(0.88, 1.12, 3) * 300
+    place = rng.uniform((-30, -8, 500), (30, 8, 560))
+    motion, backwards = divmod(action - 1, 2)
+    progress = np.linspace(rng.uniform(0, 0.1), rng.uniform(0.9, 1), rng.integers(18, 30))
+    depth = np.full((len(progress), camera.height, camera.width), np.inf, np.float32)
+    for frame, moment in zip(depth, progress[::-1] if backwards else progress, strict=True):
+        for start, end, thickness in limbs(motion, moment):
+            draw_limb(frame, np.array([start, end]) * build + place, thickness * build[0], camera)
+    return np.where(np.isinf(depth), 0, depth).round().astype(np.uint16)
+
+
+def write_demo(path: Path) -> None:
+    """Write every recording, in MSR Action3D's `.bin` format, into one zip."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    numbers = (range(1, count + 1) for count in (ACTIONS, SUBJECTS, TRIALS))
+    with (
+        replacing(path) as partial,
+        zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        for action, subject, trial in itertools.product(*numbers):
+            name = f"a{action:02}_s{subject:02}_e{trial:02}_sdepth.bin"
+            archive.writestr(name, encode_bin(perform(action, subject, trial)))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path, help="the zip to write")
+    write_demo(parser.parse_args().out)

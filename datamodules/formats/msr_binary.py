@@ -1,0 +1,34 @@
+"""MSR Action3D's official `.bin`: frames, width and height, then the pixels, all uint32."""
+
+import struct
+from typing import IO
+
+import numpy as np
+
+from datamodules.description import Camera
+from datamodules.errors import InputError
+from datamodules.formats.limits import check_shape, depth_video
+from datamodules.video import Video
+
+HEADER = struct.Struct("<3I")
+
+
+def read_bin(file: IO[bytes], size: int, camera: Camera) -> Video:
+    if size < HEADER.size:
+        raise InputError(f"truncated: {size} bytes do not hold a header")
+    frames, width, height = HEADER.unpack(file.read(HEADER.size))
+    try:
+        check_shape(frames, height, width, camera)
+    except InputError as error:
+        raise InputError(f"not the header of a depth recording: {error}") from error
+    expected = HEADER.size + 4 * frames * height * width
+    if size != expected:
+        fault = "truncated" if size < expected else "too long"
+        raise InputError(f"{fault}: {frames} frames take {expected:,} bytes, and it has {size:,}")
+    return depth_video(np.frombuffer(file.read(), "<u4").reshape(frames, height, width), camera)
+
+
+def encode_bin(depth: np.ndarray) -> bytes:
+    """The file that holds `depth` (frames, height, width)."""
+    frames, height, width = depth.shape
+    return HEADER.pack(frames, width, height) + depth.astype("<u4").tobytes()

@@ -1,0 +1,75 @@
+"""The `.npz` that the field's scripts write: `point_clouds`, one (points, 3) array a frame."""
+
+import math
+import zipfile
+from typing import IO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from datamodules.description import Camera
+from datamodules.errors import InputError
+from datamodules.formats.limits import check_bytes, check_frames
+from datamodules.formats.pickled_arrays import load_ragged
+from datamodules.video import DepthVideo, PointVideo, Video
+
+NAMES = ("point_clouds", "data")
+
+
+def read_npz(file: IO[bytes], size: int, camera: Camera) -> Video:
+    with zipfile.ZipFile(file) as archive:
+        members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+        name = next((name for name in NAMES if name in members), None)
+        if name is None:
+            raise InputError(f"not point clouds: it holds {list(members)}, not 'point_clouds'")
+        check_bytes(members[name].file_size)
+        with archive.open(members[name]) as member:
+            clouds = _read_clouds(member)
+    if not any(len(cloud) for cloud in clouds):
+        raise InputError("no frame has any points")
+    depth = _depth_maps(clouds, camera)
+    if depth is not None:
+        return DepthVideo.crop(depth, camera)
+    return PointVideo(np.concatenate(clouds, dtype="<f4"), np.array([len(c) for c in clouds]))
+
+
+def _read_clouds(member: IO[bytes]) -> list[np.ndarray]:
+    """Each frame's finite points, as (points, 3)."""
+    old = npy.read_magic(member) == (1, 0)
+    shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(member)
+    check_frames(shape[0] if shape else 0)
+    check_bytes(math.prod(shape) * dtype.itemsize)
+    if dtype.hasobject:
+        clouds = load_ragged(member)
+    else:
+        member.seek(0)
+        clouds = list(npy.read_array(member, allow_pickle=False))
+    check_frames(len(clouds))
+    check_bytes(sum(cloud.nbytes for cloud in clouds))  # a pickle can name one array many times
+    for cloud in clouds:
+        if cloud.dtype.kind not in "uif" or (cloud.size and cloud.shape[1:] != (3,)):
+            raise InputError(f"a frame is {cloud.dtype} {cloud.shape}, not numbers (points, 3)")
+    clouds = [cloud.reshape(-1, 3) for cloud in clouds]
+    return [cloud[np.isfinite(cloud).all(1)] for cloud in clouds]
+
+
+def _depth_maps(clouds: list[np.ndarray], camera: Camera) -> np.ndarray | None:
+    """The depth maps (frames, height, width) that these clouds were made from, if there are any.
+
+    They take a tenth of the room, and give the same samples as the recording's `.bin` would.
+    """
+    depth = np.zeros((len(clouds), camera.height, camera.width), np.uint16)
+    for frame, cloud in zip(depth, clouds, strict=True):
+        x, y, z = cloud.T.astype(np.float64)
+        if (z < 1).any():
+            return None
+        exact = np.stack([y * camera.fy / z + camera.cy, x * camera.fx / z + camera.cx, z])
+        rounded = exact.round()
+        inside = (rounded >= 0) & (rounded < [[camera.height], [camera.width], [2**16]])
+        if not inside.all() or (abs(exact - rounded) > 1e-3).any():
+            return None
+        rows, columns, values = rounded.astype(np.intp)
+        frame[rows, columns] = values
+        if np.count_nonzero(frame) != len(cloud):
+            return None
+    return depth

@@ -1,0 +1,55 @@
+"""`motion-pde chain`."""
+
+import logging
+from argparse import Namespace
+from collections.abc import Sequence
+
+from datamodules.errors import InputError
+from lightning_app.commands.fit import new_run_dir
+from lightning_app.commands.output import describe_result, print_result
+from lightning_app.configuration import model_keys, read_layer, resolve, stage_of
+from lightning_app.run_folder import RunFolder
+from lightning_app.runs import train
+
+log = logging.getLogger(__name__)
+
+
+def run(options: Namespace, flags: Sequence[str]) -> int:
+    top = RunFolder(options.run_dir or new_run_dir([*options.config, *options.stages]))
+    if top.config.exists():
+        raise InputError(f"--run_dir {top.path} holds a single run. Choose another")
+    shared = [read_layer(name) for name in options.config]
+    stacks = [[*shared, read_layer(name)] for name in options.stages]
+    stages = [stage_of(layers) for layers in stacks]
+
+    # Every stage is checked before the first one trains.
+    plan, weights = [], list[str]()
+    for number, (layers, stage) in enumerate(zip(stacks, stages, strict=True), 1):
+        own_flags = without(flags, model_keys(stages) - model_keys([stage]))
+        config = resolve(layers, [*own_flags, *weights])
+        folder = RunFolder(top.path / f"{number}-{stage}")
+        folder.refuse_other_experiment(config.plain)
+        plan.append((config, folder))
+        weights = [f"--model.weights={folder.checkpoint}"]
+    present = {path.parent for path in top.path.glob("*/config.yaml")}
+    if others := present - {folder.path for _, folder in plan}:
+        raise InputError(f"--run_dir {top.path} holds another chain, with {min(others).name}")
+
+    for config, folder in plan[:-1]:
+        log.info("%s", describe_result(train(config, folder)))
+    result = train(*plan[-1])
+    if not top.result.exists() or top.read_result() != result:
+        top.write_result(result)
+    print_result(result, options.json)
+    return 0
+
+
+def without(flags: Sequence[str], keys: set[str]) -> list[str]:
+    """`flags`, less each `--model.KEY` and its value."""
+    kept, keep = [], True
+    for word in flags:
+        if word.startswith("--"):
+            keep = word.partition("=")[0].removeprefix("--model.") not in keys
+        if keep:
+            kept.append(word)
+    return kept

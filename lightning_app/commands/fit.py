@@ -1,0 +1,39 @@
+"""`motion-pde fit`."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+
+import yaml
+
+from datamodules.errors import InputError
+from lightning_app.commands.output import print_result
+from lightning_app.configuration import make_parser, read_layer, resolve, stage_of
+from lightning_app.run_folder import RunFolder
+from lightning_app.runs import train
+
+
+def run(options: Namespace, flags: Sequence[str]) -> int:
+    layers = [read_layer(name) for name in options.config]
+    if options.settings:
+        print(make_parser(stage_of(layers)).format_help().removeprefix("usage:").strip())
+        return 0
+    if any(flag.partition("=")[0] == "--ckpt_path" for flag in flags):
+        raise InputError(
+            "fit takes no --ckpt_path. Start from a checkpoint with --model.weights, "
+            "or continue a run with its --run_dir"
+        )
+    config = resolve(layers, flags)
+    if options.print_config:
+        print(yaml.safe_dump(config.plain, sort_keys=False, allow_unicode=True), end="")
+        return 0
+    folder = RunFolder(options.run_dir or new_run_dir(options.config))
+    print_result(train(config, folder), options.json)
+    return 0
+
+
+def new_run_dir(configs: Sequence[str]) -> Path:
+    """A name under `runs/`, fine enough in time that jobs started together differ."""
+    names = "-".join(Path(name).stem for name in configs)
+    return Path("runs", f"{names}-{datetime.now():%Y%m%d-%H%M%S-%f}")

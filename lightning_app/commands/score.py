@@ -1,0 +1,34 @@
+"""`motion-pde validate` and `motion-pde test`."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+
+from datamodules.errors import InputError
+from lightning_app.checkpoints import read_checkpoint
+from lightning_app.commands.output import print_result
+from lightning_app.configuration import read_layer, resolve
+from lightning_app.run_folder import RunFolder
+from lightning_app.runs import evaluate
+
+
+def run(options: Namespace, flags: Sequence[str]) -> int:
+    checkpoint = read_checkpoint(options.ckpt_path)
+    # The model is the checkpoint's. A config only says which data to score, and on what.
+    overlays = [
+        (name, {key: content[key] for key in ("data", "trainer") if key in content})
+        for name, content in map(read_layer, options.config)
+    ]
+    config = resolve([checkpoint.layer(), *overlays], flags)
+    config.seed = checkpoint.config["seed_everything"]  # scoring itself draws nothing
+    if config.stage != "pretrain" and config.data.dataset.classes != checkpoint.dataset["classes"]:
+        raise InputError(f"{checkpoint.path} knows other classes than {config.data.dataset.name}'s")
+    if options.command == "validate" and not config.data.val_subjects:
+        raise InputError(f"{checkpoint.path} was trained without --data.val_subjects")
+    folder = RunFolder(options.run_dir) if options.run_dir else None
+    if folder and (folder.config.exists() or any(folder.path.glob("1-*/config.yaml"))):
+        raise InputError(f"--run_dir {folder.path} keeps a training run's result. Choose another")
+    result = evaluate(
+        config, checkpoint, "val" if options.command == "validate" else "test", folder
+    )
+    print_result(result, options.json)
+    return 0

@@ -1,0 +1,160 @@
+"""From config files and flags to one checked configuration.
+
+Files apply in order, each with its `stages` entry for the chosen stage laid over it. Flags apply
+last, wherever they stand on the command line.
+"""
+
+import difflib
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jsonargparse import ArgumentError, ArgumentParser, Namespace
+from lightning.pytorch import Trainer
+
+from datamodules.errors import InputError
+from datamodules.point_clouds import DataSettings
+from lightning_app.tasks import STAGES
+from lightning_app.tasks.base import TaskSettings
+
+SHIPPED = Path(__file__).with_name("configs")
+DEFAULT_STAGE = "end_to_end"
+TRAINER_DEFAULTS = {
+    "devices": 1,
+    "logger": False,
+    "check_val_every_n_epoch": 10,
+    "enable_progress_bar": False,
+    "enable_model_summary": False,
+}
+TRAINER_OWNED = {"default_root_dir", "enable_checkpointing", "num_sanity_val_steps"}
+
+Layer = tuple[str, dict[str, Any]]
+"""Settings, after the name of where they came from."""
+
+
+@dataclass
+class Config:
+    """A configuration: `plain` as YAML holds it, and the rest ready for use."""
+
+    plain: dict[str, Any]
+    stage: str
+    seed: int
+    data: DataSettings
+    model: TaskSettings
+    trainer: dict[str, Any]
+
+
+def read_layer(name: str) -> Layer:
+    """The config file at this path or, failing that, the shipped one of this name."""
+    shipped = {path.name: path for path in sorted(SHIPPED.glob("*.yaml"))}
+    path = Path(name) if Path(name).exists() else shipped.get(name)
+    if path is None:
+        raise InputError(f"--config {name}: no such file. Shipped: {', '.join(shipped)}")
+    try:
+        content = yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError as error:
+        raise InputError(f"{name} is not valid YAML: {one_line(error)}") from error
+    if content is not None and not isinstance(content, dict):
+        raise InputError(f"{name} is not a config: it does not map settings to values")
+    return name, content or {}
+
+
+def stage_of(layers: Sequence[Layer]) -> str:
+    stage = DEFAULT_STAGE
+    for name, content in layers:
+        stage = content.get("stage", stage)
+        for named in (stage, *_section(name, content, "stages")):
+            if not isinstance(named, str) or named not in STAGES:
+                raise InputError(f"{name}: no stage is called {named}. Use {', '.join(STAGES)}")
+    return stage
+
+
+def model_keys(stages: Iterable[str]) -> set[str]:
+    """The settings under `model` that any of these stages has."""
+    return {field.name for stage in stages for field in fields(STAGES[stage].Settings)}
+
+
+def make_parser(stage: str) -> ArgumentParser:
+    parser = ArgumentParser(exit_on_error=False, allow_abbrev=False, add_help=False, usage="")
+    parser.add_argument("--seed_everything", type=int, default=0, help="Seed of every random draw.")
+    parser.add_class_arguments(DataSettings, "data")
+    parser.add_class_arguments(STAGES[stage].Settings, "model")
+    parser.add_class_arguments(Trainer, "trainer", skip=set(TRAINER_OWNED), instantiate=False)
+    parser.set_defaults({f"trainer.{key}": value for key, value in TRAINER_DEFAULTS.items()})
+    return parser
+
+
+def resolve(layers: Sequence[Layer], flags: Sequence[str]) -> Config:
+    stage = stage_of(layers)
+    parser = make_parser(stage)
+    _check_flags(parser, flags, stage)
+    values = parser.get_defaults()
+    foreign = model_keys(STAGES) - model_keys([stage])
+    for name, content in layers:
+        own = _section(name, _section(name, content, "stages"), stage)
+        for part in (content, own):
+            settings = {k: v for k, v in part.items() if k not in ("stage", "stages")}
+            for section in ("data", "model", "trainer"):
+                settings[section] = _section(name, part, section)
+            settings["model"] = {k: v for k, v in settings["model"].items() if k not in foreign}
+            values = _apply(parser, values, name, settings)
+    if values["data.dataset.name"] is None:
+        raise InputError("no data set is described. Pass a data config, such as --config msr.yaml")
+    try:
+        values = parser.parse_args(list(flags), values, defaults=False)
+    except ArgumentError as error:
+        raise InputError(one_line(error)) from error
+    return _build(parser, values, stage)
+
+
+def one_line(error: BaseException) -> str:
+    text = " ".join(str(error).split())
+    return text if len(text) <= 300 else f"{text[:297]}..."
+
+
+def _section(name: str, content: dict[str, Any], key: str) -> dict[str, Any]:
+    section = content.get(key) or {}
+    if not isinstance(section, dict):
+        raise InputError(f"{name}: '{key}' must map settings to values")
+    return section
+
+
+def _check_flags(parser: ArgumentParser, flags: Sequence[str], stage: str) -> None:
+    known = [f"--{key}" for key in parser.get_defaults().keys(branches=True)]
+    open_ended = tuple(
+        f"--trainer.{key}" for key in ("callbacks", "logger", "plugins", "profiler", "strategy")
+    )
+    for flag in (flag.partition("=")[0].rstrip("+") for flag in flags if flag.startswith("--")):
+        if flag in known or flag.startswith(open_ended):
+            continue
+        if flag.removeprefix("--model.") in model_keys(STAGES):
+            raise InputError(f"{flag} does not apply to the {stage} stage")
+        close = difflib.get_close_matches(flag, [*known, "--config", "--run_dir", "--ckpt_path"], 1)
+        hint = f" Did you mean {close[0]}?" if close and close != [flag] else ""
+        raise InputError(f"{flag} is not a flag of this command.{hint}")
+
+
+def _apply(
+    parser: ArgumentParser, values: Namespace, name: str, settings: dict[str, Any]
+) -> Namespace:
+    try:
+        return parser.parse_object(settings, values, defaults=False, _skip_required=True)
+    except (ArgumentError, AttributeError, TypeError) as error:
+        raise InputError(f"{name}: {one_line(error)}") from error
+
+
+def _build(parser: ArgumentParser, values: Namespace, stage: str) -> Config:
+    for key in ("data.root", "data.cache_dir", "model.weights"):  # to hold from any folder
+        if values[key]:
+            values[key] = str(Path(values[key]).expanduser().absolute())
+    if not 0 <= values.seed_everything < 2**32:
+        raise InputError(f"--seed_everything must be from 0 to {2**32 - 1}")
+    plain = {"stage": stage, **json.loads(parser.dump(values, format="json", skip_none=False))}
+    try:
+        built = parser.instantiate_classes(values)
+    except (ValueError, TypeError) as error:
+        raise InputError(one_line(error)) from error
+    return Config(plain, stage, built.seed_everything, built.data, built.model, vars(built.trainer))

@@ -1,0 +1,117 @@
+"""The `motion-pde` command. PyTorch is imported only once a command is about to need it."""
+
+import argparse
+import ctypes
+import logging
+import platform
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+from typing import NoReturn
+
+from datamodules.errors import InputError
+
+COMMANDS = {
+    "fit": "build the cache if needed, train, score once and write the run folder",
+    "chain": "fit one stage after another, each from the weights of the one before",
+    "validate": "score a checkpoint on the validation subjects",
+    "test": "score a checkpoint on the test subjects",
+    "prepare": "build the cache, and list the recordings in each split and those left out",
+    "predict": "label raw recordings",
+}
+SETTINGS = (
+    "It also takes --seed_everything, --data.*, --model.* and Lightning's --trainer.*. "
+    "`motion-pde fit --settings` lists them."
+)
+# Lightning's advice on matters that are decided on purpose here.
+UNHELPFUL = (
+    r".*does not have many workers",
+    r".*is smaller than the logging interval",
+    r".*module\(s\) in eval mode",
+    r".*LeafSpec",
+    r"Total length of .* is zero",
+)
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See {self.prog} --help")
+
+
+def make_parser() -> Parser:
+    parser = Parser("motion-pde", description="Learn human actions from 3D recordings.")
+    parser.add_argument("--version", action="version", version=version("motion-pde"))
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        epilog = None if name == "predict" else SETTINGS
+        command = commands.add_parser(
+            name, help=summary, description=summary, epilog=epilog, allow_abbrev=False
+        )
+        add = command.add_argument
+        if name == "chain":
+            add("stages", nargs="+", metavar="STAGE.yaml", help="directly after `chain`, in order")
+        if name in ("validate", "test", "predict"):
+            add("--ckpt_path", type=Path, required=True, metavar="FILE", help="the checkpoint")
+        if name == "predict":
+            add("recordings", nargs="+", metavar="RECORDING", help="a .bin, .mat or .npz file")
+        else:
+            text = "a path or a shipped name, such as msr.yaml; later ones win"
+            add("-c", "--config", action="append", default=[], metavar="FILE", help=text)
+        if name in ("fit", "chain"):
+            text = "the run folder, continued if unfinished (default: a new one under runs/)"
+            add("--run_dir", type=Path, metavar="DIR", help=text)
+        if name in ("validate", "test"):
+            add("--run_dir", type=Path, metavar="DIR", help="where to write result.json")
+        if name == "fit":
+            add("--print_config", action="store_true", help="print the whole config and stop")
+            add("--settings", action="store_true", help="describe every setting and stop")
+        add("--json", action="store_true", help="print only JSON on standard output")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    try:
+        options, flags = make_parser().parse_known_args(arguments)
+        module = "score" if options.command in ("validate", "test") else options.command
+        command = import_module(f"lightning_app.commands.{module}")
+        with warnings.catch_warnings():
+            set_up_messages()
+            return command.run(options, flags)
+    except InputError as error:
+        message = str(error)
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except KeyboardInterrupt:
+        return 130
+    print(f"error: {message}", file=sys.stderr)
+    return 1
+
+
+def set_up_messages() -> None:
+    """Progress goes to standard error, without Lightning's banners."""
+    for name in ("lightning_app", "datamodules"):
+        logger = logging.getLogger(name)
+        logger.handlers, logger.propagate = [logging.StreamHandler(sys.stderr)], False
+        logger.setLevel(logging.INFO)
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    for message in UNHELPFUL:
+        warnings.filterwarnings("ignore", message)
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each step's tensors to the system, only to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        for option in (trim_threshold, mmap_threshold):
+            ctypes.CDLL(None).mallopt(option, 2**30)
+
+
+def run() -> NoReturn:
+    """The console script. Only it may tune the process: an import or a call of `main` does not."""
+    keep_freed_memory()
+    sys.exit(main())

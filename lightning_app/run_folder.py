@@ -1,0 +1,110 @@
+"""The files of one run. `result.json` is written last, and marks the run as finished."""
+
+import csv
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from datamodules.atomic import replacing
+from datamodules.errors import InputError
+from lightning_app.tasks.votes import Scores
+
+FORMAT = 1
+# Settings that say where and how a run is carried out, and not what it learns.
+INCIDENTAL = ("data.root", "data.cache_dir", "data.workers", "data.skip_bad_files", "model.weights")
+RECIPE_IN_TRAINER = (
+    "max_epochs",
+    "max_steps",
+    "max_time",
+    "limit_train_batches",
+    "precision",
+    "accumulate_grad_batches",
+    "gradient_clip_val",
+    "gradient_clip_algorithm",
+)
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "config.yaml"
+        self.metrics = path / "metrics.csv"
+        self.checkpoint = path / "last.ckpt"
+        self.probabilities = path / "probabilities.csv"
+        self.result = path / "result.json"
+
+    def refuse_other_experiment(self, plain: dict[str, Any]) -> None:
+        """Raise if the folder holds work done under other settings."""
+        if not (self.checkpoint.exists() or self.result.exists()):
+            return
+        if not self.config.exists():
+            raise InputError(f"--run_dir {self.path} already holds other results. Choose another")
+        before, now = _recipe(yaml.safe_load(self.config.read_bytes())), _recipe(plain)
+        keys = ["stage"] if before.get("stage") != now["stage"] else now
+        changes = [
+            f"{k} was {before.get(k)}, now {now[k]}" for k in keys if before.get(k) != now[k]
+        ]
+        if changes:
+            listed = "; ".join(changes[:4]) + ("; and more" if changes[4:] else "")
+            raise InputError(f"--run_dir {self.path} holds a different experiment: {listed}")
+
+    def write_config(self, plain: dict[str, Any]) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        for abandoned in self.path.glob(f"{self.checkpoint.name}.*.partial"):
+            abandoned.unlink()
+        _write_text(self.config, yaml.safe_dump(plain, sort_keys=False, allow_unicode=True))
+
+    def write_metrics(self, rows: Sequence[dict[str, float]]) -> None:
+        columns = list(dict.fromkeys(name for row in rows for name in row)) or ["epoch", "step"]
+        _write_csv(self.metrics, [columns, *([row.get(c, "") for c in columns] for row in rows)])
+
+    def write_probabilities(self, scores: Scores, classes: Sequence[str]) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        table: list[list[Any]] = [["path", "subject", "frames", "label", "predicted", *classes]]
+        for recording, row in zip(scores.recordings, scores.probabilities, strict=True):
+            labels = classes[recording.label], classes[int(row.argmax())]
+            table.append(
+                [recording.path, recording.subject, recording.frames, *labels, *row.tolist()]
+            )
+        _write_csv(self.probabilities, table)
+
+    def write_result(self, result: dict[str, Any]) -> None:
+        _write_text(self.result, json.dumps({"format": FORMAT, **result}, indent=2) + "\n")
+
+    def read_result(self) -> dict[str, Any]:
+        try:
+            return json.loads(self.result.read_bytes())
+        except ValueError as error:
+            raise InputError(f"{self.result} is damaged. Delete it to score again") from error
+
+
+def _flatten(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _recipe(plain: dict[str, Any]) -> dict[str, Any]:
+    trainer = {key: plain["trainer"].get(key) for key in RECIPE_IN_TRAINER}
+    settings = dict(_flatten({**plain, "trainer": trainer}))
+    return {key: value for key, value in settings.items() if key not in INCIDENTAL}
+
+
+def _write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def _write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([_as_text(cell) for cell in row] for row in rows)
+
+
+def _as_text(cell: Any) -> Any:
+    """Keep a spreadsheet from taking a name for a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell

@@ -1,0 +1,166 @@
+"""The PDE-solving module of Motion PointNet (Section 4.2 and Appendix A, Eq. 7-16)."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from motion_pde.losses import cosine_distance, info_nce
+
+
+@dataclass
+class SolverSettings:
+    """The solver's options. The defaults are the paper's full model.
+
+    Args:
+        mask_ratio: Share of the target tokens to hide and predict, rounded up. 1 is the paper.
+        spectral_order: Number of frequencies in the spectral layer.
+        frequency_spacing: Frequency k is k times this. The paper has 1, its released code pi / 12.
+        heads: Attention heads.
+        temperature: Temperature of InfoNCE.
+        self_attention: Use the self-attention layer (Table 10).
+        spectral: Use the spectral layer (Table 10).
+        cross_attention: Use the cross-attention layer (Table 10).
+        matching: How a prediction is compared with its target (Table 10).
+        target: Which tokens are predicted from the others (Table 10).
+    """
+
+    mask_ratio: float = 1.0
+    spectral_order: int = 12
+    frequency_spacing: float = 1.0
+    heads: int = 8
+    temperature: float = 0.07
+    self_attention: bool = True
+    spectral: bool = True
+    cross_attention: bool = True
+    matching: Literal["info_nce", "l2", "cosine"] = "info_nce"
+    target: Literal["spatial", "temporal"] = "spatial"
+
+    def __post_init__(self) -> None:
+        if not 0 < self.mask_ratio <= 1:
+            raise ValueError(f"mask_ratio must be above 0 and at most 1, not {self.mask_ratio}")
+        for name in ("spectral_order", "frequency_spacing", "heads", "temperature"):
+            if not getattr(self, name) > 0:
+                raise ValueError(f"{name} must be positive, not {getattr(self, name)}")
+
+
+class Solution(NamedTuple):
+    """The hidden slots: `predicted` and `true` are (batch, hidden, c), `slots` (batch, hidden)."""
+
+    predicted: Tensor
+    true: Tensor
+    slots: Tensor
+
+
+class Attention(nn.Module):
+    """Eq. 13-16: heads joined side by side, with no bias, output projection or residual."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        if width % heads:
+            raise ValueError(f"heads ({heads}) must divide the encoder's last width ({width})")
+        self.heads = heads
+        self.query, self.key, self.value = (nn.Linear(width, width, bias=False) for _ in range(3))
+        for weight in self.parameters():
+            nn.init.xavier_uniform_(weight)
+
+    def forward(self, queries: Tensor, context: Tensor) -> Tensor:
+        """Attend from `queries` (batch, m, c) to `context` (batch, n, c), giving (batch, m, c)."""
+        q, k, v = (
+            part.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            for part in (self.query(queries), self.key(context), self.value(context))
+        )
+        return nn.functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
+
+
+class Spectral(nn.Module):
+    """Eq. 9-10: each channel plus a learned sum of its sines and cosines."""
+
+    def __init__(self, width: int, order: int, spacing: float) -> None:
+        super().__init__()
+        self.spacing = spacing
+        self.sine = nn.Parameter(torch.rand(order, width) / width)
+        self.cosine = nn.Parameter(torch.rand(order, width) / width)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        """(..., c) to (..., c)."""
+        out = tokens = tokens.to(self.sine.dtype)
+        for k, (sine, cosine) in enumerate(zip(self.sine, self.cosine, strict=True), 1):
+            angle = k * self.spacing * tokens
+            out = out.addcmul(sine, angle.sin()).addcmul(cosine, angle.cos())
+        return out
+
+
+def position_embedding(tokens: Tensor) -> Tensor:
+    """Eq. 12: sinusoids (n, c) of the indices 1 to n of `tokens` (batch, n, c)."""
+    _, count, width = tokens.shape
+    channel = torch.arange(width, device=tokens.device)
+    index = torch.arange(1, count + 1, device=tokens.device)
+    angle = index[:, None] * 10_000 ** (-(channel - channel % 2) / width)
+    return torch.where(channel % 2 == 0, angle.sin(), angle.cos()).to(tokens.dtype)
+
+
+class PDESolver(nn.Module):
+    """Predicts a clip's spatial tokens from its temporal ones (Eq. 7).
+
+    Args:
+        width: Channels of the encoder's tokens.
+        times: Tokens along time.
+        places: Tokens a frame.
+    """
+
+    def __init__(
+        self, width: int, times: int, places: int, settings: SolverSettings | None = None
+    ) -> None:
+        super().__init__()
+        self.settings = settings = settings or SolverSettings()
+        slots = places if settings.target == "spatial" else times
+        # Rounding first keeps 0.28 * 25 from becoming 8.
+        self.hidden = max(1, math.ceil(round(settings.mask_ratio * slots, 9)))
+        self.mask_tokens = nn.Parameter(torch.randn(slots, width))
+        self.self_attention = Attention(width, settings.heads) if settings.self_attention else None
+        self.spectral = (
+            Spectral(width, settings.spectral_order, settings.frequency_spacing)
+            if settings.spectral
+            else None
+        )
+        self.cross_attention = (
+            Attention(width, settings.heads) if settings.cross_attention else None
+        )
+
+    def forward(self, features: Tensor) -> Solution:
+        """Hide slots at random and predict them, from `features` (batch, time, place, c)."""
+        source, target = features.max(2).values, features.max(1).values  # F_t and F_s
+        if self.settings.target == "temporal":
+            source, target = target, source
+
+        source = source + position_embedding(source)
+        if self.self_attention:
+            source = self.self_attention(source, source)
+        if self.spectral:
+            source = self.spectral(source)
+
+        order = torch.rand(target.shape[:2], device=target.device).argsort(1)
+        hidden, visible = order[:, : self.hidden].sort(1).values, order[:, self.hidden :]
+        masks = nn.functional.embedding(hidden, self.mask_tokens)
+        if self.cross_attention:
+            context = torch.cat([source, target.take_along_dim(visible[..., None], 1)], 1)
+            predicted = self.cross_attention(masks, context)
+        else:
+            predicted = source.mean(1, keepdim=True) + masks
+        return Solution(predicted, target.take_along_dim(hidden[..., None], 1), hidden)
+
+    def loss(self, features: Tensor) -> Tensor:
+        """The matching loss of `features` (batch, time, place, c), averaged over hidden slots."""
+        predicted, true, _ = self(features)
+        with torch.autocast(features.device.type, enabled=False):
+            dtype = self.mask_tokens.dtype
+            predicted, true = predicted.flatten(0, 1).to(dtype), true.flatten(0, 1).to(dtype)
+            if self.settings.matching == "l2":
+                return nn.functional.mse_loss(predicted, true)
+            if self.settings.matching == "cosine":
+                return cosine_distance(predicted, true)
+            negatives = features.flatten(0, 2).to(dtype)
+            return info_nce(predicted, true, negatives, self.settings.temperature)
