@@ -8,6 +8,7 @@ import hashlib
 import json
 import logging
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
@@ -96,7 +97,7 @@ def _build(path: Path, sources: Sequence[Source], camera: Camera) -> None:
                 "Converting",
                 len(sources),
                 unit="file",
-                mininterval=0.5,
+                mininterval=0.5 if sys.stderr.isatty() else 10,
             )
             for position, (entry, video) in enumerate(converted):
                 entries.append(entry._asdict())

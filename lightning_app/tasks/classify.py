@@ -65,6 +65,7 @@ class Head(nn.Module):
         self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("spread", torch.ones(width))
         self.dropout, self.linear = nn.Dropout(dropout), nn.Linear(width, classes)
+        nn.init.zeros_(self.linear.weight)  # maxima over many tokens are large and all positive
 
     def forward(self, features: Tensor) -> Tensor:
         """Tokens (batch, time, place, channel) to logits (batch, classes)."""
