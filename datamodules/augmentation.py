@@ -42,7 +42,9 @@ class Augmentation:
         turn = shear @ np.array([[cos, 0, sin], [0, 1, 0], [-sin, 0, cos]])
         scale = 1 + rng.uniform(-self.scale, self.scale, 3)
         # Turn about the body, which `fixed` normalisation leaves far from the origin.
-        pivot = clip[:, :32].mean((0, 1)).numpy()
+        pivot = clip[:, :32].numpy().mean((0, 1))
         shift = (pivot - pivot @ turn) * scale + rng.uniform(-self.shift, self.shift, 3)
-        matrix, offset = (torch.from_numpy(part).float() for part in (turn * scale, shift))
-        return torch.addmm(offset, clip.flatten(0, 1), matrix).view(clip.shape)
+        moved = clip.numpy() @ (turn * scale).astype(np.float32)
+        for axis, distance in enumerate(shift.tolist()):  # broadcasting over 3 would not vectorise
+            moved[..., axis] += distance
+        return torch.from_numpy(moved)

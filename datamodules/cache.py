@@ -12,8 +12,9 @@ import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
+from io import BufferedIOBase
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import h5py
 from filelock import FileLock
@@ -71,9 +72,9 @@ class Cache:
         return {**self.__dict__, "_files": {}}
 
 
-def _checksum(file: IO[bytes]) -> bytes:
+def _checksum(file: BufferedIOBase) -> bytes:
     file.seek(USER_BLOCK)
-    return hashlib.file_digest(file, "sha256").hexdigest().encode()  # type: ignore[arg-type]
+    return hashlib.file_digest(file, "sha256").hexdigest().encode()
 
 
 def _is_intact(path: Path) -> bool:

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from datamodules.video import Pick, Video
+from datamodules.sampling import choose
+from datamodules.video import Video
 
 Normalisation = Literal["recording", "clip", "fixed"]
 
@@ -34,7 +35,7 @@ class Clips:
         # Starting up to half a frame outside makes the end windows as likely as the others.
         start = rng.uniform(-0.5, last - span + 0.5)
         window = np.linspace(start, start + span, self.frames).round().clip(0, last).astype(int)
-        clouds = self._read(video, window, lambda count: choose(count, self.points, rng))
+        clouds = self._read(video, window, rng.integers(2**63, size=self.frames))
         return self._normalise(clouds, video, window)
 
     def windows(self, length: int) -> np.ndarray:
@@ -55,24 +56,20 @@ class Clips:
 
         A frame's sample is seeded by its own point count, so it depends on nothing else.
         """
-        frames, index = np.unique(windows, return_inverse=True)
-        clouds = self._read(
-            video, frames, lambda n: choose(n, self.points, np.random.default_rng(n))
-        )
+        frames = np.unique(windows)
+        rows = np.searchsorted(frames, windows)
+        clouds = self._read(video, frames, seeds=video.counts[frames])
         if self.normalisation != "clip":
-            return self._normalise(clouds, video, frames), torch.from_numpy(index).view(
-                windows.shape
-            )
-        rows = index.reshape(windows.shape)
+            return self._normalise(clouds, video, frames), torch.from_numpy(rows)
         clips = torch.cat([self._normalise(clouds[row], video, frames[row]) for row in rows])
         return clips, torch.arange(len(clips)).view(windows.shape)
 
-    def _read(self, video: Video, frames: np.ndarray, pick: Pick) -> np.ndarray:
+    def _read(self, video: Video, frames: np.ndarray, seeds: np.ndarray) -> np.ndarray:
         """(frames, 3, points), in the camera's unit."""
         clouds = np.zeros((len(frames), 3, self.points), np.float32)
-        for cloud, frame in zip(clouds, frames.tolist(), strict=True):
-            if video.counts[frame]:
-                cloud[:] = video.points(frame, pick)
+        for cloud, frame, seed in zip(clouds, frames.tolist(), seeds.tolist(), strict=True):
+            if count := int(video.counts[frame]):
+                cloud[:] = video.points(frame, choose(count, self.points, seed))
         return clouds
 
     def _normalise(self, clouds: np.ndarray, video: Video, frames: np.ndarray) -> Tensor:
@@ -81,19 +78,14 @@ class Clips:
         centre, radius = np.zeros((3, 1), np.float32), 0.0
         if self.normalisation == "recording":
             enough = min(FEWEST_POINTS, video.counts.max())
-            centre, radius = _sphere(video.points(int(np.argmax(video.counts >= enough))))
+            first = int(np.argmax(video.counts >= enough))
+            everything = np.arange(video.counts[first], dtype=np.uint32)
+            centre, radius = _sphere(video.points(first, everything))
         elif self.normalisation == "clip" and occupied.any():
             centre, radius = _sphere(np.concatenate(clouds[occupied], 1))
         clouds = (clouds - centre) / (radius or self.fixed_scale)
         clouds[~occupied] = 0
         return torch.from_numpy(np.stack(list(clouds.swapaxes(0, 1)), -1))
-
-
-def choose(count: int, wanted: int, rng: np.random.Generator) -> np.ndarray:
-    """`wanted` of `count` indices in random order, repeating none until all have been used."""
-    if count >= wanted:
-        return rng.choice(count, wanted, replace=False)
-    return np.resize(rng.permutation(count), wanted)
 
 
 def _sphere(points: np.ndarray) -> tuple[np.ndarray, float]:

@@ -28,6 +28,8 @@ class Camera:
     def __post_init__(self) -> None:
         if not all(size > 0 for size in (self.width, self.height, self.fx, self.fy)):
             raise ValueError("the camera's width, height, fx and fy must be positive")
+        if max(self.width, self.height) > 4096:
+            raise ValueError("the camera's width and height must be at most 4096")
 
 
 class Identity(NamedTuple):

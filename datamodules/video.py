@@ -1,19 +1,12 @@
 """A recording as a sequence of point clouds, whether it is in memory or in the cache."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from datamodules.description import Camera
-
-Pick = Callable[[int], np.ndarray | slice]
-"""Chooses among a frame's points, given how many it has."""
-
-
-def every_point(count: int) -> slice:
-    return slice(count)
+from datamodules.sampling import back_project
 
 
 @dataclass
@@ -39,17 +32,13 @@ class DepthVideo:
         box = depth[:, top : rows.max() + 1, left : columns.max() + 1].astype("<u2", order="C")
         return cls(box, np.count_nonzero(box, axis=(1, 2)), np.array([top, left]), camera)
 
-    def points(self, frame: int, pick: Pick = every_point) -> np.ndarray:
-        """The chosen points of one frame, as float32 (3, points)."""
-        depth, camera = self.values[frame], self.camera
-        pixels = np.flatnonzero(depth != 0)
-        pixels = pixels[pick(len(pixels))]
-        rows = pixels // depth.shape[1]
-        xyz = np.empty((3, len(pixels)), np.float32)
-        xyz[2] = z = depth.take(pixels)
-        xyz[0] = (pixels - rows * depth.shape[1] + self.corner[1] - camera.cx) * z / camera.fx
-        xyz[1] = (rows + self.corner[0] - camera.cy) * z / camera.fy
-        return xyz
+    def points(self, frame: int, chosen: np.ndarray) -> np.ndarray:
+        """The `chosen` points of one frame, counted row by row, as float32 (3, chosen)."""
+        camera, (top, left) = self.camera, self.corner.tolist()
+        centre = camera.cx - left, camera.cy - top
+        return back_project(
+            self.values[frame], chosen, *map(float, (*centre, camera.fx, camera.fy))
+        )
 
 
 @dataclass
@@ -64,10 +53,10 @@ class PointVideo:
     values: Any
     counts: np.ndarray
 
-    def points(self, frame: int, pick: Pick = every_point) -> np.ndarray:
-        """The chosen points of one frame, as float32 (3, points)."""
+    def points(self, frame: int, chosen: np.ndarray) -> np.ndarray:
+        """The `chosen` points of one frame, as float32 (3, chosen)."""
         start, count = self.counts[:frame].sum(), self.counts[frame]
-        return np.ascontiguousarray(self.values[start : start + count][pick(count)].T)
+        return np.ascontiguousarray(self.values[start : start + count][chosen].T)
 
 
 Video = DepthVideo | PointVideo

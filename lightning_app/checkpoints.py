@@ -1,9 +1,11 @@
 """Checkpoints that explain themselves, and are read without running any code.
 
 Beside Lightning's own keys, `motion_pde` holds the format version, the config, the data's
-fingerprint, the subjects that the weights have been trained on, and the metrics so far.
+fingerprint, the subjects that the weights have been trained on, a digest of the weights that the
+run started from, and the metrics so far.
 """
 
+import hashlib
 import logging
 import os
 from dataclasses import dataclass
@@ -32,10 +34,18 @@ class Checkpoint:
     config: dict[str, Any]
     fingerprint: str
     trained_subjects: list[int]
+    started_from: str | None
 
     @property
     def dataset(self) -> dict[str, Any]:
         return self.config["data"]["dataset"]
+
+    def digest(self) -> str:
+        """Names the weights, wherever their file is kept."""
+        digest = hashlib.sha256()
+        for tensor in self.state.values():
+            digest.update(tensor.numpy().tobytes())
+        return digest.hexdigest()[:16]
 
     def layer(self) -> Layer:
         """The settings needed to use the model.
@@ -66,9 +76,11 @@ def read_checkpoint(path: Path) -> Checkpoint:
         own = content[KEY] if isinstance(content, dict) else {}
         if own["format"] > FORMAT:
             raise InputError(f"{path} has format {own['format']}, and needs a newer motion-pde")
-        facts = (own[key] for key in ("config", "fingerprint", "trained_subjects"))
-        return Checkpoint(path, content["state_dict"], content["global_step"], *facts)
-    except (KeyError, TypeError) as error:
+        facts = (own[key] for key in ("config", "fingerprint", "trained_subjects", "started_from"))
+        checkpoint = Checkpoint(path, content["state_dict"], content["global_step"], *facts)
+        checkpoint.layer()  # fails here, if at all, on a config of the wrong shape
+        return checkpoint
+    except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a motion-pde checkpoint") from error
 
 
@@ -97,9 +109,7 @@ def load_model(task: Task, checkpoint: Checkpoint) -> None:
 def start_from(task: Task, checkpoint: Checkpoint, config: Config) -> None:
     """Take the encoder, and also the solver and the head where they can carry on."""
     load_part(task, checkpoint, "encoder")
-    shared = {name.partition(".")[0] for name in checkpoint.state} & dict(
-        task.named_children()
-    ).keys()
+    shared = {part for name in checkpoint.state if hasattr(task, part := name.partition(".")[0])}
     if "solver" in shared:
         load_part(task, checkpoint, "solver")
     same_classes = checkpoint.dataset["classes"] == config.data.dataset.classes

@@ -87,6 +87,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     except KeyboardInterrupt:
         return 130
+    except SystemExit as stop:  # on SIGTERM, Lightning exits with no status, which means success
+        if stop.code is None:
+            return 143
+        raise
     print(f"error: {message}", file=sys.stderr)
     return 1
 

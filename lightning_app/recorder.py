@@ -12,6 +12,7 @@ from lightning_app import checkpoints
 from lightning_app.run_folder import RunFolder
 
 SHOWN = ("train/loss", "train/accuracy", "train/pde", "val/accuracy")
+GUARD_EVERY = 50  # steps, and at the end of each epoch
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ class Recorder(Callback):
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
         self.loss_total = self.loss_total + outputs["loss"].detach()  # stays on the device
-        if trainer.global_step % max(trainer.log_every_n_steps, 1) == 0:
+        if trainer.global_step % GUARD_EVERY == 0:
             self._require_finite(trainer, self.loss_total)
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:

@@ -30,18 +30,21 @@ def train(config: Config, folder: RunFolder) -> dict[str, Any]:
     """Train, or continue training, and score once. A finished run is left alone."""
     started = time.monotonic()
     folder.refuse_other_experiment(config.plain)
+    resumed = read_checkpoint(folder.checkpoint) if folder.checkpoint.exists() else None
+    if resumed:
+        refuse_other_start(resumed, config.model.weights)
     if folder.result.exists():
         log.info("%s is already finished.", folder.path)
         return folder.read_result()
 
     seed_everything(config.seed, verbose=False)
     task = make_task(config)
-    resumed = read_checkpoint(folder.checkpoint) if folder.checkpoint.exists() else None
-    origin = resumed
+    origin, started_from = resumed, resumed.started_from if resumed else None
     if config.model.weights and not resumed:
         origin = read_checkpoint(Path(config.model.weights))
         start_from(task, origin, config)
-    facts: dict[str, Any] = {"config": config.plain}
+        started_from = origin.digest()
+    facts: dict[str, Any] = {"config": config.plain, "started_from": started_from}
     recorder = Recorder(folder, facts, started)
     trainer = make_trainer(config, folder, recorder)
 
@@ -69,6 +72,19 @@ def train(config: Config, folder: RunFolder) -> dict[str, Any]:
     folder.write_metrics([*recorder.rows, last | final])
     save(folder, config, task, result)
     return result
+
+
+def refuse_other_start(resumed: Checkpoint, weights: str | None) -> None:
+    """The starting weights may have moved or gone since a run began, but not changed."""
+    if weights and Path(weights).exists():
+        same = read_checkpoint(Path(weights)).digest() == resumed.started_from
+    else:
+        same = bool(weights) == bool(resumed.started_from)
+    if not same:
+        raise InputError(
+            f"--run_dir {resumed.path.parent} holds a different experiment: "
+            "it was started from other --model.weights"
+        )
 
 
 def evaluate(
@@ -99,7 +115,9 @@ def make_task(config: Config) -> Task:
 def make_data(config: Config, *needed: Split) -> PointCloudData:
     lookup = STAGES[config.stage].needs_training_labels
     data = PointCloudData(config.data, config.seed, score_with_training=lookup)
-    data.check(*needed, *(["train"] if lookup else []))
+    if lookup:
+        needed += ("train",)
+    data.check(*needed)
     for file in data.catalogue.left_out:
         log.warning("Left out %s: %s", file.path, file.reason)
     return data
@@ -109,7 +127,7 @@ def make_trainer(config: Config, folder: RunFolder | None, *callbacks: Callback)
     def listed(value: Any) -> list[Any]:
         return value if isinstance(value, list) else [value] if value else []
 
-    options = config.trainer | {
+    options: dict[str, Any] = config.trainer | {
         "callbacks": [*listed(config.trainer["callbacks"]), *callbacks],
         "plugins": [*listed(config.trainer["plugins"]), AtomicCheckpointIO()],
         "default_root_dir": folder.path if folder else None,

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from motion_pde.losses import cosine_distance, info_nce
+from motion_pde.ops.matmul import linear
 
 
 @dataclass
@@ -69,8 +70,8 @@ class Attention(nn.Module):
     def forward(self, queries: Tensor, context: Tensor) -> Tensor:
         """Attend from `queries` (batch, m, c) to `context` (batch, n, c), giving (batch, m, c)."""
         q, k, v = (
-            part.unflatten(-1, (self.heads, -1)).transpose(1, 2)
-            for part in (self.query(queries), self.key(context), self.value(context))
+            linear(tokens, layer.weight).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            for tokens, layer in ((queries, self.query), (context, self.key), (context, self.value))
         )
         return nn.functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
 

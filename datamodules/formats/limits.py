@@ -32,7 +32,7 @@ def check_shape(frames: int, height: int, width: int, camera: Camera) -> None:
 
 
 def depth_video(depth: np.ndarray, camera: Camera) -> DepthVideo:
-    """From depth maps (frames, height, width) of any numeric type. NaN is background, as zero is."""
+    """From depth maps (frames, height, width) of any numeric type. NaN and 0 are background."""
     if depth.dtype.kind == "f":
         depth = np.nan_to_num(depth, nan=0, posinf=0, neginf=0)
     if depth.dtype.kind not in "uif" or (depth.dtype.kind == "f" and (depth % 1).any()):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datamodules.errors import InputError
 from lightning_app.checkpoints import read_checkpoint
 from lightning_app.commands.output import print_result
-from lightning_app.configuration import read_layer, resolve
+from lightning_app.configuration import Layer, read_layer, resolve
 from lightning_app.run_folder import RunFolder
 from lightning_app.runs import evaluate
 
@@ -14,7 +14,7 @@ from lightning_app.runs import evaluate
 def run(options: Namespace, flags: Sequence[str]) -> int:
     checkpoint = read_checkpoint(options.ckpt_path)
     # The model is the checkpoint's. A config only says which data to score, and on what.
-    overlays = [
+    overlays: list[Layer] = [
         (name, {key: content[key] for key in ("data", "trainer") if key in content})
         for name, content in map(read_layer, options.config)
     ]

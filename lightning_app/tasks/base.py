@@ -112,7 +112,7 @@ class Task(LightningModule):
             return (1 + math.cos(math.pi * (step - rising) / max(steps - rising, 1))) / 2
 
         schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, rate)
-        return [optimiser], [{"scheduler": schedule, "interval": "step"}]
+        return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def describe_windows(self, frames: Tensor, windows: Tensor) -> Tensor:
         """`describe` for `frames[windows]`, never in reduced precision."""

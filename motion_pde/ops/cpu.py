@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from motion_pde.ops.fused import Activate, Extremes, FirstLayer, Gather, pack
 from motion_pde.ops.kernels import first_layer, search
+from motion_pde.ops.matmul import linear
 from motion_pde.ops.plain import Balls, SharedMLP
 
 
@@ -37,8 +38,8 @@ def _pool_points(mlp: SharedMLP, balls: Balls, queries: Tensor, xyz: Tensor) -> 
     Its batch statistics follow from the moments of the inputs, so they can be folded into the
     weights before any neighbour is visited.
     """
-    [(linear, norm)] = mlp.steps()
-    on_offset, on_point = linear.weight.double().T.chunk(2)
+    [(weight, norm)] = mlp.steps()
+    on_offset, on_point = weight.double().T.chunk(2)
     weight = torch.cat([on_offset / balls.radius + on_point, on_point])  # acts on (p - q, q)
     products = weight.new_zeros(len(xyz), 7, 7)
     if norm.training:
@@ -54,19 +55,20 @@ def _pool_packed(
     mlp: SharedMLP, balls: Balls, queries: Tensor, xyz: Tensor, features: Tensor
 ) -> Tensor:
     """Compute each distinct neighbour once, and count its repeats in the batch statistics."""
-    (linear, norm), *later = mlp.steps()
+    (weight, norm), *later = mlp.steps()
     packing, padded = pack(balls, xyz.dtype), balls.index.numel()
 
     # The first map is applied before gathering. Its two halves nearly cancel, so never in bfloat16.
     with torch.autocast("cpu", enabled=False):
-        support = linear(torch.cat([xyz / balls.radius, features], -1))
-        centre = (queries / balls.radius) @ linear.weight[:, :3].T
+        support = linear(torch.cat([xyz / balls.radius, features], -1), weight)
+        centre = (queries / balls.radius) @ weight[:, :3].T
     rows, sums = Gather.apply(support, centre, packing)
 
-    for step, (linear, next_norm) in enumerate(later):
+    for step, (weight, next_norm) in enumerate(later):
         if step:
             sums = torch.stack([(packing.repeats[:, None] * rows**n).sum(0) for n in (1, 2)])
-        rows = linear(Activate.apply(rows, _normalisation(norm, sums, padded))).to(xyz.dtype)
+        rows = Activate.apply(rows, _normalisation(norm, sums, padded))
+        rows = linear(rows, weight).to(xyz.dtype)
         norm = next_norm
 
     # Normalising and activating keep a channel's order, or reverse it where the scale is negative.

@@ -1,8 +1,8 @@
 """The operations as one would write them in PyTorch."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,8 @@ from torch import Tensor, nn
 SLOPE = 0.2
 
 
-class Balls(NamedTuple):
+@dataclass
+class Balls:
     """Each query's neighbours.
 
     Attributes:
@@ -32,13 +33,14 @@ class SharedMLP(nn.Module):
         self.linears = nn.ModuleList(nn.Linear(a, b, bias=False) for a, b in pairwise(widths))
         self.norms = nn.ModuleList(nn.BatchNorm1d(width) for width in widths[1:])
 
-    def steps(self) -> list[tuple[nn.Linear, nn.BatchNorm1d]]:
-        return list(zip(self.linears, self.norms, strict=True))  # type: ignore[arg-type]
+    def steps(self) -> list[tuple[Tensor, nn.BatchNorm1d]]:
+        """Each step's weight (out, in) and normalisation."""
+        return list(zip(self.linears.parameters(), self.norms, strict=True))  # type: ignore[arg-type]
 
     def forward(self, rows: Tensor) -> Tensor:
         """(rows, widths[0]) to (rows, widths[-1])."""
-        for linear, norm in self.steps():
-            rows = nn.functional.leaky_relu(norm(linear(rows)), SLOPE)
+        for weight, norm in self.steps():
+            rows = nn.functional.leaky_relu(norm(rows @ weight.T), SLOPE)
         return rows
 
 
