@@ -1,0 +1,106 @@
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from lightning_app.configuration import read_layer, resolve
+from lightning_app.runs import make_task
+from lightning_app.tasks import STAGES
+
+
+def config(*names, flags=()):
+    return resolve([read_layer(str(name)) for name in names], flags)
+
+
+def parameters(*modules):
+    return sum(parameter.numel() for module in modules for parameter in module.parameters())
+
+
+def test_the_encoders_have_the_size_that_table_6_gives():
+    task = make_task(config("msr.yaml"))
+    assert parameters(task.encoder, task.head) == 723_092
+    five_layers = make_task(config("msr.yaml", "five-layer.yaml")).encoder
+    assert round((parameters(five_layers) + 1025 * 60) / 1e6, 2) == 1.64  # with NTU 60's head
+
+
+def test_msr_keeps_the_papers_input_and_the_pde_loss():
+    msr = config("msr.yaml")
+    assert (msr.data.frames, msr.data.points) == (24, 2048) and msr.model.pde_weight > 0
+    assert list(msr.model.encoder.radii) == [0.2, 0.4, 0.4]
+
+
+@pytest.mark.parametrize("data", ["msr.yaml", "utd.yaml", "demo.yaml"])
+@pytest.mark.parametrize("stage", ["pretrain", "finetune", "probe"])
+def test_each_stage_lies_over_each_data_config(data, stage):
+    for names in ((data, f"{stage}.yaml"), (f"{stage}.yaml", data)):
+        resolved = config(*names)
+        assert type(make_task(resolved)) is STAGES[stage] and resolved.trainer["max_epochs"] > 0
+
+
+def test_later_files_win_and_flags_win_wherever_they_stand(cli, tmp_path):
+    mine = tmp_path / "mine.yaml"
+    mine.write_text("model: {lr: 1e-4, mask_ratio: 0.5}\ntrainer: {max_epochs: 3}")
+    printed = cli("fit", "--model.mask_ratio=0.25", "-c", "msr.yaml", "-c", mine, "--print_config")
+    plain = yaml.safe_load(printed.out)
+    assert (plain["model"]["lr"], plain["model"]["mask_ratio"]) == (1e-4, 0.25)
+    assert plain["trainer"]["max_epochs"] == 3
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_config_saved_on_windows(tmp_path, encoding):
+    (tmp_path / "mine.yaml").write_text("data:\n  frames: 5\n", encoding, newline="\r\n")
+    assert config("msr.yaml", tmp_path / "mine.yaml").data.frames == 5
+
+
+@pytest.mark.parametrize(
+    ("flags", "phrase"),
+    [
+        ("--model.mask_raito 0.5", "Did you mean --model.mask_ratio?"),
+        ("--trainer.max_ep 1", "Did you mean --trainer.max_epochs?"),
+        ("--model.mask_ratio 0", "mask_ratio must be above 0"),
+        ("--model.spectral_order many", "spectral_order"),
+        ("--model.heads 3", "heads (3) must divide"),
+        ("--model.encoder.radii [1]", "one entry for each layer"),
+        ("--data.frames 0", "frames must be from 1"),
+        ("--data.points 100000000", "points must be from 1"),
+        ("--data.val_subjects [6]", "some of the training subjects"),
+        ("--data.val_subjects [4]", "no recording of the val subjects"),
+        ("--config probe.yaml --model.mask_ratio 0.5", "does not apply to the probe stage"),
+        ("--config nothing.yaml", "Shipped: "),
+        ("--trainer.accelerator abacus", "abacus"),
+        ("--trainer.precision bf16-true", "Use bf16-mixed"),
+        ("--ckpt_path last.ckpt", "--model.weights"),
+    ],
+)
+def test_a_wrong_flag_gets_one_line(cli, small, tmp_path, flags, phrase):
+    outcome = cli("fit", *small, *flags.split(), "--run_dir", tmp_path / "run")
+    assert outcome.refused(phrase).count("\n") == 1
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "phrase"),
+    [
+        ("data: [1", "not valid YAML"),
+        ("- 1", "not a config"),
+        ("data: 3", "must map settings"),
+        ("data: {frmes: 3}", "frmes"),
+        ("stage: polish", "no stage is called polish"),
+        ("stage: !!python/name:os.getcwd", "not valid YAML"),
+    ],
+)
+def test_a_wrong_config_is_named(cli, tmp_path, text, phrase):
+    (tmp_path / "mine.yaml").write_text(text)
+    cli("fit", "-c", "msr.yaml", "-c", tmp_path / "mine.yaml").refused("mine.yaml", phrase)
+
+
+def test_settings_describes_the_flags_of_the_chosen_stage(cli):
+    assert "--model.mask_ratio" in cli("fit", "--settings").out
+    assert "--model.mask_ratio" not in cli("fit", "-c", "probe.yaml", "--settings").out
+
+
+def test_help_does_not_wait_for_pytorch():
+    command = [sys.executable, "-X", "importtime", "-m", "lightning_app", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "predict" in done.stdout and "torch" not in done.stderr

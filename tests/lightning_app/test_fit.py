@@ -1,0 +1,177 @@
+import csv
+import json
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+import torch
+import yaml
+from recordings import moving_block, write
+
+from lightning_app.tasks import EndToEnd
+
+
+def rows(path):
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def weights(folder):
+    return torch.load(folder / "last.ckpt", weights_only=True)["state_dict"]
+
+
+def assert_same_weights(a, b):
+    torch.testing.assert_close(weights(a), weights(b), rtol=0, atol=0)
+
+
+def test_a_run_folder_holds_what_was_done_and_what_came_of_it(trained):
+    names = {"config.yaml", "metrics.csv", "last.ckpt", "probabilities.csv", "result.json"}
+    assert {path.name for path in trained.iterdir()} == names
+    result, table = (
+        json.loads((trained / "result.json").read_text()),
+        rows(trained / "probabilities.csv"),
+    )
+    correct = sum(row["label"] == row["predicted"] for row in table)
+    assert [row["subject"] for row in table] == ["6", "7"] * 3  # subject 7 is shorter than a clip
+    expected = {"accuracy": correct / 6, "correct": correct, "recordings": 6, "split": "test"}
+    expected |= {"steps": 12, "frames": 4, "points": 64, "seed": 0}
+    assert {key: result[key] for key in expected} == expected
+    assert result["versions"]["torch"] == torch.__version__
+    metrics = rows(trained / "metrics.csv")
+    assert [int(row["step"]) for row in metrics] == [2, 4, 6, 8, 10, 12]
+    for row in metrics:
+        total = float(row["train/cross_entropy"]) + 0.1 * float(row["train/pde"])
+        assert float(row["train/loss"]) == pytest.approx(total, rel=1e-5)
+    assert [bool(row["test/accuracy"]) for row in metrics] == [False] * 5 + [True]
+
+
+def test_it_learns_actions_that_differ_only_in_direction(cli, small, tmp_path):
+    for action in (1, 2):
+        for subject in range(1, 11):
+            write(
+                tmp_path / f"a{action}_s{subject}_e1.mat", moving_block(action, subject, frames=8)
+            )
+    flags = ["--data.root", tmp_path, "--trainer.max_epochs", 60, "--model.lr", 0.01]
+    assert cli("fit", *small, *flags, "--json").json["accuracy"] >= 0.9
+
+
+def test_the_saved_config_repeats_the_run_and_the_seed_changes_it(cli, trained, tmp_path):
+    again = ["fit", "--config", trained / "config.yaml", "--run_dir"]
+    assert cli(*again, tmp_path / "same", "--data.workers", 1).status == 0
+    assert_same_weights(tmp_path / "same", trained)
+    assert cli(*again, tmp_path / "other", "--seed_everything", 1).status == 0
+    with pytest.raises(AssertionError):
+        assert_same_weights(tmp_path / "other", trained)
+
+
+def test_validation_subjects_are_scored_in_place_of_the_test_subjects(cli, small, tmp_path):
+    result = cli(
+        "fit", *small, "--data.val_subjects", "[1,2]", "--run_dir", tmp_path, "--json"
+    ).json
+    assert (result["split"], result["recordings"]) == ("val", 6)
+    assert {row["subject"] for row in rows(tmp_path / "probabilities.csv")} == {"1", "2"}
+    assert torch.load(tmp_path / "last.ckpt")["motion_pde"]["trained_subjects"] == [3]
+    last = rows(tmp_path / "metrics.csv")[-1]
+    assert float(last["val/accuracy"]) == pytest.approx(result["accuracy"])
+    assert "test/accuracy" not in last
+    again = cli("validate", "--ckpt_path", tmp_path / "last.ckpt", "--json").json
+    assert again["correct"] == result["correct"] and again["split"] == "val"
+
+
+def test_an_interrupted_run_continues_to_the_same_weights(cli, trained, tmp_path, monkeypatch):
+    command = ["fit", "--config", trained / "config.yaml", "--run_dir", tmp_path]
+    losses = EndToEnd.losses
+
+    def interrupted(self, *arguments):
+        if self.global_step == 7:
+            raise OSError("the power went")
+        return losses(self, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(EndToEnd, "losses", interrupted)
+        cli(*command).refused("the power went")
+    assert "Continuing from step 6" in cli(*command).err
+    assert_same_weights(tmp_path, trained)
+    assert [row["epoch"] for row in rows(tmp_path / "metrics.csv")] == list("012345")
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_stopped_process_does_not_pass_for_finished(small, tmp_path, number):
+    command = [sys.executable, "-m", "lightning_app", "fit", *small, "--run_dir", tmp_path]
+    with subprocess.Popen(
+        [*command, "--trainer.max_epochs=9999"],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        next(line for line in process.stderr if line.startswith("epoch 1/"))
+        process.send_signal(number)
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode != 0
+    assert (tmp_path / "last.ckpt").exists() and not (tmp_path / "result.json").exists()
+
+
+def test_a_finished_run_is_left_alone_and_another_experiment_is_refused(cli, trained):
+    before = {path: path.stat().st_mtime_ns for path in trained.iterdir()}
+    command = ["fit", "--config", trained / "config.yaml", "--run_dir", trained]
+    assert cli(*command, "--json").json == json.loads((trained / "result.json").read_text())
+    cli(*command, "--model.mask_ratio", 0.5).refused("model.mask_ratio was 1.0, now 0.5")
+    cli(*command, "--model.weights", trained / "last.ckpt").refused("other --model.weights")
+    assert {path: path.stat().st_mtime_ns for path in trained.iterdir()} == before
+
+
+def test_a_loss_that_is_not_finite_leaves_the_last_good_checkpoint(
+    cli, small, tmp_path, monkeypatch
+):
+    losses = EndToEnd.losses
+
+    def diverging(self, features, labels):
+        return losses(self, features * (torch.nan if self.global_step == 3 else 1), labels)
+
+    monkeypatch.setattr(EndToEnd, "losses", diverging)
+    cli("fit", *small, "--run_dir", tmp_path).refused("not finite", "holds step 2")
+    assert all(tensor.isfinite().all() for tensor in weights(tmp_path).values())
+    assert not (tmp_path / "result.json").exists()
+
+
+def test_training_skips_bad_files_only_when_asked(cli, small, msr_root, tmp_path):
+    root = shutil.copytree(msr_root, tmp_path / "data")
+    (root / "a01_s06_e01_sdepth.mat").write_bytes(b"")
+    sparse = moving_block()
+    sparse[:3], sparse[1, 9, 9] = 0, 500
+    write(root / "a01_s01_e02_sdepth.bin", sparse)
+    command = ["fit", *small, "--data.root", root, "--json"]
+    cli(*command).refused("a01_s06_e01_sdepth.mat: the file is empty", "--data.skip_bad_files")
+    result = cli(*command, "--data.skip_bad_files", "true").json
+    assert (result["recordings"], result["data"]["left_out"]) == (5, 1)
+
+
+@pytest.mark.parametrize(
+    "flag",
+    [
+        "--trainer.precision=bf16-mixed",
+        "--trainer.precision=64-true",
+        "--data.normalisation=clip",
+        "--data.normalisation=fixed",
+        "--data.frames=1",
+        "--data.points=8",
+        "--model.optimiser=sgd",
+        "--model.mask_ratio=0.5",
+        "--model.spectral_order=3",
+        "--model.target=temporal",
+    ],
+)
+def test_an_option_changes_the_run_and_its_checkpoint_scores_the_same(cli, trained, tmp_path, flag):
+    command = ["fit", "--config", trained / "config.yaml", "--run_dir", tmp_path, "--json"]
+    result = cli(*command, flag).json
+    assert (
+        rows(tmp_path / "metrics.csv")[-1]["train/loss"]
+        != rows(trained / "metrics.csv")[-1]["train/loss"]
+    )
+    key, value = flag.removeprefix("--").split("=")
+    section, name = key.split(".")
+    assert str(yaml.safe_load((tmp_path / "config.yaml").read_text())[section][name]) == value
+    again = cli("test", "--ckpt_path", tmp_path / "last.ckpt", "--json").json
+    assert again["correct"] == result["correct"]

@@ -1,0 +1,94 @@
+import csv
+import json
+
+import pytest
+import torch
+
+
+def checkpoint(folder):
+    return torch.load(folder / "last.ckpt", weights_only=True)
+
+
+def encoder(folder):
+    return {k: v for k, v in checkpoint(folder)["state_dict"].items() if k.startswith("encoder.")}
+
+
+@pytest.fixture(scope="module")
+def chain(cli, small, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("chain")
+    flags = ["--model.mask_ratio", 0.5, "--model.dropout=0", "--run_dir", folder, "--json"]
+    result = cli("chain", "pretrain.yaml", "probe.yaml", "finetune.yaml", *small, *flags).json
+    assert result["stage"] == "finetune"
+    return folder
+
+
+def test_the_last_result_stands_at_the_top(chain):
+    top, last = (json.loads((f / "result.json").read_text()) for f in (chain, chain / "3-finetune"))
+    assert top == last
+
+
+def test_a_flag_goes_to_every_stage_that_has_it(chain):
+    models = [checkpoint(f)["motion_pde"]["config"]["model"] for f in sorted(chain.glob("?-*"))]
+    assert [(m.get("mask_ratio"), m.get("dropout")) for m in models] == [
+        (0.5, None),
+        (None, 0),
+        (None, 0),
+    ]
+
+
+def test_a_probe_freezes_weights_and_statistics_and_finetuning_does_not(chain):
+    pretrained, probed, finetuned = map(encoder, sorted(chain.glob("?-*")))
+    assert all(torch.equal(pretrained[name], probed[name]) for name in pretrained)
+    assert not any(torch.equal(pretrained[name], finetuned[name]) for name in pretrained)
+    assert checkpoint(chain / "2-probe")["state_dict"]["head.linear.weight"].any()
+
+
+def test_finetuning_starts_from_the_given_weights(cli, small, chain, tmp_path):
+    flags = [
+        "--model.weights",
+        chain / "1-pretrain/last.ckpt",
+        "--model.lr",
+        0,
+        "--run_dir",
+        tmp_path,
+    ]
+    assert cli("fit", *small, "--config", "finetune.yaml", *flags).status == 0
+    name = "encoder.layers.0.linears.0.weight"
+    assert torch.equal(encoder(tmp_path)[name], encoder(chain / "1-pretrain")[name])
+
+
+def test_the_untrained_control_has_statistics_fitted_to_the_data(cli, small, tmp_path):
+    assert cli("fit", *small, "--config", "probe.yaml", "--run_dir", tmp_path).status == 0
+    state = encoder(tmp_path)
+    assert state["encoder.layers.0.norms.0.running_mean"].all()
+    assert (state["encoder.layers.0.norms.0.weight"] == 1).all()
+
+
+def test_pretraining_logs_alignment_uniformity_and_nearest_neighbours(chain):
+    with (chain / "1-pretrain/metrics.csv").open() as file:
+        last = {name: float(value) for name, value in [*csv.DictReader(file)][-1].items()}
+    for split in ("train", "test"):
+        assert 0 < last[f"{split}/alignment"] < 4 and -8 < last[f"{split}/uniformity"] < 0
+    result = json.loads((chain / "1-pretrain/result.json").read_text())
+    assert result["recordings"] == 6 and last["test/accuracy"] == pytest.approx(result["accuracy"])
+
+
+def test_a_recording_is_labelled_by_its_nearest_training_recording(cli, chain, msr_root, tmp_path):
+    for action, twin in ((1, 1), (2, 2), (3, 1)):
+        for name, source in ((f"a{action}_s1_e1.mat", action), (f"a{action}_s6_e1.mat", twin)):
+            (tmp_path / name).symlink_to(msr_root / f"a0{source}_s01_e01_sdepth.mat")
+    flags = ["--ckpt_path", chain / "1-pretrain/last.ckpt", "--data.root", tmp_path, "--json"]
+    result = cli("test", *flags).json
+    assert (result["correct"], result["recordings"]) == (2, 3)
+
+
+def test_scoring_subjects_that_pretraining_saw_is_flagged(cli, small, chain):
+    flags = ["--model.weights", chain / "1-pretrain/last.ckpt", "--data.val_subjects", "[2]"]
+    outcome = cli("fit", *small, "--config", "probe.yaml", *flags, "--json")
+    assert outcome.json["scored_subjects_seen_in_training"] == [2] and "Warning" in outcome.err
+
+
+def test_a_chain_checks_every_stage_before_it_trains(cli, small, tmp_path):
+    flags = ["--model.dropout", 2, "--run_dir", tmp_path / "run"]
+    cli("chain", "pretrain.yaml", "finetune.yaml", *small, *flags).refused("dropout")
+    assert not (tmp_path / "run").exists()
