@@ -4,10 +4,10 @@ Files apply in order, each with its `stages` entry for the chosen stage laid ove
 last, wherever they stand on the command line.
 """
 
-import difflib
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -132,7 +132,8 @@ def _check_flags(parser: ArgumentParser, flags: Sequence[str], stage: str) -> No
             continue
         if flag.removeprefix("--model.") in model_keys(STAGES):
             raise InputError(f"{flag} does not apply to the {stage} stage")
-        close = difflib.get_close_matches(flag, [*known, "--config", "--run_dir", "--ckpt_path"], 1)
+        offered = [*known, "--config", "--run_dir", "--ckpt_path"]
+        close = [f for f in offered if f.startswith(flag)] or get_close_matches(flag, offered, 1)
         hint = f" Did you mean {close[0]}?" if close and close != [flag] else ""
         raise InputError(f"{flag} is not a flag of this command.{hint}")
 
@@ -152,9 +153,9 @@ def _build(parser: ArgumentParser, values: Namespace, stage: str) -> Config:
             values[key] = str(Path(values[key]).expanduser().absolute())
     if not 0 <= values.seed_everything < 2**32:
         raise InputError(f"--seed_everything must be from 0 to {2**32 - 1}")
-    plain = {"stage": stage, **json.loads(parser.dump(values, format="json", skip_none=False))}
+    plain = {"stage": stage, **json.loads(parser.dump(values, format="json", skip_unset=False))}
     try:
-        built = parser.instantiate_classes(values)
+        built = parser.instantiate(values)
     except (ValueError, TypeError) as error:
         raise InputError(one_line(error)) from error
     return Config(plain, stage, built.seed_everything, built.data, built.model, vars(built.trainer))
