@@ -1,0 +1,167 @@
+"""One training step: encode, generate from the features, and encode what was generated."""
+
+import math
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import mse_loss, normalize
+
+from skeleton_idem.coding import coding_loss
+from skeleton_idem.diffusion import Denoiser, Diffusion, DiffusionSettings
+from skeleton_idem.encoder import SkeletonEncoder
+from skeleton_idem.generator import Generator, high_pass
+from skeleton_idem.idempotency import distribution_idempotency, feature_idempotency
+from skeleton_idem.layers import STEP_CHANNELS, embed_steps
+from skeleton_idem.transformations import Transformations, choose_visible
+
+
+@dataclass
+class LearnerSettings:
+    """The idempotent diffusion learner.
+
+    Args:
+        mask_ratio: Share of the tokens that are hidden from the encoder.
+        transformations: What else is done to the encoder's input.
+        generator_depth: Transformer blocks of the generator.
+        adapter_strength: Eta of the high-pass adapter. 0 removes the adapter.
+        diffusion: The diffusion process.
+        generation_weight: Weight of the denoising loss.
+        feature_weight: Weight of feature idempotency.
+        distribution_weight: Weight of distribution idempotency.
+        coding_weight: Weight of the maximum-entropy coding loss. 0 is the paper's variant.
+        idempotency_start: Share of the training that passes before the idempotency terms begin.
+        temperature: Temperature of the similarities in distribution idempotency.
+        distortion: Epsilon squared of the coding length.
+        coding_order: Terms of the coding length's series. With 0 the length is exact.
+    """
+
+    mask_ratio: float = 0.9
+    transformations: Transformations = field(default_factory=Transformations)
+    generator_depth: int = 3
+    adapter_strength: float = 0.5
+    diffusion: DiffusionSettings = field(default_factory=DiffusionSettings)
+    generation_weight: float = 1.0
+    feature_weight: float = 0.05
+    distribution_weight: float = 0.05
+    coding_weight: float = 0.1
+    idempotency_start: float = 0.5
+    temperature: float = 0.1
+    distortion: float = 0.5
+    coding_order: int = 0
+
+    def __post_init__(self) -> None:
+        ranges = {f"{term}_weight": (0.0, math.inf) for term in self.term_weights} | {
+            "mask_ratio": (0, 1),
+            "generator_depth": (1, 4096),
+            "adapter_strength": (0, 100),
+            "idempotency_start": (0, 1),
+            "temperature": (1e-3, math.inf),
+            "distortion": (1e-3, math.inf),
+            "coding_order": (0, 1000),
+        }
+        for name, (least, bound) in ranges.items():
+            if not least <= (value := getattr(self, name)) < bound:
+                raise ValueError(f"{name} must be at least {least} and under {bound}, not {value}")
+        if self.coding_order and self.distortion <= 1:
+            raise ValueError(
+                "coding_order needs a distortion above 1, or the series always diverges. "
+                "A distortion above the encoder's width makes it always converge"
+            )
+
+    @property
+    def term_weights(self) -> dict[str, float]:
+        return {
+            "generation": self.generation_weight,
+            "feature": self.feature_weight,
+            "distribution": self.distribution_weight,
+            "coding": self.coding_weight,
+        }
+
+
+class Learner(nn.Module):
+    """Everything but the encoder, which its methods are handed. Only the encoder is used later."""
+
+    def __init__(self, encoder: SkeletonEncoder, settings: LearnerSettings) -> None:
+        super().__init__()
+        self.settings, self.tokens = settings, encoder.times * encoder.places
+        self.diffusion = Diffusion(settings.diffusion)
+        self.generator = Generator(
+            encoder.settings, settings.generator_depth, encoder.times, encoder.places
+        )
+        self.hint = nn.Linear(encoder.width + 2 * STEP_CHANNELS, encoder.width)
+
+    def losses(
+        self, encoder: SkeletonEncoder, clips: Tensor, progress: float = 1.0
+    ) -> tuple[dict[str, Tensor], Tensor]:
+        """Each term with their weighted sum, `loss`, and the clips' unit features (n, width).
+
+        Args:
+            clips: (n, frames, joints, 3), in metres.
+            progress: the share of the training that is done.
+        """
+        settings, diffusion = self.settings, self.diffusion
+        with torch.autocast(clips.device.type, enabled=False):
+            seen = encoder.standardise(settings.transformations.apply(clips))
+        visible = self._visible(clips)
+        tokens = encoder.encode(seen, visible)
+        features = _pool(tokens)
+
+        clean = encoder.standardise(clips)
+        steps, noise = self._steps(clips), torch.randn_like(clean)
+        noisy = diffusion.add_noise(clean, steps, noise)
+        output = self.generator(noisy, self.condition(tokens, visible), steps)
+        terms = {
+            "generation": mse_loss(output, noise if diffusion.predicts_noise else clean),
+            "coding": coding_loss(features, settings.distortion, settings.coding_order),
+        }
+
+        if progress >= settings.idempotency_start:
+            estimate = diffusion.estimate(noisy, steps, output)
+            hint = self._hint(features.detach(), steps)
+            again = _pool(encoder.encode(estimate, self._visible(clips), hint))
+            trust = diffusion.trust(steps)
+            divergence = distribution_idempotency(again, features, settings.temperature)
+            terms["feature"] = (trust * feature_idempotency(again, features)).mean()
+            terms["distribution"] = (trust * divergence).mean()
+
+        weighted = [settings.term_weights[name] * value for name, value in terms.items()]
+        return {"loss": torch.stack(weighted).sum(), **terms}, features.detach()
+
+    def condition(self, tokens: Tensor, visible: Tensor | None = None) -> Tensor:
+        """h of the visible `tokens` (n, visible, width), and their mean in each hidden place."""
+        tokens = high_pass(tokens, self.settings.adapter_strength)
+        if visible is None:
+            return tokens
+        filled = tokens.mean(1, keepdim=True).expand(-1, self.tokens, -1)
+        return filled.scatter(1, visible[..., None].expand_as(tokens), tokens)
+
+    def denoiser(
+        self, encoder: SkeletonEncoder, standard: Tensor, visible: Tensor | None = None
+    ) -> Denoiser:
+        """The generator, conditioned on standardised clips (n, frames, joints, 3)."""
+        condition = self.condition(encoder.encode(standard, visible), visible)
+
+        def denoise(noisy: Tensor, steps: Tensor) -> Tensor:
+            return self.diffusion.estimate(noisy, steps, self.generator(noisy, condition, steps))
+
+        return denoise
+
+    def _hint(self, features: Tensor, steps: Tensor) -> Tensor:
+        """The token (n, width) that gives f the noisy feature z_t' and the steps t and t'."""
+        own_steps = self._steps(features)
+        standard = features * features.shape[1] ** 0.5
+        noisy = self.diffusion.add_noise(standard, own_steps, torch.randn_like(standard))
+        times = [embed_steps(t, noisy.dtype) for t in (steps, own_steps)]
+        return self.hint(torch.cat([noisy, *times], 1))
+
+    def _steps(self, batch: Tensor) -> Tensor:
+        return torch.randint(self.diffusion.steps, (len(batch),), device=batch.device)
+
+    def _visible(self, clips: Tensor) -> Tensor:
+        return choose_visible(len(clips), self.tokens, self.settings.mask_ratio, clips.device)
+
+
+def _pool(tokens: Tensor) -> Tensor:
+    """The global feature: the mean of (n, tokens, width), at unit length."""
+    return normalize(tokens.mean(1), dim=1)

@@ -1,0 +1,67 @@
+"""What is done to a clip before the encoder sees it (Section 3.2).
+
+Clips are (n, frames, joints, 3), in metres. Each clip gets its own draw.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+@dataclass
+class Transformations:
+    """Each clip is either sheared or jittered, and then gets noise.
+
+    Args:
+        shear: Limit of the off-diagonal entries of the shear matrix.
+        jitter_chance: Share of the clips that are jittered, and not sheared.
+        jitter_joints: Share of the joints that are jittered. The paper's is 15 of 25.
+        noise: Standard deviation of the Gaussian noise, in metres.
+    """
+
+    shear: float = 1.0
+    jitter_chance: float = 0.5
+    jitter_joints: float = 0.6
+    noise: float = 0.005
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.jitter_chance <= 1 and 0 <= self.jitter_joints <= 1):
+            raise ValueError("jitter_chance and jitter_joints must be from 0 to 1")
+        if not (0 <= self.shear < 10 and 0 <= self.noise < 10):
+            raise ValueError("shear and noise must be at least 0 and under 10")
+
+    def apply(self, clips: Tensor) -> Tensor:
+        jittered = jitter(clips, round(self.jitter_joints * clips.shape[2]))
+        clips = torch.where(_toss(clips, self.jitter_chance), jittered, shear(clips, self.shear))
+        return clips + self.noise * torch.randn_like(clips)
+
+
+def shear(clips: Tensor, limit: float) -> Tensor:
+    """Eq. 25."""
+    matrices = limit * _random_matrices(clips)
+    matrices.diagonal(dim1=-2, dim2=-1).fill_(1)
+    return clips @ matrices
+
+
+def jitter(clips: Tensor, count: int) -> Tensor:
+    """Zero `count` random joints or, as often, multiply them by one random matrix."""
+    ranks = torch.rand(len(clips), 1, clips.shape[2], 1, device=clips.device).argsort(2)
+    return torch.where(ranks < count, clips @ (_random_matrices(clips) * _toss(clips, 0.5)), clips)
+
+
+def choose_visible(n: int, tokens: int, mask_ratio: float, device: torch.device) -> Tensor:
+    """Eq. 26 as the indices (n, visible) of the tokens that stay. At least one does."""
+    hidden = min(math.ceil(round(mask_ratio * tokens, 6)), tokens - 1)
+    return torch.rand(n, tokens, device=device).argsort(1)[:, hidden:]
+
+
+def _random_matrices(clips: Tensor) -> Tensor:
+    """(n, 1, 3, 3), uniform within 1."""
+    return clips.new_empty(len(clips), 1, 3, 3).uniform_(-1, 1)
+
+
+def _toss(clips: Tensor, chance: float) -> Tensor:
+    """(n, 1, 1, 1), true with this chance."""
+    return torch.rand(len(clips), 1, 1, 1, device=clips.device) < chance
