@@ -1,7 +1,7 @@
 """The HDF5 cache: written once, named by what went into it, and checked before it is trusted.
 
 A file begins with a 512-byte user block that holds the SHA-256 of the rest. `index` is a JSON list
-with an `Entry` for each source, and `videos/<position in that list>` holds each readable one.
+with an `Entry` for each recording, and `recordings/<position in that list>` holds each usable one.
 """
 
 import hashlib
@@ -9,23 +9,21 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
 from io import BufferedIOBase
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import h5py
+import numpy as np
 from filelock import FileLock
 from tqdm import tqdm
 
 from datamodules.atomic import replacing
-from datamodules.description import Camera
-from datamodules.errors import InputError
-from datamodules.formats import read_video
+from datamodules.description import Identity, Side
+from datamodules.errors import InputError, NothingRecorded
 from datamodules.sources import Source
-from datamodules.video import DepthVideo, PointVideo, Video
 
 FORMAT = 1
 USER_BLOCK = 512
@@ -34,39 +32,68 @@ MAX_THREADS = 8
 log = logging.getLogger(__name__)
 
 
-class Entry(NamedTuple):
-    """What became of one source: its length and a digest of its content, or else a `fault`."""
+class Content(NamedTuple):
+    """What is kept of a recording. Integer `values` are compressed, a frame at a time."""
+
+    frames: int
+    values: np.ndarray
+    attributes: Mapping[str, np.ndarray] = {}
+
+
+class Job(NamedTuple):
+    """A recording to convert. Only a file that fixes the split itself gives it a `side`."""
 
     name: str
+    identity: Identity
+    convert: Callable[[], Content]
+    side: Side | None = None
+
+
+class Entry(NamedTuple):
+    """What became of a job: its length and a digest of its content, or else a `fault`."""
+
+    name: str
+    identity: Identity
+    side: Side | None
     frames: int = 0
     digest: str = ""
     fault: str = ""
+    bad: bool = False
+
+
+class Plan(NamedTuple):
+    """How to build a cache of this `kind`. The `sources` and the `settings` decide its content."""
+
+    kind: str
+    sources: Sequence[Source]
+    settings: Any
+    jobs: Iterable[Job]
 
 
 class Cache:
-    """The converted `sources`, built in `folder` unless they are there already."""
+    """The outcome of a `plan`, built in `folder` unless it is there already."""
 
-    def __init__(self, folder: Path, sources: Sequence[Source], camera: Camera) -> None:
-        key = [asdict(camera), [(source.name, source.size, source.stamp) for source in sources]]
+    def __init__(self, folder: Path, plan: Plan) -> None:
+        key = [plan.settings, [(source.name, source.size, source.stamp) for source in plan.sources]]
         name = hashlib.sha256(json.dumps(key).encode()).hexdigest()[:20]
-        self.path, self.camera = folder / f"depth-v{FORMAT}-{name}.h5", camera
+        self.path = folder / f"{plan.kind}-v{FORMAT}-{name}.h5"
         self._files: dict[int, h5py.File] = {}
         if not _is_intact(self.path):
             folder.mkdir(parents=True, exist_ok=True)
             with FileLock(self.path.with_suffix(".lock")):
                 if not _is_intact(self.path):  # another job may have built it meanwhile
-                    _build(self.path, sources, camera)
-        with h5py.File(self.path, "r", locking=False) as file:
-            self.entries = [Entry(**entry) for entry in json.loads(file["index"][()])]
+                    _build(self.path, plan.jobs)
 
-    def video(self, position: int) -> Video:
-        """The recording of `entries[position]`. Its frames are read when they are asked for."""
+    def entries(self) -> list[Entry]:
+        with h5py.File(self.path, "r", locking=False) as file:
+            index = json.loads(file["index"][()])
+        return [Entry(**entry | {"identity": Identity(*entry["identity"])}) for entry in index]
+
+    def open(self, position: int) -> h5py.Dataset:
+        """The values of `entries()[position]`, which are read when they are indexed."""
         if os.getpid() not in self._files:  # an HDF5 handle must not cross into a worker
             self._files[os.getpid()] = h5py.File(self.path, "r", locking=False, rdcc_nbytes=0)
-        values = self._files[os.getpid()][f"videos/{position}"]
-        if values.ndim == 2:
-            return PointVideo(values, values.attrs["counts"])
-        return DepthVideo(values, values.attrs["counts"], values.attrs["corner"], self.camera)
+        return self._files[os.getpid()][f"recordings/{position}"]
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_files": {}}
@@ -84,7 +111,7 @@ def _is_intact(path: Path) -> bool:
         return file.read(USER_BLOCK).rstrip(b"\0") == _checksum(file)
 
 
-def _build(path: Path, sources: Sequence[Source], camera: Camera) -> None:
+def _build(path: Path, jobs: Iterable[Job]) -> None:
     if path.exists():
         log.warning("The cache %s is damaged. Building it again.", path)
     for abandoned in path.parent.glob(f"{path.name}.*.partial"):
@@ -94,16 +121,16 @@ def _build(path: Path, sources: Sequence[Source], camera: Camera) -> None:
             file.attrs["format"] = FORMAT
             entries = []
             converted = tqdm(
-                _convert_all(sources, camera),
+                _convert_all(jobs),
                 "Converting",
-                len(sources),
-                unit="file",
+                len(jobs) if isinstance(jobs, Sized) else None,
+                unit=" recordings",
                 mininterval=0.5 if sys.stderr.isatty() else 10,
             )
-            for position, (entry, video) in enumerate(converted):
+            for position, (entry, content) in enumerate(converted):
                 entries.append(entry._asdict())
-                if video is not None:
-                    _store(file, f"videos/{position}", video)
+                if content is not None:
+                    _store(file, f"recordings/{position}", content)
             file["index"] = json.dumps(entries)
         with partial.open("r+b") as raw:
             checksum = _checksum(raw)
@@ -111,36 +138,32 @@ def _build(path: Path, sources: Sequence[Source], camera: Camera) -> None:
             raw.write(checksum)
 
 
-def _convert_all(sources: Sequence[Source], camera: Camera) -> Iterator[tuple[Entry, Video | None]]:
-    """Convert in threads (inflating and NumPy release the GIL), only a few files ahead."""
+def _convert_all(jobs: Iterable[Job]) -> Iterator[tuple[Entry, Content | None]]:
+    """Convert in threads (inflating and NumPy release the GIL), only a few recordings ahead."""
     threads = min(os.cpu_count() or 1, MAX_THREADS)
     with ThreadPoolExecutor(threads) as pool:
         pending = []
-        for source in sources:
-            pending.append(pool.submit(_convert, source, camera))
+        for job in jobs:
+            pending.append(pool.submit(_convert, job))
             if len(pending) > 2 * threads:
                 yield pending.pop(0).result()
-        yield from (job.result() for job in pending)
+        yield from (future.result() for future in pending)
 
 
-def _convert(source: Source, camera: Camera) -> tuple[Entry, Video | None]:
+def _convert(job: Job) -> tuple[Entry, Content | None]:
+    entry = Entry(job.name, job.identity, job.side)
     try:
-        video = read_video(source, camera)
+        content = job.convert()
     except InputError as error:
-        return Entry(source.name, fault=str(error)), None
-    corner = video.corner.tolist() if isinstance(video, DepthVideo) else []
-    digest = hashlib.sha256(
-        json.dumps([video.values.shape, video.counts.tolist(), corner]).encode()
-    )
-    digest.update(video.values)
-    return Entry(source.name, len(video.counts), digest.hexdigest()), video
+        return entry._replace(fault=str(error), bad=not isinstance(error, NothingRecorded)), None
+    notes = [content.values.shape, *(array.tolist() for array in content.attributes.values())]
+    digest = hashlib.sha256(json.dumps(notes).encode())
+    digest.update(content.values.data)
+    return entry._replace(frames=content.frames, digest=digest.hexdigest()), content
 
 
-def _store(file: h5py.File, name: str, video: Video) -> None:
-    if isinstance(video, DepthVideo):
-        chunks = (1, *video.values.shape[1:])
-        values = file.create_dataset(name, data=video.values, chunks=chunks, compression="lzf")
-        values.attrs["corner"] = video.corner
-    else:
-        values = file.create_dataset(name, data=video.values)
-    values.attrs["counts"] = video.counts
+def _store(file: h5py.File, name: str, content: Content) -> None:
+    values = content.values
+    packing = {"chunks": (1, *values.shape[1:]), "compression": "lzf"}
+    stored = file.create_dataset(name, data=values, **(packing if values.dtype.kind == "u" else {}))
+    stored.attrs.update(content.attributes)

@@ -6,11 +6,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from datamodules.cache import Cache
-from datamodules.description import Description, Identity
-from datamodules.errors import InputError
-from datamodules.formats import READERS
-from datamodules.sources import list_sources
+from datamodules.cache import Cache, Plan
+from datamodules.description import Description, Identity, ProtocolName, Side
 
 
 class Recording(NamedTuple):
@@ -21,10 +18,11 @@ class Recording(NamedTuple):
     subject: int
     frames: int
     position: int
+    side: Side
 
 
 class LeftOut(NamedTuple):
-    """A file that is not used. An exact copy of a file that is used is not `bad`."""
+    """A recording that is not used. An exact copy, or one that shows nobody, is not `bad`."""
 
     path: str
     reason: str
@@ -32,7 +30,7 @@ class LeftOut(NamedTuple):
 
 
 class Catalogue:
-    """The recordings of `dataset` under `root`, converted into `cache_dir`.
+    """The recordings that `plan` converts into `cache_dir`.
 
     Attributes:
         recordings: ordered by action, subject and trial, whatever the layout of the root.
@@ -40,29 +38,24 @@ class Catalogue:
         fingerprint: a digest of the recordings' content, the same in every format.
     """
 
-    def __init__(self, dataset: Description, root: Path, cache_dir: Path) -> None:
-        advice = f"{dataset.instructions.strip()} Then pass --data.root, or set MOTION_PDE_DATA."
-        if not root.exists():
-            raise InputError(f"{dataset.name} is not at {root}, which does not exist.\n{advice}")
-        named = [
-            (source, identity)
-            for source in list_sources(root)
-            if source.suffix in READERS and (identity := dataset.identify(source.stem))
-        ]
-        if not named:
-            raise InputError(f"{root} holds no recording of {dataset.name}.\n{advice}")
-        self.cache = Cache(cache_dir, [source for source, _ in named], dataset.camera)
-        entries = self.cache.entries
+    def __init__(
+        self, dataset: Description, protocol: ProtocolName, plan: Plan, cache_dir: Path
+    ) -> None:
+        self.cache = Cache(cache_dir, plan)
+        entries, root = self.cache.entries(), plan.sources[0].root
 
         self.left_out: list[LeftOut] = []
         copies: dict[Identity, list[Recording]] = defaultdict(list)
-        for position, ((source, identity), entry) in enumerate(zip(named, entries, strict=True)):
-            if fault := dataset.fault(identity) or entry.fault:
-                self.left_out.append(LeftOut(source.path, fault))
+        for position, entry in enumerate(entries):
+            path, identity = str(root / entry.name), entry.identity
+            if entry.fault:
+                self.left_out.append(LeftOut(path, entry.fault, entry.bad))
+            elif fault := dataset.fault(identity):
+                self.left_out.append(LeftOut(path, fault))
             else:
-                label, subject = identity.action - 1, identity.subject
+                label, side = identity.action - 1, entry.side or dataset.side(identity, protocol)
                 copies[identity].append(
-                    Recording(source.path, label, subject, entry.frames, position)
+                    Recording(path, label, identity.subject, entry.frames, position, side)
                 )
 
         self.recordings: list[Recording] = []

@@ -1,11 +1,10 @@
 """Finding files, in a folder or in a zip."""
 
 import os
-import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath
 from typing import IO, NamedTuple
+from zipfile import BadZipFile, ZipFile
 
 from datamodules.errors import InputError
 
@@ -15,15 +14,17 @@ class Source(NamedTuple):
 
     Attributes:
         root: the folder or the zip.
-        name: the file's path within it.
+        name: the file's path within it, which may lead through a zip.
         size: in bytes, unpacked.
         stamp: a number that changes when the file does.
+        member: the open zip that holds the file, if any, and its name there.
     """
 
     root: Path
     name: str
     size: int
     stamp: int
+    member: tuple[ZipFile, str] | None = None
 
     @property
     def path(self) -> str:
@@ -38,14 +39,8 @@ class Source(NamedTuple):
     def suffix(self) -> str:
         return PurePath(self.name).suffix.lower()
 
-    @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
-        if self.root.is_dir():
-            with (self.root / self.name).open("rb") as file:
-                yield file
-        else:
-            with zipfile.ZipFile(self.root) as archive, archive.open(self.name) as member:
-                yield member
+    def open(self) -> IO[bytes]:
+        return self.member[0].open(self.member[1]) if self.member else Path(self.path).open("rb")
 
 
 def file_source(root: Path, name: str) -> Source:
@@ -56,16 +51,32 @@ def file_source(root: Path, name: str) -> Source:
     return Source(root, name, status.st_size, status.st_mtime_ns)
 
 
-def list_sources(root: Path) -> list[Source]:
-    """Every file in a zip, or anywhere under a folder, sorted by name."""
+def list_sources(root: Path, is_recording: Callable[[Source], bool]) -> list[Source]:
+    """Every file in a zip or under a folder, sorted by name.
+
+    If none of a folder's files `is_recording`, the files in its zips are listed too.
+    """
     if root.is_dir():
-        return sorted(file_source(root, name) for name in _walk(root))
+        sources = [file_source(root, name) for name in _walk(root)]
+        if not any(map(is_recording, sources)):
+            zips = [s.name for s in sources if s.suffix == ".zip" and not s.stem.startswith(".")]
+            sources += [member for name in zips for member in _members(root, name)]
+    else:
+        sources = _members(root, "")
+    return sorted(sources, key=lambda source: source.name)
+
+
+def _members(root: Path, name: str) -> list[Source]:
     try:
-        with zipfile.ZipFile(root) as archive:
-            members = [member for member in archive.infolist() if not member.is_dir()]
-    except zipfile.BadZipFile as error:
-        raise InputError(f"--data.root {root} is neither a folder nor a whole zip") from error
-    return sorted(Source(root, m.filename, m.file_size, m.CRC) for m in members)
+        archive = ZipFile(root / name)  # stays open: reading its directory again is slow
+    except BadZipFile as error:
+        raise InputError(f"{root / name} is neither a folder nor a whole zip") from error
+    prefix = f"{name}/" if name else ""
+    return [
+        Source(root, prefix + m.filename, m.file_size, m.CRC, (archive, m.filename))
+        for m in archive.infolist()
+        if not m.is_dir()
+    ]
 
 
 def _walk(root: Path) -> Iterator[str]:

@@ -6,7 +6,6 @@ run started from, and the metrics so far.
 """
 
 import hashlib
-import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,12 +17,9 @@ from torch import Tensor
 
 from datamodules.atomic import replacing
 from datamodules.errors import InputError
-from lightning_app.configuration import Config, Layer
-from lightning_app.tasks import Probe, Task
+from lightning_app.configuration import Layer
 
 KEY, FORMAT = "motion_pde", 1
-
-log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -53,7 +49,7 @@ class Checkpoint:
         `trainer` is not among them: it can name classes, which a checkpoint must never import.
         Folders that this machine does not have give way to the defaults.
         """
-        layer = {key: self.config[key] for key in ("stage", "seed_everything", "model")}
+        layer = {key: self.config[key] for key in ("modality", "stage", "seed_everything", "model")}
         layer["data"] = dict(self.config["data"], workers=0)
         for key in ("root", "cache_dir"):
             if not (layer["data"][key] and Path(layer["data"][key]).exists()):
@@ -82,45 +78,6 @@ def read_checkpoint(path: Path) -> Checkpoint:
         return checkpoint
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a motion-pde checkpoint") from error
-
-
-def load_part(task: Task, checkpoint: Checkpoint, part: str) -> None:
-    """Load one of the task's modules, or name the first tensor that does not fit."""
-    module, prefix = task.get_submodule(part), f"{part}."
-    given = {k.removeprefix(prefix): v for k, v in checkpoint.state.items() if k.startswith(prefix)}
-    wanted = module.state_dict()
-    for name in (*wanted, *given):
-        there, here = (tuple(s[name].shape) if name in s else "absent" for s in (given, wanted))
-        if there != here:
-            raise InputError(
-                f"the weights in {checkpoint.path} do not fit the model: "
-                f"{prefix}{name} is {there} there and {here} here"
-            )
-    module.load_state_dict(given)
-
-
-def load_model(task: Task, checkpoint: Checkpoint) -> None:
-    """Load what scoring needs, which is never the solver."""
-    for part in ("encoder", "head"):
-        if hasattr(task, part):
-            load_part(task, checkpoint, part)
-
-
-def start_from(task: Task, checkpoint: Checkpoint, config: Config) -> None:
-    """Take the encoder, and also the solver and the head where they can carry on."""
-    load_part(task, checkpoint, "encoder")
-    shared = {part for name in checkpoint.state if hasattr(task, part := name.partition(".")[0])}
-    if "solver" in shared:
-        load_part(task, checkpoint, "solver")
-    same_classes = checkpoint.dataset["classes"] == config.data.dataset.classes
-    if "head" in shared and same_classes and not isinstance(task, Probe):
-        load_part(task, checkpoint, "head")
-    for key in ("centres", "radii", "neighbours"):
-        before, now = (c["model"]["encoder"][key] for c in (checkpoint.config, config.plain))
-        if before != now:
-            log.warning(
-                "Warning: %s was trained with %s %s, not %s.", checkpoint.path, key, before, now
-            )
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):

@@ -16,12 +16,11 @@ from jsonargparse import ArgumentError, ArgumentParser, Namespace
 from lightning.pytorch import Trainer
 
 from datamodules.errors import InputError
-from datamodules.point_clouds import DataSettings
-from lightning_app.tasks import STAGES
-from lightning_app.tasks.base import TaskSettings
+from datamodules.module import DataSettings
+from lightning_app.modalities import MODALITIES
+from lightning_app.tasks.settings import TaskSettings
 
 SHIPPED = Path(__file__).with_name("configs")
-DEFAULT_STAGE = "end_to_end"
 TRAINER_DEFAULTS = {
     "devices": 1,
     "logger": False,
@@ -40,6 +39,7 @@ class Config:
     """A configuration: `plain` as YAML holds it, and the rest ready for use."""
 
     plain: dict[str, Any]
+    modality: str
     stage: str
     seed: int
     data: DataSettings
@@ -62,41 +62,57 @@ def read_layer(name: str) -> Layer:
     return name, content or {}
 
 
+def modality_of(layers: Sequence[Layer]) -> str:
+    modality = next(iter(MODALITIES))
+    for name, content in layers:
+        modality = content.get("modality", modality)
+        if not isinstance(modality, str) or modality not in MODALITIES:
+            raise InputError(f"{name}: modality must be {' or '.join(MODALITIES)}, not {modality}")
+    return modality
+
+
 def stage_of(layers: Sequence[Layer]) -> str:
-    stage = DEFAULT_STAGE
+    stages = MODALITIES[modality_of(layers)].stages
+    stage = next(iter(stages))
     for name, content in layers:
         stage = content.get("stage", stage)
         for named in (stage, *_section(name, content, "stages")):
-            if not isinstance(named, str) or named not in STAGES:
-                raise InputError(f"{name}: no stage is called {named}. Use {', '.join(STAGES)}")
+            if not isinstance(named, str) or named not in stages:
+                raise InputError(f"{name}: no stage is called {named}. Use {', '.join(stages)}")
     return stage
 
 
-def model_keys(stages: Iterable[str]) -> set[str]:
+def model_keys(modality: str, stages: Iterable[str]) -> set[str]:
     """The settings under `model` that any of these stages has."""
-    return {field.name for stage in stages for field in fields(STAGES[stage].Settings)}
+    kinds = (MODALITIES[modality].stages[stage].settings for stage in stages)
+    return {field.name for kind in kinds for field in fields(kind)}
 
 
-def make_parser(stage: str) -> ArgumentParser:
+def model_key(flag: str) -> str:
+    """The setting directly under `model` that a flag reaches into."""
+    return flag.partition("=")[0].removeprefix("--model.").partition(".")[0]
+
+
+def make_parser(modality: str, stage: str) -> ArgumentParser:
     parser = ArgumentParser(exit_on_error=False, allow_abbrev=False, add_help=False, usage="")
     parser.add_argument("--seed_everything", type=int, default=0, help="Seed of every random draw.")
-    parser.add_class_arguments(DataSettings, "data")
-    parser.add_class_arguments(STAGES[stage].Settings, "model")
+    parser.add_class_arguments(MODALITIES[modality].settings, "data")
+    parser.add_class_arguments(MODALITIES[modality].stages[stage].settings, "model")
     parser.add_class_arguments(Trainer, "trainer", skip=set(TRAINER_OWNED), instantiate=False)
     parser.set_defaults({f"trainer.{key}": value for key, value in TRAINER_DEFAULTS.items()})
     return parser
 
 
 def resolve(layers: Sequence[Layer], flags: Sequence[str]) -> Config:
-    stage = stage_of(layers)
-    parser = make_parser(stage)
-    _check_flags(parser, flags, stage)
+    modality, stage = modality_of(layers), stage_of(layers)
+    parser = make_parser(modality, stage)
+    foreign = model_keys(modality, MODALITIES[modality].stages) - model_keys(modality, [stage])
+    _check_flags(parser, flags, stage, foreign)
     values = parser.get_defaults()
-    foreign = model_keys(STAGES) - model_keys([stage])
     for name, content in layers:
         own = _section(name, _section(name, content, "stages"), stage)
         for part in (content, own):
-            settings = {k: v for k, v in part.items() if k not in ("stage", "stages")}
+            settings = {k: v for k, v in part.items() if k not in ("modality", "stage", "stages")}
             for section in ("data", "model", "trainer"):
                 settings[section] = _section(name, part, section)
             settings["model"] = {k: v for k, v in settings["model"].items() if k not in foreign}
@@ -107,7 +123,7 @@ def resolve(layers: Sequence[Layer], flags: Sequence[str]) -> Config:
         values = parser.parse_args(list(flags), values, defaults=False)
     except ArgumentError as error:
         raise InputError(one_line(error)) from error
-    return _build(parser, values, stage)
+    return _build(parser, values, modality, stage)
 
 
 def one_line(error: BaseException) -> str:
@@ -122,7 +138,9 @@ def _section(name: str, content: dict[str, Any], key: str) -> dict[str, Any]:
     return section
 
 
-def _check_flags(parser: ArgumentParser, flags: Sequence[str], stage: str) -> None:
+def _check_flags(
+    parser: ArgumentParser, flags: Sequence[str], stage: str, foreign: set[str]
+) -> None:
     known = [f"--{key}" for key in parser.get_defaults().keys(branches=True)]
     open_ended = tuple(
         f"--trainer.{key}" for key in ("callbacks", "logger", "plugins", "profiler", "strategy")
@@ -130,7 +148,7 @@ def _check_flags(parser: ArgumentParser, flags: Sequence[str], stage: str) -> No
     for flag in (flag.partition("=")[0].rstrip("+") for flag in flags if flag.startswith("--")):
         if flag in known or flag.startswith(open_ended):
             continue
-        if flag.removeprefix("--model.") in model_keys(STAGES):
+        if model_key(flag) in foreign:
             raise InputError(f"{flag} does not apply to the {stage} stage")
         offered = [*known, "--config", "--run_dir", "--ckpt_path"]
         close = [f for f in offered if f.startswith(flag)] or get_close_matches(flag, offered, 1)
@@ -147,15 +165,17 @@ def _apply(
         raise InputError(f"{name}: {one_line(error)}") from error
 
 
-def _build(parser: ArgumentParser, values: Namespace, stage: str) -> Config:
+def _build(parser: ArgumentParser, values: Namespace, modality: str, stage: str) -> Config:
     for key in ("data.root", "data.cache_dir", "model.weights"):  # to hold from any folder
         if values[key]:
             values[key] = str(Path(values[key]).expanduser().absolute())
     if not 0 <= values.seed_everything < 2**32:
         raise InputError(f"--seed_everything must be from 0 to {2**32 - 1}")
-    plain = {"stage": stage, **json.loads(parser.dump(values, format="json", skip_unset=False))}
+    plain = {"modality": modality, "stage": stage}
+    plain |= json.loads(parser.dump(values, format="json", skip_unset=False))
     try:
         built = parser.instantiate(values)
     except (ValueError, TypeError) as error:
         raise InputError(one_line(error)) from error
-    return Config(plain, stage, built.seed_everything, built.data, built.model, vars(built.trainer))
+    seed, trainer = built.seed_everything, vars(built.trainer)
+    return Config(plain, modality, stage, seed, built.data, built.model, trainer)

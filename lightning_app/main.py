@@ -21,6 +21,7 @@ COMMANDS = {
     "test": "score a checkpoint on the test subjects",
     "prepare": "build the cache, and list the recordings in each split and those left out",
     "predict": "label raw recordings",
+    "generate": "denoise, vary, complete or repair a skeleton recording, as arrays and pictures",
 }
 SETTINGS = (
     "It also takes --seed_everything, --data.*, --model.* and Lightning's --trainer.*. "
@@ -46,17 +47,19 @@ def make_parser() -> Parser:
     parser.add_argument("--version", action="version", version=version("motion-pde"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
-        epilog = None if name == "predict" else SETTINGS
+        epilog = None if name in ("predict", "generate") else SETTINGS
         command = commands.add_parser(
             name, help=summary, description=summary, epilog=epilog, allow_abbrev=False
         )
         add = command.add_argument
         if name == "chain":
             add("stages", nargs="+", metavar="STAGE.yaml", help="directly after `chain`, in order")
-        if name in ("validate", "test", "predict"):
+        if name in ("validate", "test", "predict", "generate"):
             add("--ckpt_path", type=Path, required=True, metavar="FILE", help="the checkpoint")
         if name == "predict":
-            add("recordings", nargs="+", metavar="RECORDING", help="a .bin, .mat or .npz file")
+            add("recordings", nargs="+", metavar="RECORDING", help="a raw depth or skeleton file")
+        elif name == "generate":
+            add_generation_options(command)
         else:
             text = "a path or a shipped name, such as msr.yaml; later ones win"
             add("-c", "--config", action="append", default=[], metavar="FILE", help=text)
@@ -70,6 +73,22 @@ def make_parser() -> Parser:
             add("--settings", action="store_true", help="describe every setting and stop")
         add("--json", action="store_true", help="print only JSON on standard output")
     return parser
+
+
+def add_generation_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("recording", metavar="RECORDING", help="a .skeleton, .mat or .txt file")
+    modes = ("denoise", "vary", "complete", "repair")
+    add("--mode", choices=modes, action="append", help="may be repeated (default: all four)")
+    add("--out", type=Path, metavar="DIR", help="default: generated/ and the recording's name")
+    add("--level", type=float, default=0.3, help="denoise: the noise, from 0 to 1 (default: 0.3)")
+    text = "complete: the tokens to hide (default: random, at the model's mask ratio)"
+    add("--hide", choices=("random", "middle", "end", "arm"), default="random", help=text)
+    text = "repair: damage the recording first (default: none)"
+    add("--corrupt", choices=("none", "noise", "arm"), default="none", help=text)
+    text = "vary and complete (default: ddim)"
+    add("--sampler", choices=("ddim", "ancestral"), default="ddim", help=text)
+    add("--hops", type=int, default=50, help="steps that the sampler takes (default: 50)")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -11,7 +11,7 @@ from datamodules.errors import InputError
 from lightning_app import checkpoints
 from lightning_app.run_folder import RunFolder
 
-SHOWN = ("train/loss", "train/accuracy", "train/pde", "val/accuracy")
+SHOWN = ("train/loss", "train/accuracy", "train/pde", "train/effective_rank", "val/accuracy")
 GUARD_EVERY = 50  # steps, and at the end of each epoch
 
 log = logging.getLogger(__name__)

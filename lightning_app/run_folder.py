@@ -43,7 +43,7 @@ class RunFolder:
         if not self.config.exists():
             raise InputError(f"--run_dir {self.path} already holds other results. Choose another")
         before, now = _recipe(yaml.safe_load(self.config.read_bytes())), _recipe(plain)
-        keys = ["stage"] if before.get("stage") != now["stage"] else now
+        keys = [key for key in ("modality", "stage") if before.get(key) != now[key]] or [*now]
         changes = [
             f"{k} was {before.get(k)}, now {now[k]}" for k in keys if before.get(k) != now[k]
         ]

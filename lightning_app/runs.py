@@ -9,19 +9,17 @@ from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Callback, Trainer, seed_everything
 
 from datamodules.errors import InputError
-from datamodules.point_clouds import PointCloudData, Split
-from lightning_app.checkpoints import (
-    AtomicCheckpointIO,
-    Checkpoint,
-    load_model,
-    read_checkpoint,
-    start_from,
-)
+from datamodules.module import ActionData, Split
+from lightning_app.checkpoints import AtomicCheckpointIO, Checkpoint, read_checkpoint
 from lightning_app.configuration import Config, one_line
+from lightning_app.modalities import MODALITIES
 from lightning_app.provenance import provenance
 from lightning_app.recorder import Recorder
 from lightning_app.run_folder import RunFolder
-from lightning_app.tasks import STAGES, Task
+from lightning_app.tasks.base import Task
+from lightning_app.weights import load_model, start_from
+
+LISTED = 10
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +47,7 @@ def train(config: Config, folder: RunFolder) -> dict[str, Any]:
     trainer = make_trainer(config, folder, recorder)
 
     split: Split = "val" if config.data.val_subjects else "test"
-    data = make_data(config, "train", split)
+    data = make_data(config, task, "train", split)
     if resumed and resumed.fingerprint != data.catalogue.fingerprint:
         raise InputError(
             f"--run_dir {folder.path} was started on other recordings than {data.root}"
@@ -93,9 +91,9 @@ def evaluate(
     """Score a checkpoint."""
     started = time.monotonic()
     task = make_task(config)
-    load_model(task, checkpoint)
+    load_model(task, checkpoint, config)
     trainer = make_trainer(config, folder)
-    data = make_data(config, split)
+    data = make_data(config, task, split)
     result = score(config, task, data, trainer, split, known_subjects(checkpoint, config))
     result |= {"steps": checkpoint.steps, "seconds": round(time.monotonic() - started, 1)}
     if folder:
@@ -105,21 +103,21 @@ def evaluate(
 
 def make_task(config: Config) -> Task:
     try:
-        return STAGES[config.stage](
-            config.model, len(config.data.dataset.classes), config.data.frames
-        )
+        return MODALITIES[config.modality].stages[config.stage].task(config.model, config.data)
     except ValueError as error:
         raise InputError(f"--model: {error}") from error
 
 
-def make_data(config: Config, *needed: Split) -> PointCloudData:
-    lookup = STAGES[config.stage].needs_training_labels
-    data = PointCloudData(config.data, config.seed, score_with_training=lookup)
-    if lookup:
+def make_data(config: Config, task: Task, *needed: Split) -> ActionData:
+    data = MODALITIES[config.modality].data(config.data, config.seed, task.needs_references)
+    if task.needs_references:
         needed += ("train",)
     data.check(*needed)
-    for file in data.catalogue.left_out:
+    left_out = data.catalogue.left_out
+    for file in left_out[:LISTED]:
         log.warning("Left out %s: %s", file.path, file.reason)
+    if left_out[LISTED:]:
+        log.warning("Left out %d more. `motion-pde prepare` lists all.", len(left_out) - LISTED)
     return data
 
 
@@ -148,6 +146,13 @@ def make_trainer(config: Config, folder: RunFolder | None, *callbacks: Callback)
 def known_subjects(checkpoint: Checkpoint | None, config: Config) -> set[int]:
     """The subjects of this data set that a checkpoint has been trained on."""
     if checkpoint and checkpoint.dataset["name"] == config.data.dataset.name:
+        if (before := checkpoint.config["data"]["protocol"]) != config.data.protocol:
+            log.warning(
+                "Warning: %s was trained under %s, so it has seen test recordings of %s.",
+                checkpoint.path,
+                before,
+                config.data.protocol,
+            )
         return set(checkpoint.trained_subjects)
     return set()
 
@@ -155,7 +160,7 @@ def known_subjects(checkpoint: Checkpoint | None, config: Config) -> set[int]:
 def score(
     config: Config,
     task: Task,
-    data: PointCloudData,
+    data: ActionData,
     trainer: Trainer,
     split: Split,
     trained_subjects: set[int],
@@ -166,8 +171,11 @@ def score(
     assert task.scores is not None
     if not task.scores.probabilities.isfinite().all():
         raise InputError("the model's outputs are not finite. Train it with a lower --model.lr")
-    leaked = sorted(trained_subjects & {r.subject for r in task.scores.recordings})
-    if leaked:
+    leaked = sorted(trained_subjects & {r.subject for r in task.scores.recordings} - {0})
+    # Splits by camera or setup share their subjects on purpose.
+    if leaked and (
+        split == "val" or not set(leaked) <= {r.subject for r in data.recordings("train")}
+    ):
         log.warning(
             "Warning: the weights were trained on subjects %s, who are scored here.", leaked
         )
@@ -175,8 +183,8 @@ def score(
         **task.scores.summary(),
         "split": split,
         "stage": config.stage,
-        "frames": config.data.frames,
-        "points": config.data.points,
+        "readout": config.model.readouts[0],
+        **config.data.summary(),
         "seed": config.seed,
         "scored_subjects_seen_in_training": leaked,
         "data": {

@@ -4,15 +4,15 @@ import numpy as np
 
 from datamodules.description import Camera
 from datamodules.errors import InputError
-from datamodules.video import DepthVideo
+from datamodules.points.video import DepthVideo
 
 MAX_FRAMES = 3000
 MAX_BYTES = 2**30
 
 
-def check_bytes(size: int) -> None:
-    if size > MAX_BYTES:
-        raise InputError(f"it claims {size:,} bytes, and the limit is {MAX_BYTES:,}")
+def check_bytes(size: int, limit: int = MAX_BYTES) -> None:
+    if size > limit:
+        raise InputError(f"it claims {size:,} bytes, and the limit is {limit:,}")
 
 
 def check_frames(frames: int) -> None:

@@ -1,45 +1,52 @@
-"""MATLAB files with one (height, width, frames) array, as MSR Action3D and UTD-MHAD have them."""
+"""MATLAB files of any version, as MSR Action3D and UTD-MHAD have them."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import IO
 
 import h5py
+import numpy as np
 from scipy.io import loadmat, matlab, whosmat
 
 from datamodules.description import Camera
 from datamodules.errors import InputError
 from datamodules.formats.limits import check_shape, depth_video
-from datamodules.video import Video
+from datamodules.points.video import Video
 
-NAMES = ("depth", "d_depth")
+
+def read_variable(
+    file: IO[bytes], names: Sequence[str], what: str, check: Callable[[tuple[int, ...]], None]
+) -> np.ndarray:
+    """The first of `names` that the file has. `check` sees its shape before it is loaded."""
+
+    def choose(variables: Collection[str]) -> str:
+        for name in names:
+            if name in variables:
+                return name
+        wanted = " or ".join(map(repr, names))
+        raise InputError(f"not {what}: it holds {list(variables)}, not {wanted}")
+
+    if matlab.matfile_version(file)[0] == 2:  # version 7.3: HDF5, with the axes reversed
+        with h5py.File(file, "r") as variables:
+            array = variables[choose(variables)]
+            check(array.shape[::-1])
+            return array[()].T
+    variables = {name: (shape, kind) for name, shape, kind in whosmat(file)}
+    name = choose(variables)
+    shape, kind = variables[name]
+    if kind in ("cell", "struct", "sparse", "char", "object"):
+        raise InputError(f"'{name}' is a {kind} array, not {what}")
+    check(shape)
+    return loadmat(file, variable_names=[name])[name]
 
 
 def read_mat(file: IO[bytes], size: int, camera: Camera) -> Video:
-    if matlab.matfile_version(file)[0] == 2:  # version 7.3: HDF5, with the axes reversed
-        with h5py.File(file, "r") as variables:
-            array = variables[_depth_name(variables)]
-            _check(array.shape[::-1], camera)
-            depth = array[()].T
-    else:
-        variables = {name: (shape, kind) for name, shape, kind in whosmat(file)}
-        name = _depth_name(variables)
-        shape, kind = variables[name]
-        if kind in ("cell", "struct", "sparse", "char", "object"):
-            raise InputError(f"'{name}' is a {kind} array, not depth maps")
-        _check(shape, camera)
-        depth = loadmat(file, variable_names=[name])[name]
+    """Depth maps, as (height, width, frames)."""
+
+    def check(shape: tuple[int, ...]) -> None:
+        if len(shape) not in (2, 3):  # MATLAB drops the last axis of a single frame
+            raise InputError(f"its depth has shape {shape}, not (height, width, frames)")
+        height, width, frames = (*shape, 1)[:3]
+        check_shape(frames, height, width, camera)
+
+    depth = read_variable(file, ("depth", "d_depth"), "depth maps", check)
     return depth_video(depth.reshape(*depth.shape[:2], -1).transpose(2, 0, 1), camera)
-
-
-def _depth_name(variables: Collection[str]) -> str:
-    for name in NAMES:
-        if name in variables:
-            return name
-    raise InputError(f"not depth maps: it holds {list(variables)}, not 'depth' or 'd_depth'")
-
-
-def _check(shape: tuple[int, ...], camera: Camera) -> None:
-    if len(shape) not in (2, 3):  # MATLAB drops the last axis of a single frame
-        raise InputError(f"its depth has shape {shape}, not (height, width, frames)")
-    height, width, frames = (*shape, 1)[:3]
-    check_shape(frames, height, width, camera)

@@ -8,7 +8,7 @@ import numpy as np
 from datamodules.description import Camera
 from datamodules.errors import InputError
 from datamodules.formats.limits import check_shape, depth_video
-from datamodules.video import Video
+from datamodules.points.video import Video
 
 HEADER = struct.Struct("<3I")
 

@@ -10,8 +10,9 @@ from numpy.lib import format as npy
 from datamodules.description import Camera
 from datamodules.errors import InputError
 from datamodules.formats.limits import check_bytes, check_frames
+from datamodules.formats.npy import read_header
 from datamodules.formats.pickled_arrays import load_ragged
-from datamodules.video import DepthVideo, PointVideo, Video
+from datamodules.points.video import DepthVideo, PointVideo, Video
 
 NAMES = ("point_clouds", "data")
 
@@ -35,8 +36,7 @@ def read_npz(file: IO[bytes], size: int, camera: Camera) -> Video:
 
 def _read_clouds(member: IO[bytes]) -> list[np.ndarray]:
     """Each frame's finite points, as (points, 3)."""
-    old = npy.read_magic(member) == (1, 0)
-    shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(member)
+    shape, _, dtype = read_header(member)
     check_frames(shape[0] if shape else 0)
     check_bytes(math.prod(shape) * dtype.itemsize)
     if dtype.hasobject:

@@ -21,9 +21,9 @@ class Augmentation:
 
     speed: float = 0.3
     yaw: float = 0.2
-    scale: float = 0.1
-    shear: float = 0.0
-    shift: float = 0.05
+    scale: float = 0.2
+    shear: float = 0.15
+    shift: float = 0.12
 
     def __post_init__(self) -> None:
         for name, limit in asdict(self).items():

@@ -2,20 +2,27 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from datamodules.sampling import choose
-from datamodules.video import Video
+from datamodules.points.sampling import choose
+from datamodules.points.video import Video
 
 Normalisation = Literal["recording", "clip", "fixed"]
 
 FEWEST_POINTS = 64  # a frame with fewer is specks, and says nothing about the body's size
 SHARED_WINDOWS = 64  # scored at a time, where they share their frames
 SEPARATE_WINDOWS = 8  # and where they cannot
+
+
+class Windows(NamedTuple):
+    """A recording's `windows` (windows, time), as indices into `frames` (n, points, 3)."""
+
+    frames: Tensor
+    windows: Tensor
 
 
 @dataclass(frozen=True)
@@ -51,8 +58,8 @@ class Clips:
         size = SEPARATE_WINDOWS if self.normalisation == "clip" else SHARED_WINDOWS
         return (windows[first : first + size] for first in range(0, len(windows), size))
 
-    def scoring_frames(self, video: Video, windows: np.ndarray) -> tuple[Tensor, Tensor]:
-        """The clouds (n, points, 3) that `windows` need, and the windows as indices into those.
+    def scoring_frames(self, video: Video, windows: np.ndarray) -> Windows:
+        """The clouds that `windows` (windows, time) need, each once.
 
         A frame's sample is seeded by its own point count, so it depends on nothing else.
         """
@@ -60,9 +67,9 @@ class Clips:
         rows = np.searchsorted(frames, windows)
         clouds = self._read(video, frames, seeds=video.counts[frames])
         if self.normalisation != "clip":
-            return self._normalise(clouds, video, frames), torch.from_numpy(rows)
+            return Windows(self._normalise(clouds, video, frames), torch.from_numpy(rows))
         clips = torch.cat([self._normalise(clouds[row], video, frames[row]) for row in rows])
-        return clips, torch.arange(len(clips)).view(windows.shape)
+        return Windows(clips, torch.arange(len(clips)).view(windows.shape))
 
     def _read(self, video: Video, frames: np.ndarray, seeds: np.ndarray) -> np.ndarray:
         """(frames, 3, points), in the camera's unit."""

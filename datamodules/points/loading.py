@@ -1,30 +1,18 @@
-"""The datasets and the sampler behind the DataModule's loaders."""
+"""The datasets behind the point cloud loaders."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
-import numpy as np
+import torch
 from torch import Tensor
-from torch.utils.data import Dataset, Sampler
+from torch.utils.data import Dataset
 
-from datamodules.augmentation import Augmentation
-from datamodules.cache import Cache
+from datamodules.batches import Scored, clip_generator
 from datamodules.catalogue import Recording
-from datamodules.clips import Clips
+from datamodules.points.augmentation import Augmentation
+from datamodules.points.clips import Clips
+from datamodules.points.video import Video
 
-
-class Windows(NamedTuple):
-    """Some or all of one recording's windows.
-
-    Attributes:
-        frames: (n, points, 3).
-        windows: (windows, time), indices into `frames`.
-        recording: its place in the loader's list of recordings.
-    """
-
-    frames: Tensor
-    windows: Tensor
-    recording: int
+Opener = Callable[[Recording], Video]
 
 
 class TrainingClips(Dataset):
@@ -32,54 +20,29 @@ class TrainingClips(Dataset):
 
     def __init__(
         self,
-        cache: Cache,
+        video: Opener,
         recordings: Sequence[Recording],
         clips: Clips,
         augmentation: Augmentation,
         seed: int,
     ) -> None:
-        self.cache, self.recordings, self.clips = cache, recordings, clips
+        self.video, self.recordings, self.clips = video, recordings, clips
         self.augmentation, self.seed = augmentation, seed
 
-    def __len__(self) -> int:
-        return len(self.recordings)
-
     def __getitem__(self, key: tuple[int, int]) -> tuple[Tensor, int]:
-        epoch, index = key
-        rng = np.random.default_rng([self.seed, epoch, index + 1])  # 0 is the shuffle's
-        recording = self.recordings[index]
-        video = self.cache.video(recording.position)
-        clip = self.clips.random_clip(video, self.augmentation.draw_speed(rng), rng)
+        rng, recording = clip_generator(self.seed, *key), self.recordings[key[1]]
+        clip = self.clips.random_clip(self.video(recording), self.augmentation.draw_speed(rng), rng)
         return self.augmentation.apply(clip, rng), recording.label
 
 
-class ShuffledBatches(Sampler):
-    """An epoch's worth of whole batches, from wherever `batches_done` says that training stands.
-
-    It keeps no state, so a resumed run sees the batches that an unbroken one would.
-    """
-
-    def __init__(self, count: int, size: int, seed: int, batches_done: Callable[[], int]) -> None:
-        self.count, self.size, self.seed = count, min(size, count), seed
-        self.batches_done = batches_done
-
-    def __len__(self) -> int:
-        return self.count // self.size
-
-    def __iter__(self) -> Iterator[list[tuple[int, int]]]:
-        done, order = self.batches_done(), None
-        for batch in range(done, done + len(self)):
-            epoch, place = divmod(batch, len(self))
-            if order is None or place == 0:
-                order = np.random.default_rng([self.seed, epoch, 0]).permutation(self.count)
-            yield [(epoch, int(i)) for i in order[place * self.size : (place + 1) * self.size]]
-
-
 class ScoringWindows(Dataset):
-    """Every window of every recording, a group at a time."""
+    """Every window of every recording, a group at a time. The first `references` are training's."""
 
-    def __init__(self, cache: Cache, recordings: Sequence[Recording], clips: Clips) -> None:
-        self.cache, self.recordings, self.clips = cache, recordings, clips
+    def __init__(
+        self, video: Opener, recordings: Sequence[Recording], references: int, clips: Clips
+    ) -> None:
+        self.video, self.recordings, self.references = video, recordings, references
+        self.clips = clips
         self.groups = [
             (index, windows)
             for index, recording in enumerate(recordings)
@@ -89,7 +52,7 @@ class ScoringWindows(Dataset):
     def __len__(self) -> int:
         return len(self.groups)
 
-    def __getitem__(self, group: int) -> Windows:
+    def __getitem__(self, group: int) -> Scored:
         index, windows = self.groups[group]
-        video = self.cache.video(self.recordings[index].position)
-        return Windows(*self.clips.scoring_frames(video, windows), index)
+        clips = self.clips.scoring_frames(self.video(self.recordings[index]), windows)
+        return Scored(clips, torch.full((len(windows),), index), index < self.references)

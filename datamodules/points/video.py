@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from datamodules.description import Camera
-from datamodules.sampling import back_project
+from datamodules.points.sampling import back_project
 
 
 @dataclass

@@ -7,7 +7,14 @@ from collections.abc import Sequence
 from datamodules.errors import InputError
 from lightning_app.commands.fit import new_run_dir
 from lightning_app.commands.output import describe_result, print_result
-from lightning_app.configuration import model_keys, read_layer, resolve, stage_of
+from lightning_app.configuration import (
+    modality_of,
+    model_key,
+    model_keys,
+    read_layer,
+    resolve,
+    stage_of,
+)
 from lightning_app.run_folder import RunFolder
 from lightning_app.runs import train
 
@@ -20,12 +27,15 @@ def run(options: Namespace, flags: Sequence[str]) -> int:
         raise InputError(f"--run_dir {top.path} holds a single run. Choose another")
     shared = [read_layer(name) for name in options.config]
     stacks = [[*shared, read_layer(name)] for name in options.stages]
+    if len({*map(modality_of, stacks)}) > 1:
+        raise InputError("the stages of a chain must all be for point clouds or all for skeletons")
     stages = [stage_of(layers) for layers in stacks]
 
     # Every stage is checked before the first one trains.
     plan, weights = [], list[str]()
     for number, (layers, stage) in enumerate(zip(stacks, stages, strict=True), 1):
-        own_flags = without(flags, model_keys(stages) - model_keys([stage]))
+        modality = modality_of(layers)
+        own_flags = without(flags, model_keys(modality, stages) - model_keys(modality, [stage]))
         config = resolve(layers, [*own_flags, *weights])
         folder = RunFolder(top.path / f"{number}-{stage}")
         folder.refuse_other_experiment(config.plain)
@@ -49,7 +59,7 @@ def without(flags: Sequence[str], keys: set[str]) -> list[str]:
     kept, keep = [], True
     for word in flags:
         if word.startswith("--"):
-            keep = word.partition("=")[0].removeprefix("--model.") not in keys
+            keep = model_key(word) not in keys
         if keep:
             kept.append(word)
     return kept

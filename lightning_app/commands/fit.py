@@ -9,7 +9,7 @@ import yaml
 
 from datamodules.errors import InputError
 from lightning_app.commands.output import print_result
-from lightning_app.configuration import make_parser, read_layer, resolve, stage_of
+from lightning_app.configuration import make_parser, modality_of, read_layer, resolve, stage_of
 from lightning_app.run_folder import RunFolder
 from lightning_app.runs import train
 
@@ -17,7 +17,8 @@ from lightning_app.runs import train
 def run(options: Namespace, flags: Sequence[str]) -> int:
     layers = [read_layer(name) for name in options.config]
     if options.settings:
-        print(make_parser(stage_of(layers)).format_help().removeprefix("usage:").strip())
+        parser = make_parser(modality_of(layers), stage_of(layers))
+        print(parser.format_help().removeprefix("usage:").strip())
         return 0
     if any(flag.partition("=")[0] == "--ckpt_path" for flag in flags):
         raise InputError(

@@ -15,6 +15,13 @@ def describe_result(result: dict[str, Any]) -> str:
         f"{data['name']}, {result['split']} {method}: {result['accuracy']:.2%} "
         f"({result['correct']} of {result['recordings']} recordings)"
     )
-    if data["recordings"] < data["recordings_in_whole"]:
-        line += f", with only {data['recordings']} of the data set's {data['recordings_in_whole']}"
+    if data["recordings"] < (whole := data["recordings_in_whole"] or 0):
+        line += f", with {data['recordings']} of the data set's {whole}"
+    if result.get("corruption", "none") != "none":
+        line += f"\n  corruption: {result['corruption']}"
+    if "unadapted_accuracy" in result:
+        line += f"\n  without adaptation: {result['unadapted_accuracy']:.2%}"
+    if "mean_readout_accuracy" in result and result["readout"] != "mean":
+        mean = result["mean_readout_accuracy"]
+        line += f"\n  read-out: {result['readout']}. With the mean of all tokens: {mean:.2%}"
     return line

@@ -4,9 +4,9 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from datamodules.errors import InputError
-from lightning_app.checkpoints import read_checkpoint
+from lightning_app.checkpoints import Checkpoint, read_checkpoint
 from lightning_app.commands.output import print_result
-from lightning_app.configuration import Layer, read_layer, resolve
+from lightning_app.configuration import Layer, modality_of, read_layer, resolve
 from lightning_app.run_folder import RunFolder
 from lightning_app.runs import evaluate
 
@@ -14,11 +14,12 @@ from lightning_app.runs import evaluate
 def run(options: Namespace, flags: Sequence[str]) -> int:
     checkpoint = read_checkpoint(options.ckpt_path)
     # The model is the checkpoint's. A config only says which data to score, and on what.
+    layers = [read_layer(name) for name in options.config]
     overlays: list[Layer] = [
         (name, {key: content[key] for key in ("data", "trainer") if key in content})
-        for name, content in map(read_layer, options.config)
+        for name, content in layers
     ]
-    config = resolve([checkpoint.layer(), *overlays], flags)
+    config = resolve([own_settings(checkpoint, layers), *overlays], flags)
     config.seed = checkpoint.config["seed_everything"]  # scoring itself draws nothing
     if config.stage != "pretrain" and config.data.dataset.classes != checkpoint.dataset["classes"]:
         raise InputError(f"{checkpoint.path} knows other classes than {config.data.dataset.name}'s")
@@ -32,3 +33,21 @@ def run(options: Namespace, flags: Sequence[str]) -> int:
     )
     print_result(result, options.json)
     return 0
+
+
+def own_settings(checkpoint: Checkpoint, layers: Sequence[Layer]) -> Layer:
+    """The checkpoint's settings, less those of its data set if `layers` describe another."""
+    source, settings = checkpoint.layer()
+    for name, content in layers:
+        data = content.get("data")
+        dataset = data.get("dataset") if isinstance(data, dict) else None
+        if not isinstance(dataset, dict) or "classes" not in dataset:
+            continue
+        if modality_of(layers) != settings["modality"]:
+            raise InputError(
+                f"{source} is a {settings['modality']} model, and {name} is not for one"
+            )
+        if dataset.get("name") != checkpoint.dataset["name"]:
+            for key in ("dataset", "root", "protocol", "val_subjects"):
+                settings["data"].pop(key, None)
+    return source, settings

@@ -6,10 +6,14 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
 from datamodules.catalogue import Recording
-from lightning_app.tasks.base import Task, TaskSettings
-from lightning_app.tasks.votes import Scores
+from datamodules.module import DataSettings
+from lightning_app.tasks.base import Task
+from lightning_app.tasks.encoding import Clips, encode, read_out, readout_width
+from lightning_app.tasks.settings import PointModel, SkeletonModel, TaskSettings
+from lightning_app.tasks.votes import Scores, accuracy
 from motion_pde.solver import PDESolver, SolverSettings
 
 
@@ -32,7 +36,17 @@ class ClassifierSettings(TaskSettings):
 
 
 @dataclass
-class EndToEndSettings(SolverSettings, ClassifierSettings):
+class PointClassifier(ClassifierSettings, PointModel):
+    """Motion PointNet with a linear head."""
+
+
+@dataclass
+class SkeletonClassifier(ClassifierSettings, SkeletonModel):
+    """The skeleton transformer with a linear head."""
+
+
+@dataclass
+class EndToEndSettings(SolverSettings, PointClassifier):
     """The classifier and the PDE solver.
 
     Args:
@@ -43,15 +57,8 @@ class EndToEndSettings(SolverSettings, ClassifierSettings):
 
     def __post_init__(self) -> None:
         SolverSettings.__post_init__(self)
-        ClassifierSettings.__post_init__(self)
+        PointClassifier.__post_init__(self)
         self.require("pde_weight", 0, math.inf)
-
-
-def pool(features: Tensor) -> Tensor:
-    """A clip's feature (batch, channel): the maximum of its (batch, time, place, channel)."""
-    tokens = features.flatten(1, 2)
-    # max has the cheaper gradient, and amax the cheaper forward pass.
-    return tokens.max(1).values if tokens.requires_grad else tokens.amax(1)
 
 
 class Head(nn.Module):
@@ -67,44 +74,58 @@ class Head(nn.Module):
         self.dropout, self.linear = nn.Dropout(dropout), nn.Linear(width, classes)
         nn.init.zeros_(self.linear.weight)  # maxima over many tokens are large and all positive
 
-    def forward(self, features: Tensor) -> Tensor:
-        """Tokens (batch, time, place, channel) to logits (batch, classes)."""
-        return self.linear(self.dropout((pool(features) - self.centre) / self.spread))
+    def forward(self, vectors: Tensor) -> Tensor:
+        """(batch, width) to logits (batch, classes)."""
+        return self.linear(self.dropout((vectors - self.centre) / self.spread))
 
 
 class Finetune(Task):
-    """The encoder and a linear head, trained on labels."""
+    """The encoder and a linear head on each read-out. Only the first head trains the encoder."""
 
-    Settings = ClassifierSettings
+    def __init__(self, settings: ClassifierSettings, data: DataSettings) -> None:
+        super().__init__(settings, data)
+        widths = {name: readout_width(name, self.encoder) for name in settings.readouts}
+        self.heads = nn.ModuleDict(
+            {name: Head(width, self.classes, settings.dropout) for name, width in widths.items()}
+        )
 
-    def __init__(self, settings: ClassifierSettings, classes: int, frames: int) -> None:
-        super().__init__(settings, classes, frames)
-        self.head = Head(self.encoder.width, classes, settings.dropout)
+    def losses(self, clips: Clips, labels: Tensor) -> dict[str, Tensor]:
+        return self.classify(encode(self.encoder, clips), clips, labels)
 
-    def losses(self, features: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        logits, smoothing = self.head(features), self.settings.label_smoothing
+    def classify(self, features: Tensor, clips: Clips, labels: Tensor) -> dict[str, Tensor]:
+        """The loss and the accuracy for `features` (batch, time, place, channel)."""
+        logits = [
+            self.heads[name](read_out(name, features.detach() if later else features, clips))
+            for later, name in enumerate(self.settings.readouts)
+        ]
+        smoothing = self.settings.label_smoothing
+        losses = [cross_entropy(row, labels, label_smoothing=smoothing) for row in logits]
+        right = logits[0].argmax(1) == labels
+        return {"loss": torch.stack(losses).sum(), "accuracy": right.float().mean()}
+
+    def describe(self, clips: Clips, reference: bool = False) -> dict[str, Tensor]:
+        features = encode(self.encoder, clips)
         return {
-            "loss": nn.functional.cross_entropy(logits, labels, label_smoothing=smoothing),
-            "accuracy": (logits.argmax(1) == labels).float().mean(),
+            name: self.heads[name](read_out(name, features, clips)).softmax(1)
+            for name in self.settings.readouts
         }
 
-    def describe(self, features: Tensor) -> Tensor:
-        return self.head(features).softmax(1)
-
-    def score(self, recordings: Sequence[Recording], vectors: Tensor) -> Scores:
-        return Scores(recordings, vectors, {})
+    def score(self, recordings: Sequence[Recording], vectors: dict[str, Tensor]) -> Scores:
+        scores = Scores(recordings, vectors[self.settings.readouts[0]], {})
+        if "mean" in vectors:
+            scores.measures["mean_readout_accuracy"] = accuracy(recordings, vectors["mean"])
+        return scores
 
 
 class EndToEnd(Finetune):
     """Classification plus the PDE loss."""
 
-    Settings = EndToEndSettings
+    def __init__(self, settings: EndToEndSettings, data: DataSettings) -> None:
+        super().__init__(settings, data)
+        self.solver = PDESolver(self.encoder.width, data.frames, self.encoder.places, settings)
 
-    def __init__(self, settings: EndToEndSettings, classes: int, frames: int) -> None:
-        super().__init__(settings, classes, frames)
-        self.solver = PDESolver(self.encoder.width, frames, self.encoder.places, settings)
-
-    def losses(self, features: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        values, pde = super().losses(features, labels), self.solver.loss(features)
+    def losses(self, clips: Clips, labels: Tensor) -> dict[str, Tensor]:
+        features = encode(self.encoder, clips)
+        values, pde = self.classify(features, clips, labels), self.solver.loss(features)
         total = values["loss"] + self.settings.pde_weight * pde
         return {**values, "loss": total, "cross_entropy": values["loss"], "pde": pde}

@@ -1,66 +1,58 @@
-"""Self-supervised training on the PDE loss."""
+"""Self-supervised training of point cloud encoders, on the PDE loss."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
-from torch.nn.functional import normalize, one_hot
 
 from datamodules.catalogue import Recording
-from lightning_app.tasks.base import Task, TaskSettings
-from lightning_app.tasks.classify import pool
+from datamodules.module import DataSettings
+from lightning_app.tasks.encoding import Clips, encode
+from lightning_app.tasks.neighbours import NearestNeighbour
+from lightning_app.tasks.settings import PointModel
 from lightning_app.tasks.votes import Scores
 from motion_pde.losses import alignment, uniformity
 from motion_pde.solver import PDESolver, SolverSettings
 
 
 @dataclass
-class PretrainSettings(SolverSettings, TaskSettings):
+class PDESettings(SolverSettings, PointModel):
     """The encoder and the PDE solver."""
 
     def __post_init__(self) -> None:
         SolverSettings.__post_init__(self)
-        TaskSettings.__post_init__(self)
+        PointModel.__post_init__(self)
 
 
-class Pretrain(Task):
-    """Uses no labels to train. It is scored by each recording's nearest training recording."""
+class PDEPretrain(NearestNeighbour):
+    def __init__(self, settings: PDESettings, data: DataSettings) -> None:
+        super().__init__(settings, data)
+        self.solver = PDESolver(self.encoder.width, data.frames, self.encoder.places, settings)
 
-    Settings = PretrainSettings
-    needs_training_labels = True
+    def losses(self, clips: Clips, labels: Tensor) -> dict[str, Tensor]:
+        features = encode(self.encoder, clips)
+        return {"loss": self.solver.loss(features), **measure(pooled(features.detach().float()))}
 
-    def __init__(self, settings: PretrainSettings, classes: int, frames: int) -> None:
-        super().__init__(settings, classes, frames)
-        self.solver = PDESolver(self.encoder.width, frames, self.encoder.places, settings)
+    def describe(self, clips: Clips, reference: bool = False) -> dict[str, Tensor]:
+        return pooled(encode(self.encoder, clips))
 
-    def losses(self, features: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        vectors = self.describe(features.detach().float())
-        return {"loss": self.solver.loss(features), **measure(vectors)}
-
-    def describe(self, features: Tensor) -> Tensor:
-        """Side by side: the clip's feature, its mean spatial token and its mean temporal token."""
-        return torch.cat([pool(features), features.amax(1).mean(1), features.amax(2).mean(1)], 1)
-
-    def score(self, recordings: Sequence[Recording], vectors: Tensor) -> Scores:
-        subjects = self.data.settings.subjects("train")
-        known = torch.tensor([recording.subject in subjects for recording in recordings])
-        labels = torch.tensor([recording.label for recording in recordings])
-        features = normalize(vectors[:, : self.encoder.width], dim=1)
-        nearest = (features[~known] @ features[known].T).argmax(1)
-        return Scores(
-            [recording for recording in recordings if recording.subject not in subjects],
-            one_hot(labels[known][nearest], self.classes).float(),
-            {name: float(value) for name, value in measure(vectors[~known]).items()},
-        )
+    def score(self, recordings: Sequence[Recording], vectors: dict[str, Tensor]) -> Scores:
+        measures = measure({name: rows[-len(recordings) :] for name, rows in vectors.items()})
+        labels = self.look_up(vectors["max"])
+        return Scores(recordings, labels, {name: float(v) for name, v in measures.items()})
 
 
-def measure(vectors: Tensor) -> dict[str, Tensor]:
-    """Eq. 1 for vectors (n, 3 * channel) as `Pretrain.describe` lays them out."""
-    whole, spatial, temporal = vectors.chunk(3, 1)
+def pooled(features: Tensor) -> dict[str, Tensor]:
+    """A clip's feature, and its mean spatial and temporal tokens, each (batch, channel)."""
+    spatial, temporal = features.amax(1), features.amax(2)
+    return {"max": spatial.amax(1), "spatial": spatial.mean(1), "temporal": temporal.mean(1)}
+
+
+def measure(vectors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Eq. 1, for what `pooled` gives."""
     return {
-        "alignment": alignment(spatial, temporal),
-        "uniformity": uniformity(whole),
-        "uniformity_spatial": uniformity(spatial),
-        "uniformity_temporal": uniformity(temporal),
+        "alignment": alignment(vectors["spatial"], vectors["temporal"]),
+        "uniformity": uniformity(vectors["max"]),
+        "uniformity_spatial": uniformity(vectors["spatial"]),
+        "uniformity_temporal": uniformity(vectors["temporal"]),
     }

@@ -1,7 +1,8 @@
-"""From windows to recordings, and from recordings to a score."""
+"""From clips to recordings, and from recordings to a score."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,32 +14,32 @@ from datamodules.catalogue import Recording
 
 
 class Votes(Metric):
-    """Each recording's mean of one vector a window, in however many groups its windows arrive."""
+    """Each recording's mean of one vector a clip, in however many batches its clips arrive."""
 
     full_state_update = False
     recordings: list[Tensor]
-    totals: list[Tensor]
-    counts: list[Tensor]
+    vectors: list[Tensor]
 
     def __init__(self) -> None:
-        super().__init__()
-        for name in ("recordings", "totals", "counts"):
+        super().__init__(compute_on_cpu=True)
+        for name in ("recordings", "vectors"):
             self.add_state(name, [], dist_reduce_fx="cat")
 
-    def update(self, recording: int, vectors: Tensor) -> None:
-        """Add `vectors` (windows, d) to a recording."""
-        self.recordings.append(torch.tensor([recording], device=vectors.device))
-        self.totals.append(vectors.sum(0, keepdim=True))
-        self.counts.append(vectors.new_tensor([[len(vectors)]]))
+    def update(self, recordings: Tensor, vectors: Tensor) -> None:
+        """Add `vectors` (clips, d) to their `recordings` (clips,)."""
+        self.recordings.append(recordings)
+        self.vectors.append(vectors)
 
-    def compute(self) -> dict[int, Tensor]:
-        """The mean vector (d,) of each recording seen, in order."""
-        recordings, row = dim_zero_cat(self.recordings).unique(return_inverse=True)
-        totals, counts = (
-            values.new_zeros(len(recordings), values.shape[1]).index_add_(0, row, values)
-            for values in map(dim_zero_cat, (self.totals, self.counts))
-        )
-        return dict(zip(recordings.tolist(), (totals / counts).cpu(), strict=True))
+    def compute(self) -> Tensor:
+        """The mean vectors (recordings, d), in the order of the recordings' numbers."""
+        _, rows, counts = dim_zero_cat(self.recordings).unique(True, True, True)
+        vectors = dim_zero_cat(self.vectors)
+        totals = vectors.new_zeros(len(counts), vectors.shape[1]).index_add_(0, rows, vectors)
+        return totals.div_(counts[:, None])
+
+
+def accuracy(recordings: Sequence[Recording], probabilities: Tensor) -> float:
+    return Scores(recordings, probabilities, {}).summary()["accuracy"]
 
 
 @dataclass
@@ -47,9 +48,9 @@ class Scores:
 
     recordings: Sequence[Recording]
     probabilities: Tensor
-    measures: dict[str, float]
+    measures: dict[str, Any]
 
-    def summary(self) -> dict[str, float]:
+    def summary(self) -> dict[str, Any]:
         labels = torch.tensor([recording.label for recording in self.recordings])
         classes = self.probabilities.shape[1]
         confusion = multiclass_confusion_matrix(self.probabilities.argmax(1), labels, classes)

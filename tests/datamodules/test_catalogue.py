@@ -9,7 +9,7 @@ import pytest
 import torch
 from recordings import moving_block, write, write_msr
 
-from datamodules.point_clouds import PointCloudData
+from datamodules.points.module import PointCloudData
 from lightning_app.configuration import read_layer, resolve
 
 NAME = "a01_s01_e01_sdepth"
@@ -62,11 +62,10 @@ def test_the_cache_is_reused_until_a_source_changes(prepare, root):
 )
 def test_a_damaged_cache_is_rebuilt(prepare, root, damage):
     cache = Path(prepare(root).json["cache"])
-    whole = cache.read_bytes()
-    cache.write_bytes(damage(whole))
+    cache.write_bytes(damage(cache.read_bytes()))
     outcome = prepare(root)
     assert outcome.json["train"] == 2 and "damaged" in outcome.err
-    assert cache.read_bytes() == whole
+    assert "Converting" not in prepare(root).err
 
 
 def test_stray_files_are_ignored_and_a_copy_counts_once(prepare, root):

@@ -5,12 +5,12 @@ from recordings import clouds_of, moving_block
 from scipy.stats import chisquare
 from torch.testing import assert_close
 
-from datamodules.augmentation import Augmentation
-from datamodules.clips import Clips
+from datamodules.batches import ShuffledBatches
 from datamodules.description import Camera
-from datamodules.loading import ShuffledBatches
-from datamodules.sampling import choose
-from datamodules.video import DepthVideo
+from datamodules.points.augmentation import Augmentation
+from datamodules.points.clips import Clips
+from datamodules.points.sampling import choose
+from datamodules.points.video import DepthVideo
 
 POINTS = 25 * 20 + 12 * 12  # in each frame of `moving_block`
 

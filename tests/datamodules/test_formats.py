@@ -12,7 +12,7 @@ from scipy.io import savemat
 
 from datamodules.description import Camera
 from datamodules.errors import InputError
-from datamodules.formats import read_video
+from datamodules.formats.depth import read_video
 from datamodules.sources import file_source
 
 DEPTH = moving_block(frames=4)
@@ -59,7 +59,7 @@ def test_a_pickle_cannot_run_code(tmp_path):
             return pathlib.Path.touch, (tmp_path / "ran",)
 
     np.savez(tmp_path / "r.npz", point_clouds=ragged([np.ones((2, 3)), Touch()]))
-    with pytest.raises(InputError, match="only arrays are admitted"):
+    with pytest.raises(InputError, match="only arrays and plain data"):
         read(tmp_path / "r.npz")
     assert not (tmp_path / "ran").exists()
 

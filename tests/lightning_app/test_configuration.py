@@ -5,8 +5,10 @@ import pytest
 import yaml
 
 from lightning_app.configuration import read_layer, resolve
+from lightning_app.modalities import MODALITIES
 from lightning_app.runs import make_task
-from lightning_app.tasks import STAGES
+
+SKELETON_CONFIGS = [f"{name}-skeleton.yaml" for name in ("msr", "utd", "ntu60", "ntu120", "pku")]
 
 
 def config(*names, flags=()):
@@ -19,7 +21,7 @@ def parameters(*modules):
 
 def test_the_encoders_have_the_size_that_table_6_gives():
     task = make_task(config("msr.yaml"))
-    assert parameters(task.encoder, task.head) == 723_092
+    assert parameters(task.encoder, task.heads) == 723_092
     five_layers = make_task(config("msr.yaml", "five-layer.yaml")).encoder
     assert round((parameters(five_layers) + 1025 * 60) / 1e6, 2) == 1.64  # with NTU 60's head
 
@@ -30,12 +32,13 @@ def test_msr_keeps_the_papers_input_and_the_pde_loss():
     assert list(msr.model.encoder.radii) == [0.2, 0.4, 0.4]
 
 
-@pytest.mark.parametrize("data", ["msr.yaml", "utd.yaml", "demo.yaml"])
+@pytest.mark.parametrize("data", ["msr.yaml", "utd.yaml", "demo.yaml", *SKELETON_CONFIGS])
 @pytest.mark.parametrize("stage", ["pretrain", "finetune", "probe"])
 def test_each_stage_lies_over_each_data_config(data, stage):
     for names in ((data, f"{stage}.yaml"), (f"{stage}.yaml", data)):
         resolved = config(*names)
-        assert type(make_task(resolved)) is STAGES[stage] and resolved.trainer["max_epochs"] > 0
+        assert type(make_task(resolved)) is MODALITIES[resolved.modality].stages[stage].task
+        assert resolved.trainer["max_epochs"] > 0
 
 
 def test_later_files_win_and_flags_win_wherever_they_stand(cli, tmp_path):

@@ -10,7 +10,7 @@ import torch
 import yaml
 from recordings import moving_block, write
 
-from lightning_app.tasks import EndToEnd
+from lightning_app.tasks.classify import EndToEnd
 
 
 def rows(path):
@@ -127,8 +127,9 @@ def test_a_loss_that_is_not_finite_leaves_the_last_good_checkpoint(
 ):
     losses = EndToEnd.losses
 
-    def diverging(self, features, labels):
-        return losses(self, features * (torch.nan if self.global_step == 3 else 1), labels)
+    def diverging(self, clips, labels):
+        loss = losses(self, clips, labels)["loss"]
+        return {"loss": loss * (torch.nan if self.global_step == 3 else 1)}
 
     monkeypatch.setattr(EndToEnd, "losses", diverging)
     cli("fit", *small, "--run_dir", tmp_path).refused("not finite", "holds step 2")

@@ -20,13 +20,13 @@ def probabilities(folder):
 def test_votes_average_a_recording_over_all_its_groups():
     votes, vectors = Votes(), torch.rand(6, 3)
     for recording, rows in ((4, slice(0, 1)), (2, slice(1, 3)), (4, slice(3, 6))):
-        votes.update(recording, vectors[rows])
-    expected = {2: vectors[1:3].mean(0), 4: vectors[[0, 3, 4, 5]].mean(0)}
+        votes.update(torch.full((len(vectors[rows]),), recording), vectors[rows])
+    expected = torch.stack([vectors[1:3].mean(0), vectors[[0, 3, 4, 5]].mean(0)])
     torch.testing.assert_close(votes.compute(), expected)
 
 
 def test_mean_class_accuracy_counts_only_the_classes_present():
-    recordings = [Recording("", label, 1, 1, 0) for label in (0, 0, 0, 1)]
+    recordings = [Recording("", label, 1, 1, 0, "test") for label in (0, 0, 0, 1)]
     summary = Scores(recordings, torch.eye(3)[[0, 0, 2, 1]], {}).summary()
     assert summary["accuracy"] == 0.75 and summary["mean_class_accuracy"] == pytest.approx(5 / 6)
 

@@ -40,7 +40,7 @@ def test_a_probe_freezes_weights_and_statistics_and_finetuning_does_not(chain):
     pretrained, probed, finetuned = map(encoder, sorted(chain.glob("?-*")))
     assert all(torch.equal(pretrained[name], probed[name]) for name in pretrained)
     assert not any(torch.equal(pretrained[name], finetuned[name]) for name in pretrained)
-    assert checkpoint(chain / "2-probe")["state_dict"]["head.linear.weight"].any()
+    assert checkpoint(chain / "2-probe")["state_dict"]["heads.max.linear.weight"].any()
 
 
 def test_finetuning_starts_from_the_given_weights(cli, small, chain, tmp_path):

@@ -1,0 +1,1 @@
+"""Point cloud video: from depth recordings to batches of clips."""

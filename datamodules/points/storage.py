@@ -1,0 +1,39 @@
+"""Depth recordings on their way into the cache, and out of it."""
+
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+from datamodules.cache import Cache, Content, Job, Plan
+from datamodules.catalogue import Recording
+from datamodules.description import Camera, Description
+from datamodules.formats.depth import READERS, read_video
+from datamodules.points.video import DepthVideo, PointVideo, Video
+from datamodules.sources import Source, list_sources
+
+
+def plan_depth(dataset: Description, camera: Camera, root: Path) -> Plan:
+    def is_recording(source: Source) -> bool:
+        return source.suffix in READERS and bool(dataset.match(source.stem))
+
+    sources = [*filter(is_recording, list_sources(root, is_recording))]
+    jobs = [
+        Job(source.name, identity, partial(_convert, source, camera))
+        for source in sources
+        if (identity := dataset.identify(source.stem))
+    ]
+    return Plan("depth", sources, [dataset.pattern, asdict(camera)], jobs)
+
+
+def open_video(cache: Cache, camera: Camera, recording: Recording) -> Video:
+    """Its frames are read when they are asked for."""
+    values = cache.open(recording.position)
+    if values.ndim == 2:
+        return PointVideo(values, values.attrs["counts"])
+    return DepthVideo(values, values.attrs["counts"], values.attrs["corner"], camera)
+
+
+def _convert(source: Source, camera: Camera) -> Content:
+    video = read_video(source, camera)
+    corner = {"corner": video.corner} if isinstance(video, DepthVideo) else {}
+    return Content(len(video.counts), video.values, {"counts": video.counts, **corner})

@@ -1,0 +1,1 @@
+"""Skeletons: from tracked bodies to batches of clips."""

@@ -1,0 +1,79 @@
+"""PKU-MMD: cutting long videos into one recording for each labelled action."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import PurePath
+
+import numpy as np
+
+from datamodules.cache import Content, Job, Plan
+from datamodules.description import Identity, ProtocolName, Side
+from datamodules.errors import InputError, NothingRecorded
+from datamodules.formats.opening import opened
+from datamodules.formats.pku import read_labels, read_split
+from datamodules.formats.skeleton import MAX_TEXT, pku_tracks, read_table
+from datamodules.skeletons.conversion import fail, to_content
+from datamodules.skeletons.description import SkeletonDescription
+from datamodules.skeletons.layouts import LayoutName
+from datamodules.sources import Source
+
+SPLIT_NAMES = {"xsub": "cross-subject", "xview": "cross-view"}
+
+
+def plan_long_videos(
+    dataset: SkeletonDescription,
+    protocol: ProtocolName,
+    named: Sequence[Source],
+    sources: Sequence[Source],
+) -> Plan:
+    """`named` are the videos and their label files, which have the same names in another folder."""
+    root, wanted = named[0].root, SPLIT_NAMES[protocol]
+    splits = [s for s in sources if s.stem.lower().replace("_", "-").startswith(wanted)]
+    if len(splits) != 1:
+        found = ", ".join(source.name for source in splits) or "none"
+        raise InputError(f"{root} must hold one split file like {wanted}.txt, and has {found}")
+    labels = {s.stem.upper(): s for s in named if "label" in PurePath(s.name).parent.name.lower()}
+    videos = [s for s in named if "label" not in PurePath(s.name).parent.name.lower()]
+    if not (labels and videos):
+        raise InputError(f"{root} needs the videos, and their labels in a folder named like Label")
+    jobs = _jobs(dataset, videos, labels, read_split(splits[0]))
+    return Plan("skeleton", [*named, *splits], [dataset.pattern, dataset.layout, protocol], jobs)
+
+
+def _jobs(
+    dataset: SkeletonDescription,
+    videos: Sequence[Source],
+    labels: dict[str, Source],
+    sides: dict[str, Side],
+) -> Iterator[Job]:
+    for video in videos:
+        name, culprit = video.stem.upper(), video
+        try:
+            if name not in sides:
+                raise NothingRecorded("it is in neither list of the split file")
+            if name not in labels:
+                raise InputError("it has no label file")
+            with opened(video, [".txt"], MAX_TEXT) as file:
+                rows = read_table(file, (150,))
+            culprit = labels[name]
+            actions = read_labels(culprit)
+        except InputError as error:
+            yield Job(culprit.name, Identity(), partial(fail, error))
+            continue
+        match = dataset.match(name)
+        assert match is not None
+        # The names do not say who performs. The video's number is the nearest thing to a subject.
+        subject, camera = int(re.sub(r"\D", "", match["video"])), "LMR".find(match["view"]) + 1
+        for trial, (action, start, end) in enumerate(actions, 1):
+            identity = Identity(action, subject, trial, camera=camera)
+            convert = partial(_convert, rows, start, end, dataset.layout)
+            yield Job(f"{video.name}:{start}-{end}", identity, convert, sides[name])
+
+
+def _convert(rows: np.ndarray, start: int, end: int, layout: LayoutName) -> Content:
+    if not 0 <= start < end:
+        raise NothingRecorded("its label covers no frame")
+    if end > len(rows) + 1:  # a label that counts frames from 1 may end one beyond
+        raise InputError(f"truncated: the video has only {len(rows)} frames")
+    return to_content(pku_tracks(rows[start:end]), layout)

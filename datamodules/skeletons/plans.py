@@ -1,0 +1,57 @@
+"""Deciding what a root holds: raw recordings, PKU-MMD's long videos, or one packed data set."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from datamodules.cache import Content, Job, Plan
+from datamodules.description import ProtocolName
+from datamodules.errors import NothingRecorded
+from datamodules.formats.opening import naming, opened
+from datamodules.formats.skeleton import READERS, read_tracks
+from datamodules.skeletons.conversion import fail, to_content
+from datamodules.skeletons.description import SkeletonDescription
+from datamodules.skeletons.layouts import LayoutName
+from datamodules.skeletons.long_videos import plan_long_videos
+from datamodules.skeletons.packed import SUFFIXES, plan_packed
+from datamodules.sources import Source, file_source, list_sources
+
+IGNORE_LIST = "samples_with_missing_skeletons"
+
+
+def plan_skeletons(dataset: SkeletonDescription, protocol: ProtocolName, root: Path) -> Plan:
+    """Raw files are preferred to packed ones."""
+
+    def is_raw(source: Source) -> bool:
+        return source.suffix in READERS and bool(dataset.match(source.stem))
+
+    if root.is_file() and root.suffix.lower() in SUFFIXES:
+        beside = [file_source(root.parent, path.name) for path in sorted(root.parent.iterdir())]
+        return plan_packed(dataset, protocol, beside, root.name)
+    sources = list_sources(root, is_raw)
+    raw = [*filter(is_raw, sources)]
+    if not raw:
+        return plan_packed(dataset, protocol, sources)
+    if dataset.long_videos:
+        return plan_long_videos(dataset, protocol, raw, sources)
+
+    lists = [s for s in sources if s.stem.endswith(IGNORE_LIST) and not s.stem.startswith(".")]
+    ignored = {name: source for source in lists for name in _listed(source)}
+    jobs = []
+    for source in raw:
+        convert: Callable[[], Content] = partial(_convert, source, dataset.layout)
+        if listing := ignored.get(source.stem.upper()):
+            convert = partial(fail, NothingRecorded(f"it is listed in {listing.name}"))
+        identity = dataset.identify(source.stem)
+        assert identity is not None
+        jobs.append(Job(source.name, identity, convert))
+    return Plan("skeleton", [*raw, *lists], [dataset.pattern, dataset.layout], jobs)
+
+
+def _convert(source: Source, layout: LayoutName) -> Content:
+    return to_content(read_tracks(source), layout)
+
+
+def _listed(source: Source) -> list[str]:
+    with naming(source), opened(source, [".txt"]) as file:
+        return file.read().decode("utf-8-sig").upper().split()

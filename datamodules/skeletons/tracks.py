@@ -1,0 +1,123 @@
+"""From what a Kinect took for bodies to the one or two people of a recording.
+
+A track is (frames, joints, 3), with y up. Where a joint was not seen it is NaN or all zero.
+"""
+
+import numpy as np
+
+from datamodules.errors import NothingRecorded
+
+BRIEF = 11  # frames. A track that is no longer is a flicker
+WIDE, MOSTLY = 0.8, 0.7  # furniture is wider than 0.8 of its height in 70% of its frames
+STILL = 0.002  # of a body's size. A person who stands still sways by more
+LARGEST = 1e6  # in any unit, a coordinate beyond this is a tracking fault
+
+
+def seen_joints(xyz: np.ndarray, centred: bool = False) -> np.ndarray:
+    """Which joints (..., joints) were seen. In a `centred` body, one joint may truly be at zero."""
+    finite, placed = (abs(xyz) < LARGEST).all(-1), xyz.any(-1)
+    if centred:
+        placed = placed | ((~placed).sum(-1, keepdims=True) == 1)
+    return np.logical_and(finite, placed)
+
+
+def untangle(slots: np.ndarray) -> np.ndarray:
+    """Two `slots` (2, frames, joints, 3) without ids, swapped wherever the bodies changed order."""
+    if len(slots) != 2 or not slots[1].any():
+        return slots
+    slots = slots.astype(np.float32)
+    seen = seen_joints(slots)
+    slots[~seen] = 0
+    latest, latest_seen = np.zeros_like(slots[:, 0]), np.zeros_like(seen[:, 0])
+    for bodies, joints in zip(slots.swapaxes(0, 1), seen.swapaxes(0, 1), strict=True):
+        # distance[i, j] is from the body now in slot i to the latest pose of track j.
+        shared = joints[:, None] & latest_seen
+        total = (np.linalg.norm(bodies[:, None] - latest, axis=3) * shared).sum(2)
+        distance = total / shared.sum(2).clip(1)
+        present, known = joints.max(1), latest_seen.max(1)
+        if present.sum() == known.sum() == 1:  # there is nobody else that it could be
+            swap = present[0] != known[0]
+        else:
+            swap = distance[0, 1] + distance[1, 0] < distance[0, 0] + distance[1, 1]
+        if swap:
+            bodies[:], joints[:] = bodies[::-1].copy(), joints[::-1].copy()
+        latest[joints], latest_seen[joints] = bodies[joints], True
+    return slots
+
+
+def choose_people(tracks: np.ndarray, centred: bool = False) -> np.ndarray:
+    """(people, frames, joints, 3) in float32 without gaps. Whoever moves most comes first.
+
+    Flickers and furniture are dropped, unless nothing else is there. Tracks that never overlap are
+    one person who was lost and found again. Empty frames at either end are cut.
+    """
+    seen = seen_joints(tracks, centred)
+    seen &= 2 * seen.sum(2, keepdims=True) >= seen.shape[2]  # a few joints are not a body
+    found = [
+        np.where(s[..., None], t, np.nan).astype(np.float32)
+        for t, s in zip(tracks, seen, strict=True)
+        if s.any()
+    ]
+    found = [track for track in found if _size(track) > 0]
+    if not found:
+        raise NothingRecorded("no frame has a body")
+    for plausible in (_lasts, _moves, _stands):
+        found = [*filter(plausible, found)] or found
+
+    people: list[np.ndarray] = []
+    for track in sorted(found, key=_motion, reverse=True):
+        if any(np.array_equal(track, person, equal_nan=True) for person in people):
+            continue  # some NTU RGB+D 120 files fill the second slot with the first person
+        free = [person for person in people if not (_present(person) & _present(track)).any()]
+        if free:
+            free[0][_present(track)] = track[_present(track)]
+        elif len(people) < 2:
+            people.append(track)
+
+    frames = np.flatnonzero(np.any([_present(person) for person in people], 0))
+    return np.stack([_fill(person[frames[0] : frames[-1] + 1]) for person in people])
+
+
+def _present(track: np.ndarray) -> np.ndarray:
+    return ~np.isnan(track[..., 0]).all(1)
+
+
+def _extents(track: np.ndarray) -> np.ndarray:
+    """(frames with a body, 3)."""
+    poses = track[_present(track)]
+    return np.fmax.reduce(poses, 1) - np.fmin.reduce(poses, 1)
+
+
+def _size(track: np.ndarray) -> float:
+    return float(np.median(_extents(track).max(1)))
+
+
+def _motion(track: np.ndarray) -> float:
+    """The root mean square distance of the joints from their own mean places."""
+    joints = track[:, ~np.isnan(track[..., 0]).all(0)]
+    return float(np.sqrt(np.nanvar(joints, 0).sum(1).mean()))
+
+
+def _lasts(track: np.ndarray) -> bool:
+    return _present(track).sum() > BRIEF
+
+
+def _moves(track: np.ndarray) -> bool:
+    return _motion(track) > STILL * _size(track)
+
+
+def _stands(track: np.ndarray) -> bool:
+    width, height, _ = _extents(track).T
+    return (width > WIDE * height).mean() < MOSTLY
+
+
+def _fill(track: np.ndarray) -> np.ndarray:
+    """Interpolate each joint over its gaps. One that is never seen goes to the body's centre."""
+    frames, missing = np.arange(len(track)), np.isnan(track[..., 0])
+    never = missing.all(0)
+    for joint in np.flatnonzero(missing.any(0) & ~never):
+        known = ~missing[:, joint]
+        for axis in track[:, joint].T:
+            axis[:] = np.interp(frames, frames[known], axis[known])
+    track[:, never] = track[:, ~never].mean(1, keepdims=True)
+    return track

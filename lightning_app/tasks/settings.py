@@ -1,0 +1,89 @@
+"""The settings under `model` that every stage has: the optimiser's and the encoder's."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from torch import nn
+
+from datamodules.skeletons.layouts import JOINTS
+from datamodules.skeletons.module import SkeletonSettings
+from lightning_app.tasks.encoding import Readout, SkeletonReadout
+from motion_pde.encoder import EncoderSettings, MotionPointNet
+from skeleton_idem.encoder import SkeletonEncoder, TransformerSettings
+
+
+@dataclass
+class TaskSettings:
+    """The model and its optimiser.
+
+    Args:
+        weights: A checkpoint to take the starting weights from.
+        optimiser: AdamW, or SGD with momentum 0.9.
+        lr: The peak learning rate.
+        weight_decay: Weight decay, on every parameter.
+        warmup: Share of the steps over which the rate rises. It then falls to 0 along a cosine.
+    """
+
+    weights: str | None = None
+    optimiser: Literal["adamw", "sgd"] = "adamw"
+    lr: float = 2e-3
+    weight_decay: float = 0.05
+    warmup: float = 0.2
+
+    def __post_init__(self) -> None:
+        self.require("lr", 0, math.inf)
+        self.require("weight_decay", 0, math.inf)
+        self.require("warmup", 0, 1)
+
+    def require(self, name: str, least: float, bound: float) -> None:
+        if not least <= (value := getattr(self, name)) < bound:
+            raise ValueError(f"{name} must be at least {least} and under {bound}, not {value}")
+
+    def make_encoder(self, data: Any) -> nn.Module:
+        raise NotImplementedError
+
+    @property
+    def readouts(self) -> list[Readout]:
+        """Those that are scored. The first gives `accuracy`."""
+        raise NotImplementedError
+
+
+@dataclass
+class PointModel(TaskSettings):
+    """Motion PointNet.
+
+    Args:
+        encoder: The encoder's shape.
+    """
+
+    encoder: EncoderSettings = field(default_factory=EncoderSettings)
+
+    def make_encoder(self, data: Any) -> MotionPointNet:
+        return MotionPointNet(self.encoder)
+
+    @property
+    def readouts(self) -> list[Readout]:
+        return ["max"]
+
+
+@dataclass
+class SkeletonModel(TaskSettings):
+    """The skeleton transformer.
+
+    Args:
+        encoder: The encoder's shape.
+        readout: A clip's feature: the mean of all tokens, or one that keeps the joints, the times
+            or all tokens apart. `raw` takes the coordinates instead, as a control. The mean is
+            always scored as well.
+    """
+
+    encoder: TransformerSettings = field(default_factory=TransformerSettings)
+    readout: SkeletonReadout = "mean"
+
+    def make_encoder(self, data: SkeletonSettings) -> SkeletonEncoder:
+        return SkeletonEncoder(self.encoder, data.frames, len(JOINTS[data.dataset.layout]))
+
+    @property
+    def readouts(self) -> list[Readout]:
+        return ["mean"] if self.readout == "mean" else [self.readout, "mean"]
