@@ -10,7 +10,7 @@ from datamodules.errors import NothingRecorded
 BRIEF = 11  # frames. A track that is no longer is a flicker
 WIDE, MOSTLY = 0.8, 0.7  # furniture is wider than 0.8 of its height in 70% of its frames
 STILL = 0.002  # of a body's size. A person who stands still sways by more
-LARGEST = 1e6  # in any unit, a coordinate beyond this is a tracking fault
+LARGEST = np.float32(1e6)  # in any unit, a coordinate beyond this is a tracking fault
 
 
 def seen_joints(xyz: np.ndarray, centred: bool = False) -> np.ndarray:

@@ -1,0 +1,174 @@
+import numpy as np
+import pytest
+import torch
+from scipy.special import rel_entr, softmax
+from torch import nn
+from torch.nn.functional import normalize
+from torch.testing import assert_close
+
+from skeleton_idem.diffusion import DiffusionSettings
+from skeleton_idem.encoder import Block, SkeletonEncoder, TransformerSettings
+from skeleton_idem.generation import Adaptation, Generation
+from skeleton_idem.generator import high_pass
+from skeleton_idem.idempotency import distribution_idempotency, feature_idempotency
+from skeleton_idem.layers import from_patches, to_patches
+from skeleton_idem.learner import Learner, LearnerSettings
+from skeleton_idem.transformations import Transformations, choose_visible, jitter, shear
+
+SHAPE = TransformerSettings(width=16, depth=1, heads=2, patch=2)
+TERMS = ("generation", "feature", "distribution", "coding")
+
+
+def build(joints=7, **settings):
+    encoder = SkeletonEncoder(SHAPE, 6, joints)
+    return encoder, Learner(encoder, LearnerSettings(generator_depth=1, **settings))
+
+
+def test_shear_is_one_matrix_a_clip_with_a_unit_diagonal():
+    clips = torch.randn(200, 4, 5, 3)
+    matrices = torch.linalg.lstsq(clips.flatten(1, 2), shear(clips, 0.5).flatten(1, 2)).solution
+    assert_close(matrices.diagonal(dim1=1, dim2=2), torch.ones(200, 3))
+    assert 0.49 < (matrices - torch.eye(3)).abs().max() <= 0.5 and matrices[:, 0, 1].std() > 0.2
+
+
+def test_jitter_changes_so_many_joints_in_every_frame_and_zeroes_half_the_time():
+    clips = torch.randn(400, 4, 25, 3)
+    jittered = jitter(clips, 15)
+    changed = (jittered != clips).any(3)
+    assert (changed.sum(2) == 15).all() and (changed == changed[:, :1]).all()
+    assert (jittered == 0).flatten(1).any(1).float().mean() == pytest.approx(0.5, abs=0.08)
+
+
+def test_noise_has_the_stated_deviation():
+    clips = torch.randn(50, 8, 25, 3)
+    noisy = Transformations(shear=0, jitter_chance=0).apply(clips)
+    assert (noisy - clips).std() == pytest.approx(0.005, rel=0.02)
+
+
+@pytest.mark.parametrize(("ratio", "kept"), [(0.9, 75), (0, 750), (0.9999, 1), (0.14, 645)])
+def test_the_mask_ratio_is_the_share_hidden(ratio, kept):
+    visible = choose_visible(3, 750, ratio, torch.device("cpu"))
+    assert [len(row.unique()) for row in visible] == [kept] * 3
+
+
+def test_a_patch_is_consecutive_frames_of_one_joint():
+    clips = torch.randn(2, 6, 5, 3)
+    assert torch.equal(to_patches(clips, 2)[1, 2, 3], clips[1, 4:6, 3].flatten())
+    assert torch.equal(from_patches(to_patches(clips, 2)), clips)
+
+
+def test_a_block_is_pytorchs_pre_norm_transformer_layer():
+    block = Block(SHAPE)
+    oracle = nn.TransformerEncoderLayer(16, 2, 64, 0, "gelu", batch_first=True, norm_first=True)
+    attention, mlp = block.attend[1], block.mix[1]
+    oracle.self_attn.in_proj_weight, oracle.self_attn.in_proj_bias = attention.project.parameters()
+    oracle.self_attn.out_proj, oracle.linear1, oracle.linear2 = attention.merge, mlp[0], mlp[2]
+    tokens = torch.randn(3, 9, 16)
+    assert_close(block(tokens), oracle(tokens))
+
+
+def test_hidden_tokens_do_not_reach_the_encoder():
+    (encoder, _), clips, visible = build(), torch.randn(1, 6, 7, 3), torch.tensor([[0, 9]])
+    other = torch.randn_like(clips)
+    other[0, :2, 0], other[0, 2:4, 2] = clips[0, :2, 0], clips[0, 2:4, 2]
+    assert torch.equal(encoder.encode(clips, visible), encoder.encode(other, visible))
+
+
+def test_the_adapter_keeps_what_tokens_share_and_magnifies_how_they_differ():
+    shared, detail = torch.randn(16), 0.01 * torch.randn(1, 40, 16)
+    detail -= detail.mean(1)
+    assert_close(high_pass(shared + detail, 0.5), shared + 1.5 * detail, atol=1e-4, rtol=0)
+    assert torch.equal(high_pass(detail, 0), detail)
+
+
+def test_the_idempotency_losses_against_their_definitions():
+    again, first = normalize(torch.randn(2, 5, 8), dim=2)
+    assert_close(feature_idempotency(again, first), (again - first).square().sum(1) / 2)
+    expected = []
+    for i in range(5):
+        others = np.delete(first.numpy(), i, 0)
+        wanted, found = (softmax(others @ z[i].numpy() / 0.2) for z in (first, again))
+        expected.append(rel_entr(wanted, found).sum())
+    assert_close(distribution_idempotency(again, first, 0.2), torch.tensor(expected))
+
+
+@pytest.mark.parametrize("term", TERMS)
+def test_each_term_has_its_own_weight_and_trains_the_encoder(term):
+    encoder, learner = build(**{f"{name}_weight": 3.0 * (name == term) for name in TERMS})
+    values, _ = learner.losses(encoder, torch.randn(4, 6, 7, 3))
+    assert set(values) == {"loss", *TERMS}
+    assert_close(values["loss"], 3 * values[term])
+    values["loss"].backward()
+    assert encoder.embedding.project.weight.grad.any()
+    assert learner.generator.output.weight.grad.any() == (term != "coding")
+    assert learner.hint.weight.grad.any() == (term in ("feature", "distribution"))
+
+
+def test_idempotency_starts_late():
+    encoder, learner = build(idempotency_start=0.5)
+    values, _ = learner.losses(encoder, torch.randn(4, 6, 7, 3), progress=0.49)
+    assert set(values) == {"loss", "generation", "coding"}
+
+
+@pytest.mark.parametrize("prediction", ["noise", "data"])
+@pytest.mark.parametrize("bfloat16", [False, True])
+@pytest.mark.parametrize("shape", [(1, 6, 1, 3), (64, 6, 17, 3)])
+@pytest.mark.parametrize("scale", [0, 1000])
+def test_no_loss_is_nan_on_still_joints_millimetres_or_the_last_step(
+    prediction, bfloat16, shape, scale
+):
+    diffusion = DiffusionSettings("cosine", 2, prediction)  # every other draw is the last step
+    encoder, learner = build(shape[2], diffusion=diffusion)
+    clips = scale * torch.randn(shape)
+    clips[:, :, 0] = 1
+    encoder.fit_statistics(clips)
+    with torch.autocast("cpu", enabled=bfloat16):
+        values, _ = learner.losses(encoder, clips)
+    values["loss"].backward()
+    gradients = [p.grad for p in (*encoder.parameters(), *learner.parameters())]
+    assert all(tensor.isfinite().all() for tensor in (*values.values(), *gradients))
+
+
+@pytest.fixture(scope="module")
+def learned():
+    """A model of two opposite poses, and those poses (2, 6, 7, 3)."""
+    torch.manual_seed(0)
+    pose = torch.randn(7, 3).expand(6, 7, 3)
+    clips = torch.stack([pose, -pose])
+    mild = Transformations(shear=0.1, jitter_chance=0)
+    data = DiffusionSettings(prediction="data")
+    encoder, learner = build(mask_ratio=0.5, transformations=mild, diffusion=data)
+    optimiser = torch.optim.Adam([*encoder.parameters(), *learner.parameters()], 1e-2)
+    for _ in range(250):
+        optimiser.zero_grad()
+        learner.losses(encoder, clips.repeat(4, 1, 1, 1))[0]["loss"].backward()
+        optimiser.step()
+    return Generation(encoder.requires_grad_(False), learner.requires_grad_(False), hops=10), clips
+
+
+def error(made, clips):
+    return (made - clips).square().mean().sqrt()
+
+
+def test_generation_from_pure_noise_follows_the_condition(learned):
+    generation, clips = learned
+    assert error(generation.vary(clips.repeat(8, 1, 1, 1)), clips.repeat(8, 1, 1, 1)) < 0.3
+
+
+def test_completion_keeps_what_is_known_and_never_sees_the_rest(learned):
+    generation, clips = learned
+    known, damaged = torch.ones(3, 7, dtype=torch.bool), clips.clone()
+    known[1:, :4], damaged[:, 2:, :4] = False, 9
+    completed = generation.complete(damaged, known)
+    assert_close(completed[:, :2], clips[:, :2])
+    assert error(completed, clips) < 0.2
+
+
+def test_denoising_and_repair_bring_a_clip_closer(learned):
+    generation, clips = learned
+    noisy, estimate = generation.denoise(clips, 0.5)
+    assert error(estimate, clips) < error(noisy, clips) / 3
+    damaged = clips + 0.5 * torch.randn_like(clips)
+    repaired = generation.repair(damaged, Adaptation(rounds=2))
+    assert error(repaired, clips) < error(damaged, clips) / 2
+    assert_close(generation.repair(damaged[1:], Adaptation(rounds=2)), repaired[1:])
