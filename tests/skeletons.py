@@ -28,7 +28,7 @@ MSR = np.array([5, 9, 21, 2, 13, 17, 1, 6, 10, 7, 11, 8, 12, 14, 18, 15, 19, 16,
 def person(action=1, subject=1, frames=20, x=0.0):
     """(frames, 25, 3): the right arm (1), the left arm (2) or the right leg (3) comes forward."""
     rng = np.random.default_rng([action, subject])
-    body = np.tile(np.c_[POSE + (x, 0), np.full(25, 3.0)], (frames, 1, 1))
+    body = np.tile(np.c_[POSE + np.array([x, 0]), np.full(25, 3.0)], (frames, 1, 1))
     limb = {1: [9, 10, 11, 23, 24], 2: [5, 6, 7, 21, 22]}.get(action, [17, 18, 19])
     body[:, limb, 2] -= np.linspace(0, 0.5, frames)[:, None]
     return (body + rng.normal(0, 0.004, body.shape)).round(4).astype(np.float32)
