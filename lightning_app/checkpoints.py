@@ -51,6 +51,7 @@ class Checkpoint:
         """
         layer = {key: self.config[key] for key in ("modality", "stage", "seed_everything", "model")}
         layer["data"] = dict(self.config["data"], workers=0)
+        layer["data"].pop("corruption", None)  # damage is done only when it is asked for
         for key in ("root", "cache_dir"):
             if not (layer["data"][key] and Path(layer["data"][key]).exists()):
                 layer["data"][key] = None

@@ -59,7 +59,7 @@ def train(config: Config, folder: RunFolder) -> dict[str, Any]:
     doing = f"Continuing from step {resumed.steps}" if resumed else "Training"
     count = len(data.recordings("train"))
     log.info("%s: %s on %d recordings, in %s", doing, config.stage, count, folder.path)
-    trainer.fit(task, data, ckpt_path=resumed.path if resumed else None, weights_only=True)
+    fit(trainer, task, data, resumed)
     if not folder.checkpoint.exists():  # a run of no steps
         trainer.save_checkpoint(folder.checkpoint, weights_only=False)
 
@@ -70,6 +70,22 @@ def train(config: Config, folder: RunFolder) -> dict[str, Any]:
     folder.write_metrics([*recorder.rows, last | final])
     save(folder, config, task, result)
     return result
+
+
+def fit(trainer: Trainer, task: Task, data: ActionData, resumed: Checkpoint | None) -> None:
+    if trainer.max_epochs in (-1, None) and trainer.max_steps < 0:
+        raise InputError("the learning rate's schedule needs --trainer.max_epochs or max_steps")
+    try:
+        trainer.fit(task, data, ckpt_path=resumed.path if resumed else None, weights_only=True)
+    except (MisconfigurationException, ValueError) as error:
+        # Some of the trainer's settings can be checked only against the data.
+        if isinstance(error, ValueError) and "val_check_interval" not in str(error):
+            raise
+        raise InputError(f"--trainer: {one_line(error)}") from error
+    if trainer.global_step < (planned := trainer.estimated_stepping_batches):
+        log.warning(
+            "Warning: stopped at step %d of a schedule of %d.", trainer.global_step, planned
+        )
 
 
 def refuse_other_start(resumed: Checkpoint, weights: str | None) -> None:
@@ -173,9 +189,8 @@ def score(
         raise InputError("the model's outputs are not finite. Train it with a lower --model.lr")
     leaked = sorted(trained_subjects & {r.subject for r in task.scores.recordings} - {0})
     # Splits by camera or setup share their subjects on purpose.
-    if leaked and (
-        split == "val" or not set(leaked) <= {r.subject for r in data.recordings("train")}
-    ):
+    shared = split == "test" and set(leaked) <= {r.subject for r in data.recordings("train")}
+    if leaked and not shared:
         log.warning(
             "Warning: the weights were trained on subjects %s, who are scored here.", leaked
         )

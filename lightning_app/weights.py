@@ -1,26 +1,51 @@
 """Putting a checkpoint's weights into a task."""
 
 import logging
+from functools import reduce
+from pathlib import Path
+from typing import Any
 
 from torch import Tensor
 
 from datamodules.errors import InputError
 from datamodules.skeletons.layouts import mapping
-from lightning_app.checkpoints import Checkpoint
-from lightning_app.configuration import Config
+from lightning_app.checkpoints import Checkpoint, read_checkpoint
+from lightning_app.configuration import Config, Layer
 from lightning_app.tasks.base import Task
 from lightning_app.tasks.probe import Probe
 
 BY_JOINT = (".mean_pose", ".embedding.joint")
 # Settings that change what the weights mean, and not their shapes.
-UNSEEN_IN_SHAPES = ("centres", "radii", "neighbours", "heads")
+UNSEEN_IN_SHAPES = (
+    *(f"model.encoder.{key}" for key in ("centres", "radii", "neighbours", "heads")),
+    *(f"model.diffusion.{key}" for key in ("schedule", "steps", "prediction")),
+    "data.normalisation",
+)
 
 log = logging.getLogger(__name__)
+
+
+def shape_of(checkpoint: Checkpoint) -> list[Layer]:
+    """A skeleton encoder's shape. Data configs differ in it, so it travels with the weights."""
+    if checkpoint.config["modality"] != "skeleton":
+        return []
+    encoder, frames = checkpoint.config["model"]["encoder"], checkpoint.config["data"]["frames"]
+    return [(str(checkpoint.path), {"model": {"encoder": encoder}, "data": {"frames": frames}})]
+
+
+def inherited_shape(config: Config) -> list[Layer]:
+    """`shape_of` the weights that a run starts from, to lay over its config files."""
+    weights = config.model.weights
+    if config.modality == "skeleton" and weights and Path(weights).exists():
+        return shape_of(read_checkpoint(Path(weights)))
+    return []
 
 
 def load_model(task: Task, checkpoint: Checkpoint, config: Config) -> None:
     """Load what scoring and generation need, which is never the solver."""
     state = _state_for(checkpoint, config)
+    if hasattr(task, "heads") and not _same_joints(checkpoint, config):
+        raise InputError(f"the head in {checkpoint.path} needs the joint layout that it learned on")
     for part in ("encoder", "heads", "learner"):
         if hasattr(task, part):
             _load_part(task, checkpoint, state, part)
@@ -29,27 +54,38 @@ def load_model(task: Task, checkpoint: Checkpoint, config: Config) -> None:
 def start_from(task: Task, checkpoint: Checkpoint, config: Config) -> None:
     """Take the encoder, and also every other part that can carry on."""
     state, parts = _state_for(checkpoint, config), ["solver", "learner"]
-    if checkpoint.dataset["classes"] == config.data.dataset.classes and not isinstance(task, Probe):
+    same_classes = checkpoint.dataset["classes"] == config.data.dataset.classes
+    if same_classes and _same_joints(checkpoint, config) and not isinstance(task, Probe):
         parts += [f"heads.{readout}" for readout in config.model.readouts]
     _load_part(task, checkpoint, state, "encoder")
     for part in parts:
         if all(any(n.startswith(f"{part}.") for n in s) for s in (state, task.state_dict())):
-            _load_part(task, checkpoint, state, part)
-    for key in UNSEEN_IN_SHAPES:
-        before, now = (c["model"]["encoder"].get(key) for c in (checkpoint.config, config.plain))
-        if before != now:
-            log.warning(
-                "Warning: %s was trained with %s %s, not %s.", checkpoint.path, key, before, now
-            )
+            try:
+                _load_part(task, checkpoint, state, part)
+            except InputError as error:
+                log.warning("Warning: the %s starts afresh, because %s.", part, error)
+
+
+def _setting(plain: dict[str, Any], key: str) -> Any:
+    return reduce(lambda section, name: (section or {}).get(name), key.split("."), plain)
+
+
+def _same_joints(checkpoint: Checkpoint, config: Config) -> bool:
+    return checkpoint.dataset.get("layout") == _setting(config.plain, "data.dataset.layout")
 
 
 def _state_for(checkpoint: Checkpoint, config: Config) -> dict[str, Tensor]:
     """The weights, with whatever is kept for each joint mapped to this config's joints."""
     if (trained_on := checkpoint.config["modality"]) != config.modality:
         raise InputError(f"{checkpoint.path} is a {trained_on} model, not a {config.modality} one")
-    if config.modality != "skeleton":
+    for key in UNSEEN_IN_SHAPES:
+        before, now = _setting(checkpoint.config, key), _setting(config.plain, key)
+        if before and now and before != now:
+            message = "Warning: %s was trained with %s %s, not %s."
+            log.warning(message, checkpoint.path, key, before, now)
+    if _same_joints(checkpoint, config):
         return checkpoint.state
-    joints = mapping(checkpoint.dataset["layout"], config.plain["data"]["dataset"]["layout"])
+    joints = mapping(checkpoint.dataset["layout"], _setting(config.plain, "data.dataset.layout"))
     return {k: v[joints] if k.endswith(BY_JOINT) else v for k, v in checkpoint.state.items()}
 
 

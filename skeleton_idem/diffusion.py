@@ -14,6 +14,7 @@ Denoiser = Callable[[Tensor, Tensor], Tensor]
 """From noisy clips and their steps to an estimate of the clean clips."""
 
 LIMIT = 20.0  # standard deviations. A coordinate beyond it is a magnified error
+LEAST_TRUST = 0.2
 
 
 @dataclass
@@ -64,6 +65,15 @@ class Diffusion(nn.Module):
     def step_at(self, level: float) -> int:
         """The step that lies this share of the way from clean to pure noise."""
         return round(level * (self.steps - 1))
+
+    def first_step(self) -> int:
+        """Where sampling from pure noise starts: the last step whose estimate can be trusted.
+
+        Later ones magnify the generator's errors so much that a sampler never recovers. Clips are
+        standardised, and so little of them is left by then that pure noise can stand for them.
+        """
+        trusted = self.trust(torch.arange(self.steps, device=self.alpha.device)) >= LEAST_TRUST
+        return max(int(trusted.sum()) - 1, 0)
 
     def add_noise(self, clean: Tensor, steps: Tensor, noise: Tensor) -> Tensor:
         """x_t, for `clean` of any shape (n, ...)."""

@@ -82,5 +82,5 @@ class Generation:
 
     def _from_noise(self, denoise: Denoiser, like: Tensor) -> Tensor:
         diffusion, noise = self.learner.diffusion, torch.randn_like(like)
-        clean = diffusion.sample(denoise, noise, diffusion.steps - 1, self.hops, self.sampler)
+        clean = diffusion.sample(denoise, noise, diffusion.first_step(), self.hops, self.sampler)
         return self.encoder.restore(clean)

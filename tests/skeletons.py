@@ -133,6 +133,7 @@ def write_pku(root, names=("0002-L", "0002-M", "0003-L")):
     for file, order in (("cross-subject.txt", (0, 1, 2)), ("cross-view.txt", (1, 0, 2))):
         a, b, c = (names[i] for i in order)
         lists = (f"{a}, {b}, ", f"{c}, ") if "subject" in file else (f"{a}, ", f"{b}, {c}, ")
-        text = "Training videos: \n{}\nValidataion videos: \n{}\n".format(*lists)
+        form = "Training videos: \n{0}\nValidataion videos: \n{1}\n"
+        text = (form if "subject" in file else "Validation\n{1}\nTraining\n{0}").format(*lists)
         (root / "Split" / file).write_text(text)
     return root

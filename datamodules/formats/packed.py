@@ -28,7 +28,7 @@ class Packed(NamedTuple):
     slots: np.ndarray
 
 
-def read_ctr_gcn(source: Source) -> Iterator[Packed]:
+def read_ctr_gcn(source: Source, classes: int) -> Iterator[Packed]:
     """`x_train` and `x_test` (n, frames, 150), with one-hot `y_train` and `y_test`."""
     sides: tuple[Side, ...] = ("train", "test")
     with (
@@ -43,6 +43,8 @@ def read_ctr_gcn(source: Source) -> Iterator[Packed]:
                 header, labels = read_header(x), read_header(y)
                 if header.shape[2:] != (150,) or header.shape[0] != labels.shape[0]:
                     raise InputError(f"x_{side} is {header.shape}, not (labels, frames, 150)")
+                if labels.shape[1:] not in ((), (1,), (classes,)):
+                    raise InputError(f"its labels are of {labels.shape[1]} classes, not {classes}")
                 check_frames(header.shape[1])
                 rows = zip(read_rows(x, header), read_rows(y, labels), strict=True)
                 for number, (row, label) in enumerate(rows):

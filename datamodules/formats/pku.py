@@ -1,5 +1,6 @@
 """PKU-MMD's label and split files. Its long videos are tables, which `skeleton` reads."""
 
+import re
 from pathlib import PurePath
 
 from datamodules.description import Side
@@ -16,18 +17,17 @@ def read_labels(source: Source) -> list[tuple[int, int, int]]:
 
 
 def read_split(source: Source) -> dict[str, Side]:
-    """The side of each video, by its name in capitals. Each list follows a heading with a colon."""
-    lists: list[list[str]] = []
+    """The side of each video, by its name in capitals. A line without digits is a heading."""
+    lists: dict[Side, set[str]] = {"train": set(), "test": set()}
+    side: Side = "train"
     with naming(source), opened(source, [".txt"]) as file:
-        for line in file.read().decode("utf-8-sig").splitlines():
-            _, heading, names = line.rpartition(":")
-            if heading:
-                lists.append([])
-            if lists:
-                lists[-1] += [PurePath(n).stem.upper() for n in names.replace(",", " ").split()]
-        if len(lists) != 2 or not all(lists):
-            raise InputError("it must have two lists of videos, each under a heading with a colon")
-        if both := {*lists[0]} & {*lists[1]}:
+        for line in re.split("[:\r\n]", file.read().decode("utf-8-sig")):
+            if re.search(r"\d", line):
+                lists[side] |= {PurePath(n).stem.upper() for n in line.replace(",", " ").split()}
+            elif line.strip():
+                side = "train" if "train" in line.lower() else "test"
+        if not all(lists.values()):
+            raise InputError("it must list videos under a Training and a Validation heading")
+        if both := lists["train"] & lists["test"]:
             raise InputError(f"{min(both)} is in both of its lists")
-    sides: tuple[Side, ...] = ("train", "test")
-    return {name: side for side, names in zip(sides, lists, strict=True) for name in names}
+    return {name: side for side, names in lists.items() for name in names}

@@ -47,6 +47,9 @@ def _jobs(
     labels: dict[str, Source],
     sides: dict[str, Side],
 ) -> Iterator[Job]:
+    for name in sorted(sides.keys() - {video.stem.upper() for video in videos}):
+        absent = NothingRecorded("the split file lists this video, and it is not there")
+        yield Job(f"{name}.txt", Identity(), partial(fail, absent))
     for video in videos:
         name, culprit = video.stem.upper(), video
         try:

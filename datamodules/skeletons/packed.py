@@ -46,7 +46,7 @@ def plan_packed(
 
     source = fitting[0]
     if source.suffix == ".npz":
-        parts = [(source, read_ctr_gcn(source))]
+        parts = [(source, read_ctr_gcn(source, len(dataset.classes)))]
     elif source.suffix == ".pkl" and not source.stem.endswith("_label"):
         parts = [(source, read_pyskl(source, protocol))]
     else:
@@ -58,7 +58,7 @@ def plan_packed(
             data, labels = (by_name[path] for path in paths_wanted)
             parts.append((data, read_st_gcn(data, labels, side)))
             fitting += [data, labels]
-    settings = [dataset.pattern, dataset.layout, protocol]
+    settings = [dataset.pattern, dataset.layout, len(dataset.classes), protocol]
     return Plan("skeleton", fitting, settings, _jobs(dataset, parts))
 
 

@@ -23,13 +23,14 @@ def seen_joints(xyz: np.ndarray, centred: bool = False) -> np.ndarray:
 
 def untangle(slots: np.ndarray) -> np.ndarray:
     """Two `slots` (2, frames, joints, 3) without ids, swapped wherever the bodies changed order."""
-    if len(slots) != 2 or not slots[1].any():
+    if len(slots) != 2 or not slots[1].any() or np.array_equal(*slots):
         return slots
     slots = slots.astype(np.float32)
     seen = seen_joints(slots)
     slots[~seen] = 0
     latest, latest_seen = np.zeros_like(slots[:, 0]), np.zeros_like(seen[:, 0])
-    for bodies, joints in zip(slots.swapaxes(0, 1), seen.swapaxes(0, 1), strict=True):
+    for frame in np.flatnonzero(seen.any((0, 2))):
+        bodies, joints = slots[:, frame], seen[:, frame]
         # distance[i, j] is from the body now in slot i to the latest pose of track j.
         shared = joints[:, None] & latest_seen
         total = (np.linalg.norm(bodies[:, None] - latest, axis=3) * shared).sum(2)
@@ -64,13 +65,16 @@ def choose_people(tracks: np.ndarray, centred: bool = False) -> np.ndarray:
     for plausible in (_lasts, _moves, _stands):
         found = [*filter(plausible, found)] or found
 
-    people: list[np.ndarray] = []
-    for track in sorted(found, key=_motion, reverse=True):
+    # The liveliest track and whoever is there beside it are the people, whom the rest may join.
+    first, *others = sorted(found, key=_motion, reverse=True)
+    people = [first]
+    for track in sorted(others, key=lambda track: not (_present(first) & _present(track)).any()):
         if any(np.array_equal(track, person, equal_nan=True) for person in people):
             continue  # some NTU RGB+D 120 files fill the second slot with the first person
         free = [person for person in people if not (_present(person) & _present(track)).any()]
         if free:
-            free[0][_present(track)] = track[_present(track)]
+            nearest = free[np.argmin([_jump(person, track) for person in free])]
+            nearest[_present(track)] = track[_present(track)]
         elif len(people) < 2:
             people.append(track)
 
@@ -96,6 +100,14 @@ def _motion(track: np.ndarray) -> float:
     """The root mean square distance of the joints from their own mean places."""
     joints = track[:, ~np.isnan(track[..., 0]).all(0)]
     return float(np.sqrt(np.nanvar(joints, 0).sum(1).mean()))
+
+
+def _jump(before: np.ndarray, after: np.ndarray) -> float:
+    """How far apart two tracks are where they are nearest in time."""
+    frames = [np.flatnonzero(_present(track)) for track in (before, after)]
+    i, j = divmod(int(abs(np.subtract.outer(*frames)).argmin()), len(frames[1]))
+    centres = np.nanmean([before[frames[0][i]], after[frames[1][j]]], 1)
+    return float(np.linalg.norm(centres[0] - centres[1]))
 
 
 def _lasts(track: np.ndarray) -> bool:

@@ -17,6 +17,7 @@ from lightning_app.configuration import (
 )
 from lightning_app.run_folder import RunFolder
 from lightning_app.runs import train
+from lightning_app.weights import inherited_shape
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,9 @@ def run(options: Namespace, flags: Sequence[str]) -> int:
     for number, (layers, stage) in enumerate(zip(stacks, stages, strict=True), 1):
         modality = modality_of(layers)
         own_flags = without(flags, model_keys(modality, stages) - model_keys(modality, [stage]))
-        config = resolve(layers, [*own_flags, *weights])
+        if number == 1:
+            shape = inherited_shape(resolve(layers, own_flags))
+        config = resolve([*layers, *shape], [*own_flags, *weights])
         folder = RunFolder(top.path / f"{number}-{stage}")
         folder.refuse_other_experiment(config.plain)
         plan.append((config, folder))

@@ -12,6 +12,7 @@ from lightning_app.commands.output import print_result
 from lightning_app.configuration import make_parser, modality_of, read_layer, resolve, stage_of
 from lightning_app.run_folder import RunFolder
 from lightning_app.runs import train
+from lightning_app.weights import inherited_shape
 
 
 def run(options: Namespace, flags: Sequence[str]) -> int:
@@ -26,6 +27,8 @@ def run(options: Namespace, flags: Sequence[str]) -> int:
             "or continue a run with its --run_dir"
         )
     config = resolve(layers, flags)
+    if shape := inherited_shape(config):
+        config = resolve([*layers, *shape], flags)
     if options.print_config:
         print(yaml.safe_dump(config.plain, sort_keys=False, allow_unicode=True), end="")
         return 0

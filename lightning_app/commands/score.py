@@ -9,6 +9,7 @@ from lightning_app.commands.output import print_result
 from lightning_app.configuration import Layer, modality_of, read_layer, resolve
 from lightning_app.run_folder import RunFolder
 from lightning_app.runs import evaluate
+from lightning_app.weights import shape_of
 
 
 def run(options: Namespace, flags: Sequence[str]) -> int:
@@ -19,7 +20,7 @@ def run(options: Namespace, flags: Sequence[str]) -> int:
         (name, {key: content[key] for key in ("data", "trainer") if key in content})
         for name, content in layers
     ]
-    config = resolve([own_settings(checkpoint, layers), *overlays], flags)
+    config = resolve([own_settings(checkpoint, layers), *overlays, *shape_of(checkpoint)], flags)
     config.seed = checkpoint.config["seed_everything"]  # scoring itself draws nothing
     if config.stage != "pretrain" and config.data.dataset.classes != checkpoint.dataset["classes"]:
         raise InputError(f"{checkpoint.path} knows other classes than {config.data.dataset.name}'s")
@@ -38,16 +39,13 @@ def run(options: Namespace, flags: Sequence[str]) -> int:
 def own_settings(checkpoint: Checkpoint, layers: Sequence[Layer]) -> Layer:
     """The checkpoint's settings, less those of its data set if `layers` describe another."""
     source, settings = checkpoint.layer()
-    for name, content in layers:
-        data = content.get("data")
-        dataset = data.get("dataset") if isinstance(data, dict) else None
-        if not isinstance(dataset, dict) or "classes" not in dataset:
-            continue
-        if modality_of(layers) != settings["modality"]:
-            raise InputError(
-                f"{source} is a {settings['modality']} model, and {name} is not for one"
-            )
-        if dataset.get("name") != checkpoint.dataset["name"]:
-            for key in ("dataset", "root", "protocol", "val_subjects"):
-                settings["data"].pop(key, None)
+    sections = [content["data"] for _, content in layers if isinstance(content.get("data"), dict)]
+    described = [data["dataset"] for data in sections if isinstance(data.get("dataset"), dict)]
+    names = [dataset["name"] for dataset in described if "name" in dataset]
+    whole = any("classes" in dataset for dataset in described)
+    if whole and modality_of(layers) != settings["modality"]:
+        raise InputError(f"{source} is a {settings['modality']} model, and --config is not for one")
+    if names and names[-1] != checkpoint.dataset["name"]:
+        for key in ("root", "protocol", "val_subjects", *(["dataset"] if whole else [])):
+            del settings["data"][key]
     return source, settings

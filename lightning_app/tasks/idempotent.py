@@ -1,6 +1,7 @@
 """Self-supervised training of the skeleton encoder, by idempotent diffusion."""
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -48,7 +49,7 @@ class IdempotentPretrain(NearestNeighbour):
         super().__init__(settings, data)
         self.learner = Learner(self.encoder, settings)
         self.gram, self.bodies = torch.zeros(()), 0  # of this epoch's features
-        self.warned = False
+        self.steps, self.warned = math.inf, False
 
     def on_train_start(self) -> None:
         self.steps = self.trainer.estimated_stepping_batches
@@ -93,6 +94,8 @@ class IdempotentPretrain(NearestNeighbour):
             scores.measures["unadapted_accuracy"] = accuracy(recordings, labels["unadapted"])
         unit = normalize(vectors["mean"][-len(recordings) :].double().nan_to_num(), dim=1)
         values = singular_values(unit.T @ unit / len(unit))[: len(unit)]
+        if self.global_step > self.steps / 2:
+            self._warn_of_collapse(values)  # in training, random masks lend rank to any encoder
         scores.measures["effective_rank"] = float(effective_rank(values))
         scores.measures["singular_values"] = values.round(decimals=6).tolist()
         return scores

@@ -89,6 +89,16 @@ def test_a_person_who_is_lost_and_found_again_is_one_person(tmp_path):
     assert_allclose(people_in(tmp_path, [{}, {}, *frames, {}]), [body], atol=0.03)
 
 
+@pytest.mark.parametrize("speeds", [(4, 1, 2, 3), (4, 2, 1, 3), (1, 4, 3, 2)])
+def test_two_people_who_are_both_lost_keep_their_own_places(speeds):
+    tracks = np.zeros((4, 44, 25, 3), np.float32)
+    for number, (track, speed) in enumerate(zip(tracks, speeds, strict=True)):
+        body = person(x=number % 2)
+        body[:, 11, 2] -= np.linspace(0, speed, 20)
+        track[24 * (number // 2) :][:20] = body
+    assert np.ptp(choose_people(tracks)[:, :, 0, 0], 1).tolist() == pytest.approx([0, 0], abs=0.05)
+
+
 def test_someone_who_comes_late_waits_in_their_first_pose(tmp_path):
     frames = [{1: ACTOR[t]} | ({2: PARTNER[t]} if t >= 5 else {}) for t in range(20)]
     assert_array_equal(people_in(tmp_path, frames)[1], PARTNER[np.arange(20).clip(5)])

@@ -150,6 +150,7 @@ def test_the_protocol_picks_among_packed_files(prepare, tmp_path):
     assert counts(prepare("ntu60", tmp_path)) == (3, 2)
     assert counts(prepare("ntu60", tmp_path, "--data.protocol=xview")) == (2, 3)
     prepare("ntu60", views).refused("Pass --data.protocol xview")
+    prepare("pku", views, "--data.protocol=xview").refused("60 classes, not 51")
     prepare("ntu60", tmp_path, "--data.val_subjects=[1]").refused("does not say who performs")
     skeletons.write_pyskl(tmp_path / "ntu60_3danno.pkl", TRAIN, TEST)
     prepare("ntu60", tmp_path).refused("NTU60_CS.npz", "ntu60_3danno.pkl", "Pass one")
@@ -196,5 +197,7 @@ def test_what_is_wrong_with_a_pku_root_is_named(prepare, tmp_path):
     video.write_text("\n".join(video.read_text().splitlines()[:40]))
     (root / "Label/0002-M.txt").unlink()
     prepare("pku", root).refused("0002-L.txt:30-50: truncated", "0002-M.txt: it has no label file")
+    (root / "Skeleton/0003-L.txt").unlink()
+    assert "lists this video" in prepare("pku", root).out
     (root / "Split/cross-subject.txt").unlink()
     prepare("pku", root).refused("cross-subject.txt")

@@ -107,3 +107,8 @@ def test_help_does_not_wait_for_pytorch():
     command = [sys.executable, "-X", "importtime", "-m", "lightning_app", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "predict" in done.stdout and "torch" not in done.stderr
+
+
+@pytest.mark.parametrize("flag", ["max_epochs=-1", "limit_train_batches=0.1"])
+def test_a_schedule_that_cannot_be_run_gets_one_line(cli, small, flag):
+    assert cli("fit", *small, f"--trainer.{flag}").refused(flag.partition("=")[0]).count("\n") == 1

@@ -58,7 +58,8 @@ def encoder(folder):
 
 def test_pretraining_logs_each_term_and_the_spectrum(chain):
     with (chain / "1-pretrain/metrics.csv").open() as file:
-        last = [*csv.DictReader(file)][-1]
+        first, *_, last = csv.DictReader(file)
+    assert float(last["train/generation"]) < 0.95 * float(first["train/generation"])
     for name in ("generation", "feature", "distribution", "coding", "singular_value_8"):
         assert float(last[f"train/{name}"]) > 0
     assert 1 < float(last["train/effective_rank"]) <= 8
@@ -69,7 +70,7 @@ def test_pretraining_logs_each_term_and_the_spectrum(chain):
     assert result(chain / "1-pretrain")["effective_rank"] == pytest.approx(rank, rel=1e-3)
 
 
-def test_every_stage_learns_and_also_reports_the_mean_read_out(chain):
+def test_every_stage_labels_the_recordings_and_reports_the_mean_read_out(chain):
     for folder in chain.glob("?-*"):
         scored = result(folder)
         assert (scored["correct"], scored["recordings"], scored["readout"]) == (6, 6, "joints")
@@ -124,6 +125,27 @@ def test_weights_transfer_to_other_joint_layouts(cli, on, chain, pretrained, tmp
     assert cli("test", "--ckpt_path", pretrained, *on(target), "--json").json["accuracy"] == 1
 
 
+def test_the_encoders_shape_travels_with_its_weights(cli, on, pretrained):
+    shipped = ["--config=ntu60-skeleton.yaml", *on("ntu60")[-2:], "--data.workers=0", "--json"]
+    assert cli("test", "--ckpt_path", pretrained, *shipped).json["frames"] == 12
+    flags = ["--model.weights", pretrained, "--trainer.max_epochs=1"]
+    assert cli("chain", "probe.yaml", "finetune.yaml", *shipped, *flags).json["frames"] == 12
+
+
+def test_another_data_set_is_not_looked_for_in_the_checkpoints_root(cli, pretrained, tmp_path):
+    (tmp_path / "other.yaml").write_text("data: {dataset: {name: Other, folder: other}}")
+    cli("test", "--ckpt_path", pretrained, "-c", tmp_path / "other.yaml").refused("data/other")
+
+
+def test_a_checkpoint_does_not_pass_on_its_corruption(cli, on, tmp_path):
+    flags = ["--data.corruption=arm", "--trainer.max_epochs=0", "--run_dir", tmp_path, "--json"]
+    assert cli("fit", *on("utd"), *flags).json["corruption"] == "arm"
+    outcome = cli(
+        "test", "--ckpt_path", tmp_path / "last.ckpt", "--model.encoder.heads=4", "--json"
+    )
+    assert outcome.json["corruption"] == "none" and "heads 2, not 4" in outcome.err
+
+
 def test_the_order_of_the_joints_does_not_change_a_model(cli, pretrained):
     spectra = [
         cli("test", "--ckpt_path", pretrained, "--data.dataset.layout", layout, "--json").json[
@@ -168,7 +190,7 @@ def test_generate_writes_arrays_strips_and_animations(cli, pretrained, tmp_path)
     for files in made.values():
         recording, _, last = np.load(files["npz"]).values()
         np.testing.assert_allclose(recording[0], body[:, UTD], atol=0.01)
-        assert last.shape == recording.shape and 0 < abs(last - recording).mean() < np.inf
+        assert last.shape == recording.shape and 0 < abs(last - recording).mean() < 1000
         with Image.open(files["gif"]) as animation, Image.open(files["png"]) as strip:
             assert animation.n_frames == 12 and (np.array(strip) < 200).any(2).mean() > 0.01
     recording, masked, completed = np.load(made["complete"]["npz"]).values()

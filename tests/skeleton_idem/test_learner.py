@@ -129,17 +129,17 @@ def test_no_loss_is_nan_on_still_joints_millimetres_or_the_last_step(
     assert all(tensor.isfinite().all() for tensor in (*values.values(), *gradients))
 
 
-@pytest.fixture(scope="module")
-def learned():
+@pytest.fixture(scope="module", params=["noise", "data"])
+def learned(request):
     """A model of two opposite poses, and those poses (2, 6, 7, 3)."""
     torch.manual_seed(0)
     pose = torch.randn(7, 3).expand(6, 7, 3)
     clips = torch.stack([pose, -pose])
     mild = Transformations(shear=0.1, jitter_chance=0)
-    data = DiffusionSettings(prediction="data")
-    encoder, learner = build(mask_ratio=0.5, transformations=mild, diffusion=data)
+    diffusion = DiffusionSettings(prediction=request.param)
+    encoder, learner = build(mask_ratio=0.5, transformations=mild, diffusion=diffusion)
     optimiser = torch.optim.Adam([*encoder.parameters(), *learner.parameters()], 1e-2)
-    for _ in range(250):
+    for _ in range(400):
         optimiser.zero_grad()
         learner.losses(encoder, clips.repeat(4, 1, 1, 1))[0]["loss"].backward()
         optimiser.step()
