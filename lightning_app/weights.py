@@ -1,7 +1,6 @@
 """Putting a checkpoint's weights into a task."""
 
 import logging
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +66,10 @@ def start_from(task: Task, checkpoint: Checkpoint, config: Config) -> None:
 
 
 def _setting(plain: dict[str, Any], key: str) -> Any:
-    return reduce(lambda section, name: (section or {}).get(name), key.split("."), plain)
+    value: Any = plain
+    for name in key.split("."):
+        value = (value or {}).get(name)
+    return value
 
 
 def _same_joints(checkpoint: Checkpoint, config: Config) -> bool:
