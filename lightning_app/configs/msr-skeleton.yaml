@@ -22,21 +22,25 @@ data:
     frame_rate: 15
   frames: 32
   batch_size: 16
-  augmentation: {least_share: 0.7, least_seconds: 1, rotation: 0.2, scale: 0.1}
+  augmentation: {least_share: 0.8, least_seconds: 1, rotation: 0.3, scale: 0.2}
 
 model:
-  encoder: {width: 64, depth: 3, heads: 2, expansion: 2, patch: 4}
-  readout: time
+  encoder: {width: 64, depth: 3, heads: 4, expansion: 2, patch: 4}
+  readout: tokens
 
 stages:
   pretrain:
+    data:  # the generator must reproduce these changes, so the features would have to keep them
+      augmentation: {least_share: 0.65, rotation: 0.05, scale: 0.05}
     model:
-      mask_ratio: 0.75
-      generator_depth: 2
-      transformations: {shear: 0.2, jitter_chance: 0.2, jitter_joints: 0.2}
+      mask_ratio: 0.5
+      generator_depth: 1
+      transformations: {shear: 0.4, jitter_chance: 0.1, jitter_joints: 0.2}
+      lr: 4.0e-3
       warmup: 0.05
-    trainer: {max_epochs: 150, check_val_every_n_epoch: 50}
+    trainer: {max_epochs: 140, check_val_every_n_epoch: 40}
   finetune:
     trainer: {max_epochs: 60}
   probe:
-    trainer: {max_epochs: 40}
+    model: {lr: 0.03, dropout: 0}
+    trainer: {max_epochs: 30}

@@ -62,13 +62,18 @@ class EndToEndSettings(SolverSettings, PointClassifier):
 
 
 class Head(nn.Module):
-    """A linear classifier. Only a probe moves `centre` and `spread` from 0 and 1."""
+    """A linear classifier. Only a probe moves `centre` and `spread` from 0 and 1.
+
+    A read-out that is several `tokens` wide is divided by that number, so that one learning rate
+    suits every read-out.
+    """
 
     centre: Tensor
     spread: Tensor
 
-    def __init__(self, width: int, classes: int, dropout: float) -> None:
+    def __init__(self, width: int, tokens: float, classes: int, dropout: float) -> None:
         super().__init__()
+        self.tokens = tokens
         self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("spread", torch.ones(width))
         self.dropout, self.linear = nn.Dropout(dropout), nn.Linear(width, classes)
@@ -76,7 +81,7 @@ class Head(nn.Module):
 
     def forward(self, vectors: Tensor) -> Tensor:
         """(batch, width) to logits (batch, classes)."""
-        return self.linear(self.dropout((vectors - self.centre) / self.spread))
+        return self.linear(self.dropout((vectors - self.centre) / (self.spread * self.tokens)))
 
 
 class Finetune(Task):
@@ -84,10 +89,11 @@ class Finetune(Task):
 
     def __init__(self, settings: ClassifierSettings, data: DataSettings) -> None:
         super().__init__(settings, data)
-        widths = {name: readout_width(name, self.encoder) for name in settings.readouts}
-        self.heads = nn.ModuleDict(
-            {name: Head(width, self.classes, settings.dropout) for name, width in widths.items()}
-        )
+        self.heads = nn.ModuleDict()
+        for name in settings.readouts:
+            width = readout_width(name, self.encoder)
+            tokens = width / self.encoder.width
+            self.heads[name] = Head(width, tokens, self.classes, settings.dropout)
 
     def losses(self, clips: Clips, labels: Tensor) -> dict[str, Tensor]:
         return self.classify(encode(self.encoder, clips), clips, labels)
