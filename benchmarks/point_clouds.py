@@ -18,7 +18,7 @@ import torch
 
 from datamodules.demo import write_demo
 from lightning_app.configuration import read_layer, resolve
-from lightning_app.main import keep_freed_memory
+from lightning_app.main import tune_memory
 from lightning_app.provenance import provenance
 from lightning_app.runs import make_data, make_task
 from motion_pde.ops import cpu, plain
@@ -117,7 +117,7 @@ def measure(flags: Sequence[str]) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    keep_freed_memory()  # as the command line does
+    tune_memory()  # as the command line does
     with tempfile.TemporaryDirectory() as scratch:
         flags = sys.argv[1:]
         if not any(flag.startswith("--data.root") for flag in flags):

@@ -6,7 +6,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from datamodules.cache import Cache, Plan
+from datamodules.cache.index import Index
+from datamodules.cache.shards import Reader
 from datamodules.description import Description, Identity, ProtocolName, Side
 
 
@@ -19,6 +20,7 @@ class Recording(NamedTuple):
     frames: int
     position: int
     side: Side
+    bodies: int = 1
 
 
 class LeftOut(NamedTuple):
@@ -30,7 +32,7 @@ class LeftOut(NamedTuple):
 
 
 class Catalogue:
-    """The recordings that `plan` converts into `cache_dir`.
+    """The recordings that an `index` lists, in the cache at `folder`.
 
     Attributes:
         recordings: ordered by action, subject and trial, whatever the layout of the root.
@@ -39,30 +41,32 @@ class Catalogue:
     """
 
     def __init__(
-        self, dataset: Description, protocol: ProtocolName, plan: Plan, cache_dir: Path
+        self, dataset: Description, protocol: ProtocolName, folder: Path, index: Index
     ) -> None:
-        self.cache = Cache(cache_dir, plan)
-        entries, root = self.cache.entries(), plan.sources[0].root
+        self.cache = Reader(folder, [entry.stored for entry in index.entries])
+        self.shards = [folder / name for name in index.shards]
 
         self.left_out: list[LeftOut] = []
         copies: dict[Identity, list[Recording]] = defaultdict(list)
-        for position, entry in enumerate(entries):
-            path, identity = str(root / entry.name), entry.identity
-            if entry.fault:
+        digests = {}
+        for position, entry in enumerate(index.entries):
+            path, identity = str(Path(index.base, entry.name)), entry.identity
+            if not entry.stored:
                 self.left_out.append(LeftOut(path, entry.fault, entry.bad))
             elif fault := dataset.fault(identity):
                 self.left_out.append(LeftOut(path, fault))
             else:
                 label, side = identity.action - 1, entry.side or dataset.side(identity, protocol)
+                frames, bodies, digests[position] = entry.stored.facts
                 copies[identity].append(
-                    Recording(path, label, identity.subject, entry.frames, position, side)
+                    Recording(path, label, identity.subject, frames, position, side, bodies)
                 )
 
         self.recordings: list[Recording] = []
         contents = []
         for identity, (first, *others) in sorted(copies.items()):
-            digest = entries[first.position].digest
-            if all(entries[other.position].digest == digest for other in others):
+            digest = digests[first.position]
+            if all(digests[other.position] == digest for other in others):
                 self.recordings.append(first)
                 contents.append((identity, digest))
                 self.left_out += [LeftOut(o.path, f"a copy of {first.path}", False) for o in others]

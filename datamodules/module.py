@@ -1,24 +1,31 @@
 """What the DataModules of both modalities share: the root, the splits and the order of batches."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+import signal
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import platformdirs
 from lightning.pytorch import LightningDataModule
-from torch.utils.data import DataLoader, Dataset
+from lightning.pytorch.utilities import suggested_max_num_workers
+from torch.utils.data import DataLoader, Dataset, default_collate
 
-from datamodules.batches import ShuffledBatches
-from datamodules.cache import Plan
+from datamodules.batches import OwnBatches, OwnGroups, ShuffledBatches
+from datamodules.cache import FORMAT
+from datamodules.cache.building import current_index
+from datamodules.cache.detached import detached_index
+from datamodules.cache.index import Index, index_name
+from datamodules.cache.plan import Plan, key_of
 from datamodules.catalogue import Catalogue, Recording
 from datamodules.description import Description, ProtocolName
 from datamodules.errors import InputError
-from datamodules.sources import Source
+from datamodules.sources import Source, close_zips
 
 Split = Literal["train", "val", "test"]
+MOST_WORKERS = 8  # unless more are asked for
 
 
 @dataclass(kw_only=True)
@@ -33,9 +40,9 @@ class DataSettings:
         protocol: Split the recordings by subject, by camera or by setup.
         val_subjects: Training subjects to leave out of training and to score, such as [1,2].
         frames: Frames in a clip.
-        batch_size: Clips in a training step.
+        batch_size: Clips in a training step, over all devices.
         skip_bad_files: Go on without the files that cannot be read.
-        workers: Loader processes. With 0 the training process loads its own clips.
+        workers: Loader processes for each device. By default a GPU gets up to 8, and a CPU none.
     """
 
     dataset: Description
@@ -46,12 +53,13 @@ class DataSettings:
     frames: int = 24
     batch_size: int = 16
     skip_bad_files: bool = False
-    workers: int = 0
+    workers: int | None = None
 
     def __post_init__(self) -> None:
         self.require("frames", 1, 1024)
         self.require("batch_size", 1, 65_536)
-        self.require("workers", 0, 1024)
+        if self.workers is not None:
+            self.require("workers", 0, 1024)
         if self.protocol not in self.dataset.protocols:
             offered = " or ".join(self.dataset.protocols) or "none"
             raise ValueError(
@@ -85,13 +93,18 @@ class ActionData(LightningDataModule):
             nearest-neighbour classifier to look labels up in.
     """
 
-    collate: ClassVar[Callable[[Any], Any] | None] = None
+    collate: Any = staticmethod(default_collate)
 
     def __init__(self, settings: Any, seed: int = 0, with_references: bool = False) -> None:
         super().__init__()
         self.settings, self.seed, self.with_references = settings, seed, with_references
+        self.resumed_step = 0
         default_root = Path(os.environ.get("MOTION_PDE_DATA") or "data", settings.dataset.folder)
         self.root = Path(settings.root or default_root).expanduser()
+
+    def conversion(self) -> tuple[str, Any]:
+        """The kind of the cache, and the settings that decide what a recording becomes."""
+        raise NotImplementedError
 
     def plan(self) -> Plan:
         raise NotImplementedError
@@ -106,15 +119,28 @@ class ActionData(LightningDataModule):
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        """The recordings. Asking for them builds the cache if it is missing."""
-        dataset = self.settings.dataset
-        if not self.root.exists():
-            raise dataset.absence(f"{dataset.name} is not at {self.root}, which does not exist")
-        plan = self.plan()
-        if not plan.sources:
+        """The recordings. Asking for them builds whatever is missing from the cache."""
+        settings, dataset, (kind, conversion) = (
+            self.settings,
+            self.settings.dataset,
+            self.conversion(),
+        )
+        cache_dir = Path(settings.cache_dir or platformdirs.user_cache_dir("motion-pde"))
+        folder = cache_dir.expanduser() / f"{kind}-v{FORMAT}-{key_of(conversion)}"
+        plan = self.plan() if self.root.exists() else Plan([], [])
+        index: Index | None
+        if plan.sources:
+            path = folder / index_name(dataset, plan.protocol, self.root)
+            index = current_index(path, self.root, plan)
+        else:
+            any_root = bool(settings.cache_dir and not settings.root)
+            index = detached_index(folder, dataset, settings.protocol, self.root, any_root)
+        close_zips()
+        if index:
+            return Catalogue(dataset, settings.protocol, folder, index)
+        if self.root.exists():
             raise dataset.absence(f"{self.root} holds no recording of {dataset.name}")
-        cache_dir = self.settings.cache_dir or platformdirs.user_cache_dir("motion-pde")
-        return Catalogue(dataset, self.settings.protocol, plan, Path(cache_dir).expanduser())
+        raise dataset.absence(f"{dataset.name} is not at {self.root}, which does not exist")
 
     def recordings(self, split: Split) -> list[Recording]:
         def split_of(recording: Recording) -> Split:
@@ -141,14 +167,11 @@ class ActionData(LightningDataModule):
                 raise InputError(f"{self.root} has no recording of the {split} {whose}")
 
     def train_dataloader(self) -> DataLoader:
-        recordings, workers = self.recordings("train"), self.settings.workers
-        size = self.settings.batch_size
-        return DataLoader(
-            self.training_set(recordings),
-            batch_sampler=ShuffledBatches(len(recordings), size, self.seed, self._batches_done),
-            collate_fn=type(self).collate,
-            num_workers=workers,
-            persistent_workers=workers > 0,
+        recordings = self.recordings("train")
+        size, bodies = self.settings.batch_size, [recording.bodies for recording in recordings]
+        batches = OwnBatches(self.training_set(recordings), self.collate, bodies, *self._process)
+        return self._loader(
+            batches, ShuffledBatches(len(bodies), size, self.seed, self._batches_done)
         )
 
     def val_dataloader(self) -> DataLoader | list[DataLoader]:
@@ -159,10 +182,40 @@ class ActionData(LightningDataModule):
 
     def scoring_dataloader(self, split: Split) -> DataLoader:
         references = self.references()
-        dataset = self.scoring_set([*references, *self.recordings(split)], len(references))
-        return DataLoader(dataset, batch_size=None, num_workers=self.settings.workers)
+        groups = self.scoring_set([*references, *self.recordings(split)], len(references))
+        return self._loader(OwnGroups(groups, *self._process))
+
+    def _loader(self, batches: Dataset, order: ShuffledBatches | None = None) -> DataLoader:
+        workers, on_gpu = self.settings.workers, False
+        if self.trainer and self.trainer.strategy.root_device.type == "cuda":
+            on_gpu = True
+            if workers is None:
+                workers = min(suggested_max_num_workers(self.trainer.num_devices), MOST_WORKERS)
+        return DataLoader(
+            batches,
+            batch_size=None,
+            sampler=order,
+            num_workers=workers or 0,
+            pin_memory=on_gpu,
+            persistent_workers=bool(workers and order),
+            worker_init_fn=_leave_signals_to_parent,
+        )
+
+    @property
+    def _process(self) -> tuple[int, int]:
+        """This one's rank, and how many there are."""
+        return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
 
     def _batches_done(self) -> int:
         if self.trainer is None:
             return 0
-        return self.trainer.global_step * self.trainer.accumulate_grad_batches
+        # Lightning starts the workers before it restores its own count of the steps.
+        steps = max(self.trainer.global_step, self.resumed_step)
+        return steps * self.trainer.accumulate_grad_batches
+
+
+def _leave_signals_to_parent(worker: int) -> None:
+    """SLURM's warning reaches the workers too, and the run needs them until it has saved."""
+    if hasattr(signal, "SIGUSR1"):
+        signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -1,30 +1,45 @@
 """Finding files, in a folder or in a zip."""
 
+import hashlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import lru_cache
 from pathlib import Path, PurePath
+from stat import S_ISDIR
+from threading import Lock
 from typing import IO, NamedTuple
-from zipfile import BadZipFile, ZipFile
+from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from datamodules.errors import InputError
 
+_opening = Lock()
+
+
+class Member(NamedTuple):
+    """A zip, the time at which it was last changed, and a name within it."""
+
+    archive: Path
+    changed: int
+    name: str
+
 
 class Source(NamedTuple):
-    """One file under a root.
+    """One file under a root, or one folder whose files are the frames of a recording.
 
     Attributes:
         root: the folder or the zip.
-        name: the file's path within it, which may lead through a zip.
+        name: the path within it, which may lead through a zip.
         size: in bytes, unpacked.
-        stamp: a number that changes when the file does.
-        member: the open zip that holds the file, if any, and its name there.
+        stamp: a number that changes when the content does.
+        member: where it is in a zip, if it is in one.
     """
 
     root: Path
     name: str
-    size: int
-    stamp: int
-    member: tuple[ZipFile, str] | None = None
+    size: int = 0
+    stamp: int = 0
+    member: Member | None = None
+    is_folder: bool = False
 
     @property
     def path(self) -> str:
@@ -33,59 +48,121 @@ class Source(NamedTuple):
 
     @property
     def stem(self) -> str:
-        return PurePath(self.name).stem
+        return PurePath(self.name).name if self.is_folder else PurePath(self.name).stem
 
     @property
     def suffix(self) -> str:
-        return PurePath(self.name).suffix.lower()
+        return "" if self.is_folder else PurePath(self.name).suffix.lower()
 
     def open(self) -> IO[bytes]:
-        return self.member[0].open(self.member[1]) if self.member else Path(self.path).open("rb")
+        if self.member:
+            return _zip(self.member).file.open(self.member.name)
+        return Path(self.path).open("rb")
+
+    def files(self) -> list["Source"]:
+        """Those directly in this folder."""
+        if not self.member:
+            names = sorted(path.name for path in Path(self.path).iterdir())
+            return [file_source(self.root, f"{self.name}/{name}") for name in names]
+        infos = _zip(self.member).folders[self.member.name]
+        return [_zipped(self, info) for info in sorted(infos, key=lambda info: info.filename)]
+
+
+class Zip(NamedTuple):
+    file: ZipFile
+    folders: dict[str, list[ZipInfo]]
 
 
 def file_source(root: Path, name: str) -> Source:
-    """A file in a folder. One that cannot be read gets size and stamp -1, and fails when opened."""
-    if not os.access(root / name, os.R_OK):
+    """A file or a folder. One that cannot be read gets size and stamp -1, and fails when opened."""
+    path = root / name
+    if not os.access(path, os.R_OK):
         return Source(root, name, -1, -1)
-    status = (root / name).stat()
-    return Source(root, name, status.st_size, status.st_mtime_ns)
+    status = path.stat()
+    return Source(root, name, status.st_size, status.st_mtime_ns, None, S_ISDIR(status.st_mode))
 
 
-def list_sources(root: Path, is_recording: Callable[[Source], bool]) -> list[Source]:
-    """Every file in a zip or under a folder, sorted by name.
+def list_sources(
+    root: Path, suffixes: Collection[str], is_recording: Callable[[Source], bool]
+) -> list[Source]:
+    """The files with these `suffixes`, and each folder that `is_recording`, sorted by name.
 
-    If none of a folder's files `is_recording`, the files in its zips are listed too.
+    `root` is a zip or a folder. If nothing in a folder `is_recording`, its zips are listed too.
     """
+    sources, zips = [], [""]
     if root.is_dir():
-        sources = [file_source(root, name) for name in _walk(root)]
-        if not any(map(is_recording, sources)):
-            zips = [s.name for s in sources if s.suffix == ".zip" and not s.stem.startswith(".")]
-            sources += [member for name in zips for member in _members(root, name)]
-    else:
-        sources = _members(root, "")
+        zips = []
+        for folder, names in _walk(root):
+            if is_recording(folder):
+                sources.append(_summed_up(folder))
+            sources += [file_source(root, n) for n in names if _suffix(n) in suffixes]
+            zips += [n for n in names if _suffix(n) == ".zip" and PurePath(n).name[0] != "."]
+    if not any(map(is_recording, sources)):
+        for folder, infos in (pair for name in zips for pair in _walk_zip(root, name)):
+            if is_recording(folder):
+                sources.append(_summed_up(folder))
+            sources += [_zipped(folder, i) for i in infos if _suffix(i.filename) in suffixes]
     return sorted(sources, key=lambda source: source.name)
 
 
-def _members(root: Path, name: str) -> list[Source]:
-    try:
-        archive = ZipFile(root / name)  # stays open: reading its directory again is slow
-    except BadZipFile as error:
-        raise InputError(f"{root / name} is neither a folder nor a whole zip") from error
-    prefix = f"{name}/" if name else ""
-    return [
-        Source(root, prefix + m.filename, m.file_size, m.CRC, (archive, m.filename))
-        for m in archive.infolist()
-        if not m.is_dir()
-    ]
+def close_zips() -> None:
+    _open_zip.cache_clear()
 
 
-def _walk(root: Path) -> Iterator[str]:
+def _suffix(name: str) -> str:
+    return name[name.rfind(".") :].lower()
+
+
+def _summed_up(folder: Source) -> Source:
+    """The folder, with a size and a stamp that cover its files."""
+    files = [(file.name, file.size, file.stamp) for file in folder.files()]
+    stamp = int.from_bytes(hashlib.sha256(repr(files).encode()).digest()[:8])
+    return folder._replace(size=sum(size for _, size, _ in files), stamp=stamp)
+
+
+def _walk(root: Path) -> Iterator[tuple[Source, list[str]]]:
+    """Each folder, and its files' names from the root."""
     visited = set()
     for folder, children, names in os.walk(root, followlinks=True):
-        real = Path(folder).resolve()
+        real, name = Path(folder).resolve(), Path(folder).relative_to(root).as_posix()
         if real in visited:
             children.clear()
             continue
         visited.add(real)
         children.sort()
-        yield from (Path(folder, name).relative_to(root).as_posix() for name in names)
+        prefix = "" if name == "." else f"{name}/"
+        yield Source(root, name, is_folder=True), [prefix + file for file in names]
+
+
+def _walk_zip(root: Path, name: str) -> Iterator[tuple[Source, list[ZipInfo]]]:
+    top = Member(root / name, file_source(root, name).stamp, "")
+    for folder, infos in _zip(top).folders.items():
+        if not folder.startswith("__MACOSX"):
+            path = "/".join(filter(None, (name, folder)))
+            yield Source(root, path, member=top._replace(name=folder), is_folder=True), infos
+
+
+def _zipped(folder: Source, info: ZipInfo) -> Source:
+    assert folder.member is not None
+    name = f"{folder.name}/{info.filename.rpartition('/')[2]}".lstrip("/")
+    member = folder.member._replace(name=info.filename)
+    return Source(folder.root, name, info.file_size, info.CRC, member)
+
+
+def _zip(member: Member) -> Zip:
+    with _opening:
+        return _open_zip(member.archive.absolute(), member.changed)
+
+
+@lru_cache(maxsize=2)  # a directory is slow to read, and those of all NTU's zips take gigabytes
+def _open_zip(path: Path, changed: int) -> Zip:
+    try:
+        file = ZipFile(path)
+    except BadZipFile as error:
+        raise InputError(f"{path} is neither a folder nor a whole zip") from error
+    folders: dict[str, list[ZipInfo]] = {}
+    for info in file.infolist():
+        files = folders.setdefault(info.filename.rpartition("/")[0], [])
+        if not info.is_dir():
+            files.append(info)
+    return Zip(file, folders)

@@ -2,21 +2,23 @@
 
 Beside Lightning's own keys, `motion_pde` holds the format version, the config, the data's
 fingerprint, the subjects that the weights have been trained on, a digest of the weights that the
-run started from, and the metrics so far.
+run started from, the metrics and the seconds so far, and the sums of an unfinished epoch.
 """
 
 import hashlib
-import os
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import torch
+from lightning.pytorch import Trainer
 from lightning.pytorch.plugins import TorchCheckpointIO
 from torch import Tensor
 
-from datamodules.atomic import replacing
+from datamodules.atomic import write_whole
 from datamodules.errors import InputError
+from lightning_app import team
 from lightning_app.configuration import Layer
 
 KEY, FORMAT = "motion_pde", 1
@@ -50,7 +52,7 @@ class Checkpoint:
         Folders that this machine does not have give way to the defaults.
         """
         layer = {key: self.config[key] for key in ("modality", "stage", "seed_everything", "model")}
-        layer["data"] = dict(self.config["data"], workers=0)
+        layer["data"] = dict(self.config["data"], workers=None)
         layer["data"].pop("corruption", None)  # damage is done only when it is asked for
         for key in ("root", "cache_dir"):
             if not (layer["data"][key] and Path(layer["data"][key]).exists()):
@@ -81,13 +83,31 @@ def read_checkpoint(path: Path) -> Checkpoint:
         raise InputError(f"{path} is not a motion-pde checkpoint") from error
 
 
-class AtomicCheckpointIO(TorchCheckpointIO):
-    """Renames within the run folder. Lightning's own save may copy across file systems."""
+class HeldCheckpoint(TorchCheckpointIO):
+    """Keeps what Lightning would write, for `write_checkpoint`."""
+
+    content: dict[str, Any] | None = None
 
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
     ) -> None:
-        with replacing(Path(path)) as partial, partial.open("wb") as file:
-            torch.save(checkpoint, file)
-            file.flush()
-            os.fsync(file.fileno())
+        self.content = checkpoint
+
+
+def write_checkpoint(trainer: Trainer, path: Path) -> None:
+    """Replace `path` in one step.
+
+    Lightning's own save may copy across file systems, and if it fails, it leaves the other
+    processes waiting.
+    """
+    held = trainer.strategy.checkpoint_io
+    assert isinstance(held, HeldCheckpoint)
+
+    def write() -> None:
+        torch.save(
+            held.content, buffer := BytesIO()
+        )  # to a file, it would garble a full disk's error
+        write_whole(path, buffer.getbuffer())
+
+    trainer.save_checkpoint(path, weights_only=False)
+    team.on_first(write)

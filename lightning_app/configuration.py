@@ -150,7 +150,7 @@ def _check_flags(
             continue
         if model_key(flag) in foreign:
             raise InputError(f"{flag} does not apply to the {stage} stage")
-        offered = [*known, "--config", "--run_dir", "--ckpt_path"]
+        offered = [*known, "--config", "--run_dir", "--ckpt_path", "--checkpoint_seconds"]
         close = [f for f in offered if f.startswith(flag)] or get_close_matches(flag, offered, 1)
         hint = f" Did you mean {close[0]}?" if close and close != [flag] else ""
         raise InputError(f"{flag} is not a flag of this command.{hint}")

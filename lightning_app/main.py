@@ -3,6 +3,7 @@
 import argparse
 import ctypes
 import logging
+import os
 import platform
 import sys
 import warnings
@@ -12,7 +13,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
 
-from datamodules.errors import InputError
+from datamodules.errors import InputError, explain
+from lightning_app.signals import Stopped
 
 COMMANDS = {
     "fit": "build the cache if needed, train, score once and write the run folder",
@@ -34,6 +36,9 @@ UNHELPFUL = (
     r".*module\(s\) in eval mode",
     r".*LeafSpec",
     r"Total length of .* is zero",
+    r".*recommended to use .*sync_dist=True",
+    r".*your dataloader is not resumable",
+    r"Consider setting `persistent_workers",
 )
 
 
@@ -57,7 +62,12 @@ def make_parser() -> Parser:
         if name in ("validate", "test", "predict", "generate"):
             add("--ckpt_path", type=Path, required=True, metavar="FILE", help="the checkpoint")
         if name == "predict":
-            add("recordings", nargs="+", metavar="RECORDING", help="a raw depth or skeleton file")
+            add(
+                "recordings",
+                nargs="+",
+                metavar="RECORDING",
+                help="a raw file, or a folder of frames",
+            )
         elif name == "generate":
             add_generation_options(command)
         else:
@@ -66,6 +76,8 @@ def make_parser() -> Parser:
         if name in ("fit", "chain"):
             text = "the run folder, continued if unfinished (default: a new one under runs/)"
             add("--run_dir", type=Path, metavar="DIR", help=text)
+            text = "the longest time between checkpoints within an epoch (default: 300)"
+            add("--checkpoint_seconds", type=float, default=300, metavar="SECONDS", help=text)
         if name in ("validate", "test"):
             add("--run_dir", type=Path, metavar="DIR", help="where to write result.json")
         if name == "fit":
@@ -100,18 +112,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             set_up_messages()
             return command.run(options, flags)
-    except InputError as error:
-        message = str(error)
-    except OSError as error:
-        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except (InputError, OSError) as error:
+        print(f"error: {explain(error)}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         return 130
-    except SystemExit as stop:  # on SIGTERM, Lightning exits with no status, which means success
-        if stop.code is None:
-            return 143
-        raise
-    print(f"error: {message}", file=sys.stderr)
-    return 1
+    except Stopped as stop:
+        return 128 + stop.number
 
 
 def set_up_messages() -> None:
@@ -126,8 +133,14 @@ def set_up_messages() -> None:
         warnings.filterwarnings("ignore", message)
 
 
-def keep_freed_memory() -> None:
-    """Stop glibc from returning each step's tensors to the system, only to fault them in again."""
+def tune_memory() -> None:
+    """Stop glibc from returning each step's tensors to the system, only to fault them in again.
+
+    oneDNN remembers a thousand shapes, and packed rows bring new ones at every step. Scattered over
+    a heap that is never returned, they would pin gigabytes.
+    """
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "1")
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         for option in (trim_threshold, mmap_threshold):
@@ -136,5 +149,5 @@ def keep_freed_memory() -> None:
 
 def run() -> NoReturn:
     """The console script. Only it may tune the process: an import or a call of `main` does not."""
-    keep_freed_memory()
+    tune_memory()
     sys.exit(main())

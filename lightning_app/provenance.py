@@ -13,11 +13,11 @@ import torch
 LIBRARIES = ("motion-pde", "torch", "lightning", "numba", "numpy", "h5py")
 
 
-def provenance(device: torch.device) -> dict[str, Any]:
+def provenance(device: torch.device, devices: int = 1) -> dict[str, Any]:
     return {
         "versions": {"python": platform.python_version(), **{n: version(n) for n in LIBRARIES}},
         "commit": commit(),
-        "hardware": hardware(device),
+        "hardware": hardware(device) | {"devices": devices},
     }
 
 

@@ -1,20 +1,30 @@
-"""The callback that every training run has: a row of metrics and a checkpoint each epoch."""
+"""The callback that every training run has: it writes the metrics and the checkpoints."""
 
 import logging
 import time
+from dataclasses import dataclass
 from typing import Any
 
-import torch
-from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.utilities import move_data_to_device
 
-from datamodules.errors import InputError
-from lightning_app import checkpoints
+from datamodules.errors import explain
+from lightning_app import checkpoints, team
 from lightning_app.run_folder import RunFolder
+from lightning_app.signals import Signals, Stopped
 
 SHOWN = ("train/loss", "train/accuracy", "train/pde", "train/effective_rank", "val/accuracy")
-GUARD_EVERY = 50  # steps, and at the end of each epoch
+GRACE = 20  # seconds that a signal waits for validation to end, which is when the run can save
 
 log = logging.getLogger(__name__)
+
+
+@dataclass
+class Sitting:
+    """One start of a run: what may stop it, and the `seconds_between` checkpoints in an epoch."""
+
+    signals: Signals
+    seconds_between: float
 
 
 class Recorder(Callback):
@@ -27,67 +37,111 @@ class Recorder(Callback):
         started: When the run's work began, by `time.monotonic`.
     """
 
-    def __init__(self, folder: RunFolder, facts: dict[str, Any], started: float) -> None:
+    def __init__(
+        self, folder: RunFolder, facts: dict[str, Any], started: float, sitting: Sitting
+    ) -> None:
         self.folder, self.facts, self.started = folder, facts, started
+        self.signals, self.seconds_between = sitting.signals, sitting.seconds_between
         self.rows: list[dict[str, float]] = []
         self.validation: dict[str, float] = {}
-        self.loss_total = torch.zeros(())
+        self.saved_step: int | None = None
+        self.saved_at, self.steps = started, 0.0
 
     @property
     def seconds(self) -> float:
         """Time spent on the run, earlier sittings included."""
         return round(time.monotonic() - self.started, 1)
 
+    def on_train_start(self, trainer: Trainer, task: Any) -> None:
+        task.tally.sums = move_data_to_device(task.tally.sums, task.device)
+        self.steps, self.saved_at = trainer.estimated_stepping_batches, time.monotonic()
+        self.signals.deferring = True
+
+    def on_train_end(self, trainer: Trainer, task: Any) -> None:
+        self.signals.deferring = False
+        self._stop_on(*team.highest(self.signals.number))
+
     def on_train_batch_end(
-        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
+        self, trainer: Trainer, task: Any, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        self.loss_total = self.loss_total + outputs["loss"].detach()  # stays on the device
-        if trainer.global_step % GUARD_EVERY == 0:
-            self._require_finite(trainer, self.loss_total)
+        if not self._can_resume_after(trainer, batch_idx + 1):
+            return
+        due = time.monotonic() - self.saved_at >= self.seconds_between
+        number, save = team.highest(self.signals.number, int(due))
+        if number or save:
+            self._require_finite(trainer, task)
+            self.save(trainer)
+        self._stop_on(number)
 
-    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.validation = _metrics(trainer, "val/")
+    def on_validation_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        if self.signals.deferring:
+            self._stop_on(*team.highest(self.signals.number * (self.signals.waited > GRACE)))
 
-    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._require_finite(trainer, self.loss_total, *pl_module.state_dict().values())
+    def on_validation_end(self, trainer: Trainer, task: Any) -> None:
+        metrics = trainer.callback_metrics.items()
+        self.validation = {name: float(value) for name, value in metrics if name.startswith("val/")}
+
+    def on_train_epoch_end(self, trainer: Trainer, task: Any) -> None:
+        self._require_finite(trainer, task)
+        training = task.close_epoch()
+        task.log_dict(training)  # for whichever --trainer.logger there is
         row = {"epoch": trainer.current_epoch, "step": trainer.global_step, "seconds": self.seconds}
-        row |= {"lr": trainer.optimizers[0].param_groups[0]["lr"]}
-        row |= _metrics(trainer, "train/") | self.validation
+        row |= {"lr": trainer.optimizers[0].param_groups[0]["lr"]} | training | self.validation
         self.rows.append(row)
         self.validation = {}
-        trainer.save_checkpoint(self.folder.checkpoint, weights_only=False)
-        self.folder.write_metrics(self.rows)
+        self.save(trainer)
+        team.on_first(lambda: self.folder.write_metrics(self.rows))
         shown = "  ".join(f"{name} {row[name]:.3f}" for name in SHOWN if name in row)
         total = f"/{trainer.max_epochs}" if (trainer.max_epochs or 0) > 0 else ""
         log.info("epoch %d%s  %s  %.0f s", trainer.current_epoch + 1, total, shown, self.seconds)
+        self._stop_on(*team.highest(self.signals.number))
 
-    def on_save_checkpoint(
-        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
-    ) -> None:
+    def save(self, trainer: Trainer) -> None:
+        try:
+            checkpoints.write_checkpoint(trainer, self.folder.checkpoint)
+        except (OSError, team.SharedError) as error:
+            raise team.SharedError(f"{explain(error)}. {self._kept()}") from error
+        self.saved_step, self.saved_at = trainer.global_step, time.monotonic()
+
+    def on_save_checkpoint(self, trainer: Trainer, task: Any, checkpoint: dict[str, Any]) -> None:
         checkpoint[checkpoints.KEY] = {
             "format": checkpoints.FORMAT,
             **self.facts,
             "metrics": self.rows,
+            "seconds": self.seconds,
+            "open_epoch": {"sums": task.tally.sums, "validation": self.validation},
         }
 
-    def on_load_checkpoint(
-        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
-    ) -> None:
-        self.rows = checkpoint[checkpoints.KEY]["metrics"]
-        self.started -= self.rows[-1]["seconds"] if self.rows else 0
+    def on_load_checkpoint(self, trainer: Trainer, task: Any, checkpoint: dict[str, Any]) -> None:
+        own, self.saved_step = checkpoint[checkpoints.KEY], checkpoint["global_step"]
+        self.rows, self.started = own["metrics"], self.started - own["seconds"]
+        task.tally.sums, self.validation = (
+            own["open_epoch"]["sums"],
+            own["open_epoch"]["validation"],
+        )
 
-    def _require_finite(self, trainer: Trainer, *tensors: torch.Tensor) -> None:
-        if not all(tensor.isfinite().all() for tensor in tensors):
-            kept = "No checkpoint had been written yet."
-            if self.rows:
-                kept = (
-                    f"{self.folder.checkpoint} holds step {self.rows[-1]['step']}, the last good."
-                )
-            raise InputError(
+    def _can_resume_after(self, trainer: Trainer, batches: int) -> bool:
+        """Not amid a step, nor where Lightning would skip what follows: validation or the end."""
+        accumulating = batches % trainer.accumulate_grad_batches
+        validating = trainer.enable_validation and batches % trainer.val_check_batch == 0
+        last = batches >= trainer.num_training_batches or trainer.global_step >= self.steps
+        return not (accumulating or validating or last)
+
+    def _stop_on(self, number: int) -> None:
+        if number:
+            log.info("%s", self._kept())
+            raise Stopped(number)
+
+    def _require_finite(self, trainer: Trainer, task: Any) -> None:
+        """This waits for the device, and so is done only before saving."""
+        tensors = [task.tally.sums["loss"][0], *task.state_dict().values()]
+        if any(team.highest(int(not all(tensor.isfinite().all() for tensor in tensors)))):
+            raise team.SharedError(
                 f"the loss or the weights were not finite by step {trainer.global_step}. "
-                f"{kept} Try a lower --model.lr"
+                f"{self._kept()} Try a lower --model.lr"
             )
 
-
-def _metrics(trainer: Trainer, prefix: str) -> dict[str, float]:
-    return {k: float(v) for k, v in trainer.callback_metrics.items() if k.startswith(prefix)}
+    def _kept(self) -> str:
+        if self.saved_step is None:
+            return "No checkpoint had been written yet."
+        return f"{self.folder.checkpoint} holds step {self.saved_step}."

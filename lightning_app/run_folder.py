@@ -3,18 +3,29 @@
 import csv
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from datamodules.atomic import replacing
+from datamodules.atomic import remove_abandoned, write_whole
 from datamodules.errors import InputError
+from datamodules.locks import locked
+from lightning_app import team
 from lightning_app.tasks.votes import Scores
 
 FORMAT = 1
 # Settings that say where and how a run is carried out, and not what it learns.
-INCIDENTAL = ("data.root", "data.cache_dir", "data.workers", "data.skip_bad_files", "model.weights")
+INCIDENTAL = (
+    "data.root",
+    "data.cache_dir",
+    "data.workers",
+    "data.skip_bad_files",
+    "model.weights",
+    "model.encoder.kernels",
+)
 RECIPE_IN_TRAINER = (
     "max_epochs",
     "max_steps",
@@ -36,6 +47,21 @@ class RunFolder:
         self.probabilities = path / "probabilities.csv"
         self.result = path / "result.json"
 
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep other runs out. A folder that was made for nothing is removed again."""
+        with ExitStack() as stack:
+            with team.together():
+                if team.is_first():
+                    if not self.path.exists():
+                        stack.callback(self._remove_if_empty)
+                    stack.enter_context(locked(self.path, wait=False))
+            yield
+
+    def _remove_if_empty(self) -> None:
+        if self.path.is_dir() and not any(self.path.iterdir()):
+            self.path.rmdir()
+
     def refuse_other_experiment(self, plain: dict[str, Any]) -> None:
         """Raise if the folder holds work done under other settings."""
         if not (self.checkpoint.exists() or self.result.exists()):
@@ -48,13 +74,13 @@ class RunFolder:
             f"{k} was {before.get(k)}, now {now[k]}" for k in keys if before.get(k) != now[k]
         ]
         if changes:
-            listed = "; ".join(changes[:4]) + ("; and more" if changes[4:] else "")
+            listed = "; ".join(changes[:8]) + (
+                f"; and {len(changes) - 8} more" if changes[8:] else ""
+            )
             raise InputError(f"--run_dir {self.path} holds a different experiment: {listed}")
 
     def write_config(self, plain: dict[str, Any]) -> None:
-        self.path.mkdir(parents=True, exist_ok=True)
-        for abandoned in self.path.glob(f"{self.checkpoint.name}.*.partial"):
-            abandoned.unlink()
+        remove_abandoned(self.path)
         _write_text(self.config, yaml.safe_dump(plain, sort_keys=False, allow_unicode=True))
 
     def write_metrics(self, rows: Sequence[dict[str, float]]) -> None:
@@ -62,7 +88,6 @@ class RunFolder:
         _write_csv(self.metrics, [columns, *([row.get(c, "") for c in columns] for row in rows)])
 
     def write_probabilities(self, scores: Scores, classes: Sequence[str]) -> None:
-        self.path.mkdir(parents=True, exist_ok=True)
         table: list[list[Any]] = [["path", "subject", "frames", "label", "predicted", *classes]]
         for recording, row in zip(scores.recordings, scores.probabilities, strict=True):
             labels = classes[recording.label], classes[int(row.argmax())]
@@ -96,13 +121,12 @@ def _recipe(plain: dict[str, Any]) -> dict[str, Any]:
 
 
 def _write_text(path: Path, text: str) -> None:
-    with replacing(path) as partial:
-        partial.write_text(text, encoding="utf-8")
+    write_whole(path, text.encode())
 
 
 def _write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
-    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows([_as_text(cell) for cell in row] for row in rows)
+    csv.writer(text := StringIO()).writerows([_as_text(cell) for cell in row] for row in rows)
+    _write_text(path, text.getvalue())
 
 
 def _as_text(cell: Any) -> Any:

@@ -2,21 +2,23 @@
 
 import logging
 import time
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from lightning.fabric.utilities.exceptions import MisconfigurationException
-from lightning.pytorch import Callback, Trainer, seed_everything
+from lightning.pytorch import Trainer, seed_everything
 
 from datamodules.errors import InputError
 from datamodules.module import ActionData, Split
-from lightning_app.checkpoints import AtomicCheckpointIO, Checkpoint, read_checkpoint
-from lightning_app.configuration import Config, one_line
+from lightning_app import team
+from lightning_app.checkpoints import Checkpoint, read_checkpoint
+from lightning_app.configuration import Config
 from lightning_app.modalities import MODALITIES
 from lightning_app.provenance import provenance
-from lightning_app.recorder import Recorder
+from lightning_app.recorder import Recorder, Sitting
 from lightning_app.run_folder import RunFolder
 from lightning_app.tasks.base import Task
+from lightning_app.trainers import explaining_failures, make_trainer
 from lightning_app.weights import load_model, start_from
 
 LISTED = 10
@@ -24,64 +26,85 @@ LISTED = 10
 log = logging.getLogger(__name__)
 
 
-def train(config: Config, folder: RunFolder) -> dict[str, Any]:
+def train(config: Config, folder: RunFolder, sitting: Sitting) -> dict[str, Any]:
     """Train, or continue training, and score once. A finished run is left alone."""
-    started = time.monotonic()
-    folder.refuse_other_experiment(config.plain)
-    resumed = read_checkpoint(folder.checkpoint) if folder.checkpoint.exists() else None
-    if resumed:
-        refuse_other_start(resumed, config.model.weights)
-    if folder.result.exists():
-        log.info("%s is already finished.", folder.path)
-        return folder.read_result()
+    finished = team.on_first(folder.result.exists)
+    with nullcontext() if finished else folder.held():
+        with team.together():
+            folder.refuse_other_experiment(config.plain)
+            resumed = read_checkpoint(folder.checkpoint) if folder.checkpoint.exists() else None
+            if resumed:
+                refuse_other_start(resumed, config.model.weights)
+        if team.on_first(folder.result.exists):
+            log.info("%s is already finished.", folder.path)
+            return team.on_first(folder.read_result)
+        return _train(config, folder, sitting, resumed)
 
-    seed_everything(config.seed, verbose=False)
-    task = make_task(config)
-    origin, started_from = resumed, resumed.started_from if resumed else None
-    if config.model.weights and not resumed:
-        origin = read_checkpoint(Path(config.model.weights))
-        start_from(task, origin, config)
-        started_from = origin.digest()
-    facts: dict[str, Any] = {"config": config.plain, "started_from": started_from}
-    recorder = Recorder(folder, facts, started)
-    trainer = make_trainer(config, folder, recorder)
 
+def _train(
+    config: Config, folder: RunFolder, sitting: Sitting, resumed: Checkpoint | None
+) -> dict[str, Any]:
+    facts: dict[str, Any] = {"config": config.plain}
+    recorder = Recorder(folder, facts, time.monotonic(), sitting)
     split: Split = "val" if config.data.val_subjects else "test"
-    data = make_data(config, task, "train", split)
-    if resumed and resumed.fingerprint != data.catalogue.fingerprint:
-        raise InputError(
-            f"--run_dir {folder.path} was started on other recordings than {data.root}"
-        )
+    with team.together():
+        seed_everything(config.seed, verbose=False)
+        trainer = make_trainer(config, folder.path, recorder)
+        task, origin = make_task(config), resumed
+        trainer.precision_plugin.convert_module(task)  # or float64 weights would load as float32
+        facts["started_from"] = resumed.started_from if resumed else None
+        if config.model.weights and not resumed:
+            origin = read_checkpoint(Path(config.model.weights))
+            start_from(task, origin, config)
+            facts["started_from"] = origin.digest()
+        data = make_data(config, task, "train", split)
+        refuse_unworkable(config, trainer, data, resumed)
+    require_same("--data.root", "the same recordings", data.catalogue.fingerprint)
+    require_same("--run_dir", "the same checkpoint", resumed and resumed.steps)
     subjects = {r.subject for r in data.recordings("train")} | known_subjects(origin, config)
     facts |= {"fingerprint": data.catalogue.fingerprint, "trained_subjects": sorted(subjects)}
-    folder.write_config(config.plain)
+    team.on_first(lambda: folder.write_config(config.plain))
 
     doing = f"Continuing from step {resumed.steps}" if resumed else "Training"
     count = len(data.recordings("train"))
     log.info("%s: %s on %d recordings, in %s", doing, config.stage, count, folder.path)
     fit(trainer, task, data, resumed)
-    if not folder.checkpoint.exists():  # a run of no steps
-        trainer.save_checkpoint(folder.checkpoint, weights_only=False)
+    if recorder.saved_step is None:  # a run of no steps
+        recorder.save(trainer)
 
     result = score(config, task, data, trainer, split, subjects)
     result |= {"steps": trainer.global_step, "seconds": recorder.seconds}
+    result |= {"precision": trainer.precision}
     last = recorder.rows.pop() if recorder.rows else {"epoch": 0, "step": 0}
     final = {name: float(value) for name, value in trainer.callback_metrics.items()}
-    folder.write_metrics([*recorder.rows, last | final])
+    team.on_first(lambda: folder.write_metrics([*recorder.rows, last | final]))
     save(folder, config, task, result)
     return result
 
 
-def fit(trainer: Trainer, task: Task, data: ActionData, resumed: Checkpoint | None) -> None:
+def refuse_unworkable(
+    config: Config, trainer: Trainer, data: ActionData, resumed: Checkpoint | None
+) -> None:
+    if resumed and resumed.fingerprint != data.catalogue.fingerprint:
+        folder = resumed.path.parent
+        raise InputError(f"--run_dir {folder} was started on other recordings than {data.root}")
     if trainer.max_epochs in (-1, None) and trainer.max_steps < 0:
         raise InputError("the learning rate's schedule needs --trainer.max_epochs or max_steps")
-    try:
+    if trainer.world_size != team.size():
+        raise InputError("--trainer.devices must be the same for all stages")
+    if (clips := min(config.data.batch_size, len(data.recordings("train")))) < team.size():
+        raise InputError(f"--data.batch_size: {team.size()} devices cannot share {clips} clips")
+
+
+def require_same(flag: str, what: str, value: object) -> None:
+    if len({*team.gathered(value)}) > 1:
+        raise team.SharedError(f"{flag}: not all nodes find {what} there")
+
+
+def fit(trainer: Trainer, task: Task, data: ActionData, resumed: Checkpoint | None) -> None:
+    data.resumed_step = resumed.steps if resumed else 0
+    with explaining_failures():
         trainer.fit(task, data, ckpt_path=resumed.path if resumed else None, weights_only=True)
-    except (MisconfigurationException, ValueError) as error:
-        # Some of the trainer's settings can be checked only against the data.
-        if isinstance(error, ValueError) and "val_check_interval" not in str(error):
-            raise
-        raise InputError(f"--trainer: {one_line(error)}") from error
     if trainer.global_step < (planned := trainer.estimated_stepping_batches):
         log.warning(
             "Warning: stopped at step %d of a schedule of %d.", trainer.global_step, planned
@@ -106,10 +129,12 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a checkpoint."""
     started = time.monotonic()
-    task = make_task(config)
-    load_model(task, checkpoint, config)
-    trainer = make_trainer(config, folder)
-    data = make_data(config, task, split)
+    with team.together():
+        task = make_task(config)
+        load_model(task, checkpoint, config)
+        trainer = make_trainer(config, folder.path if folder else None)
+        data = make_data(config, task, split)
+    require_same("--data.root", "the same recordings", data.catalogue.fingerprint)
     result = score(config, task, data, trainer, split, known_subjects(checkpoint, config))
     result |= {"steps": checkpoint.steps, "seconds": round(time.monotonic() - started, 1)}
     if folder:
@@ -137,28 +162,6 @@ def make_data(config: Config, task: Task, *needed: Split) -> ActionData:
     return data
 
 
-def make_trainer(config: Config, folder: RunFolder | None, *callbacks: Callback) -> Trainer:
-    def listed(value: Any) -> list[Any]:
-        return value if isinstance(value, list) else [value] if value else []
-
-    options: dict[str, Any] = config.trainer | {
-        "callbacks": [*listed(config.trainer["callbacks"]), *callbacks],
-        "plugins": [*listed(config.trainer["plugins"]), AtomicCheckpointIO()],
-        "default_root_dir": folder.path if folder else None,
-        "enable_checkpointing": False,
-        "num_sanity_val_steps": 0,
-    }
-    try:
-        trainer = Trainer(**options)
-    except (MisconfigurationException, ValueError, RuntimeError, ImportError) as error:
-        raise InputError(f"--trainer: {one_line(error)}") from error
-    if trainer.world_size > 1:
-        raise InputError("--trainer.devices: a run uses one device. Several are not supported yet")
-    if trainer.precision in ("16-true", "bf16-true"):
-        raise InputError("--trainer.precision: coordinates need 32 bits. Use bf16-mixed")
-    return trainer
-
-
 def known_subjects(checkpoint: Checkpoint | None, config: Config) -> set[int]:
     """The subjects of this data set that a checkpoint has been trained on."""
     if checkpoint and checkpoint.dataset["name"] == config.data.dataset.name:
@@ -183,10 +186,13 @@ def score(
 ) -> dict[str, Any]:
     # A score covers the whole split, whatever limits were set on the loops during training.
     trainer.limit_val_batches = trainer.limit_test_batches = 1.0
-    (trainer.validate if split == "val" else trainer.test)(task, datamodule=data, verbose=False)
+    with explaining_failures():
+        (trainer.validate if split == "val" else trainer.test)(task, datamodule=data, verbose=False)
     assert task.scores is not None
     if not task.scores.probabilities.isfinite().all():
-        raise InputError("the model's outputs are not finite. Train it with a lower --model.lr")
+        raise team.SharedError(
+            "the model's outputs are not finite. Train it with a lower --model.lr"
+        )
     leaked = sorted(trained_subjects & {r.subject for r in task.scores.recordings} - {0})
     # Splits by camera or setup share their subjects on purpose.
     shared = split == "test" and set(leaked) <= {r.subject for r in data.recordings("train")}
@@ -209,11 +215,14 @@ def score(
             "recordings_in_whole": config.data.dataset.recordings,
             "left_out": len(data.catalogue.left_out),
         },
-        **provenance(trainer.strategy.root_device),
+        **provenance(trainer.strategy.root_device, team.size()),
     }
 
 
 def save(folder: RunFolder, config: Config, task: Task, result: dict[str, Any]) -> None:
-    assert task.scores is not None
-    folder.write_probabilities(task.scores, config.data.dataset.classes)
-    folder.write_result(result)
+    def write() -> None:
+        assert task.scores is not None
+        folder.write_probabilities(task.scores, config.data.dataset.classes)
+        folder.write_result(result)
+
+    team.on_first(write)

@@ -117,7 +117,7 @@ class PDESolver(nn.Module):
     ) -> None:
         super().__init__()
         self.settings = settings = settings or SolverSettings()
-        slots = places if settings.target == "spatial" else times
+        self.slots = slots = places if settings.target == "spatial" else times
         # Rounding first keeps 0.28 * 25 from becoming 8.
         self.hidden = max(1, math.ceil(round(settings.mask_ratio * slots, 9)))
         self.mask_tokens = nn.Parameter(torch.randn(slots, width))
@@ -131,8 +131,11 @@ class PDESolver(nn.Module):
             Attention(width, settings.heads) if settings.cross_attention else None
         )
 
-    def forward(self, features: Tensor) -> Solution:
-        """Hide slots at random and predict them, from `features` (batch, time, place, c)."""
+    def forward(self, features: Tensor, lots: Tensor | None = None) -> Solution:
+        """Hide slots and predict them, from `features` (batch, time, place, c).
+
+        Those with the lowest `lots` (batch, slots) are hidden. By default the lots are drawn here.
+        """
         source, target = features.max(2).values, features.max(1).values  # F_t and F_s
         if self.settings.target == "temporal":
             source, target = target, source
@@ -143,7 +146,9 @@ class PDESolver(nn.Module):
         if self.spectral:
             source = self.spectral(source)
 
-        order = torch.rand(target.shape[:2], device=target.device).argsort(1)
+        if lots is None:
+            lots = torch.rand(target.shape[:2], device=target.device)
+        order = lots.argsort(1)
         hidden, visible = order[:, : self.hidden].sort(1).values, order[:, self.hidden :]
         masks = nn.functional.embedding(hidden, self.mask_tokens)
         if self.cross_attention:
@@ -153,9 +158,16 @@ class PDESolver(nn.Module):
             predicted = source.mean(1, keepdim=True) + masks
         return Solution(predicted, target.take_along_dim(hidden[..., None], 1), hidden)
 
-    def loss(self, features: Tensor) -> Tensor:
-        """The matching loss of `features` (batch, time, place, c), averaged over hidden slots."""
-        predicted, true, _ = self(features)
+    def loss(
+        self, features: Tensor, lots: Tensor | None = None, negatives: Tensor | None = None
+    ) -> Tensor:
+        """The matching loss of `features` (batch, time, place, c), averaged over hidden slots.
+
+        Args:
+            lots: as in `forward`.
+            negatives: the features of the whole batch, where `features` are only a part of it.
+        """
+        predicted, true, _ = self(features, lots)
         with torch.autocast(features.device.type, enabled=False):
             dtype = self.mask_tokens.dtype
             predicted, true = predicted.flatten(0, 1).to(dtype), true.flatten(0, 1).to(dtype)
@@ -163,5 +175,5 @@ class PDESolver(nn.Module):
                 return nn.functional.mse_loss(predicted, true)
             if self.settings.matching == "cosine":
                 return cosine_distance(predicted, true)
-            negatives = features.flatten(0, 2).to(dtype)
+            negatives = (features if negatives is None else negatives).flatten(0, 2).to(dtype)
             return info_nce(predicted, true, negatives, self.settings.temperature)

@@ -13,7 +13,8 @@ from skeleton_idem.encoder import SkeletonEncoder
 from skeleton_idem.generator import Generator, high_pass
 from skeleton_idem.idempotency import distribution_idempotency, feature_idempotency
 from skeleton_idem.layers import STEP_CHANNELS, embed_steps
-from skeleton_idem.transformations import Transformations, choose_visible
+from skeleton_idem.share import Share, Whole
+from skeleton_idem.transformations import Transformations, choose_visible, noise_like
 
 
 @dataclass
@@ -92,41 +93,55 @@ class Learner(nn.Module):
         self.hint = nn.Linear(encoder.width + 2 * STEP_CHANNELS, encoder.width)
 
     def losses(
-        self, encoder: SkeletonEncoder, clips: Tensor, progress: float = 1.0
+        self,
+        encoder: SkeletonEncoder,
+        clips: Tensor,
+        progress: float = 1.0,
+        share: Share | None = None,
     ) -> tuple[dict[str, Tensor], Tensor]:
-        """Each term with their weighted sum, `loss`, and the clips' unit features (n, width).
+        """Each term with their weighted sum, `loss`, and the unit features (total, width).
+
+        All are those of the whole batch.
 
         Args:
             clips: (n, frames, joints, 3), in metres.
             progress: the share of the training that is done.
+            share: which rows of the batch `clips` are. By default, all.
         """
-        settings, diffusion = self.settings, self.diffusion
+        settings, diffusion, share = self.settings, self.diffusion, share or Whole(len(clips))
         with torch.autocast(clips.device.type, enabled=False):
-            seen = encoder.standardise(settings.transformations.apply(clips))
-        visible = self._visible(clips)
+            seen = encoder.standardise(settings.transformations.apply(clips, share))
+        visible = self._visible(share)
         tokens = encoder.encode(seen, visible)
-        features = _pool(tokens)
+        features = share.gather(_pool(tokens))
 
         clean = encoder.standardise(clips)
-        steps, noise = self._steps(clips), torch.randn_like(clean)
+        all_steps, noise = self._steps(share), noise_like(clean, share)
+        steps = share.own(all_steps)
         noisy = diffusion.add_noise(clean, steps, noise)
         output = self.generator(noisy, self.condition(tokens, visible), steps)
         terms = {
-            "generation": mse_loss(output, noise if diffusion.predicts_noise else clean),
+            "generation": share.mean(
+                mse_loss(output, noise if diffusion.predicts_noise else clean)
+            ),
             "coding": coding_loss(features, settings.distortion, settings.coding_order),
         }
 
-        if progress >= settings.idempotency_start:
+        if self.is_idempotent_at(progress):
             estimate = diffusion.estimate(noisy, steps, output)
-            hint = self._hint(features.detach(), steps)
-            again = _pool(encoder.encode(estimate, self._visible(clips), hint))
-            trust = diffusion.trust(steps)
+            hint = self._hint(share.own(features.detach()), steps, share)
+            again = share.gather(_pool(encoder.encode(estimate, self._visible(share), hint)))
+            trust = diffusion.trust(all_steps)
             divergence = distribution_idempotency(again, features, settings.temperature)
             terms["feature"] = (trust * feature_idempotency(again, features)).mean()
             terms["distribution"] = (trust * divergence).mean()
 
         weighted = [settings.term_weights[name] * value for name, value in terms.items()]
         return {"loss": torch.stack(weighted).sum(), **terms}, features.detach()
+
+    def is_idempotent_at(self, progress: float) -> bool:
+        """Whether the idempotency terms have begun. Until then, `hint` is not used."""
+        return progress >= self.settings.idempotency_start
 
     def condition(self, tokens: Tensor, visible: Tensor | None = None) -> Tensor:
         """h of the visible `tokens` (n, visible, width), and their mean in each hidden place."""
@@ -147,19 +162,21 @@ class Learner(nn.Module):
 
         return denoise
 
-    def _hint(self, features: Tensor, steps: Tensor) -> Tensor:
+    def _hint(self, features: Tensor, steps: Tensor, share: Share) -> Tensor:
         """The token (n, width) that gives f the noisy feature z_t' and the steps t and t'."""
-        own_steps = self._steps(features)
+        own_steps = share.own(self._steps(share))
         standard = features * features.shape[1] ** 0.5
-        noisy = self.diffusion.add_noise(standard, own_steps, torch.randn_like(standard))
+        noisy = self.diffusion.add_noise(standard, own_steps, noise_like(standard, share))
         times = [embed_steps(t, noisy.dtype) for t in (steps, own_steps)]
         return self.hint(torch.cat([noisy, *times], 1))
 
-    def _steps(self, batch: Tensor) -> Tensor:
-        return torch.randint(self.diffusion.steps, (len(batch),), device=batch.device)
+    def _steps(self, share: Share) -> Tensor:
+        """A diffusion step for each row of the whole batch."""
+        return torch.randint(self.diffusion.steps, (share.total,), device=self.hint.weight.device)
 
-    def _visible(self, clips: Tensor) -> Tensor:
-        return choose_visible(len(clips), self.tokens, self.settings.mask_ratio, clips.device)
+    def _visible(self, share: Share) -> Tensor:
+        ratio, device = self.settings.mask_ratio, self.hint.weight.device
+        return share.own(choose_visible(share.total, self.tokens, ratio, device))
 
 
 def _pool(tokens: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 import contextlib
 import io
 import json
+import os
 from dataclasses import dataclass
 
 import pytest
@@ -8,6 +9,9 @@ import torch
 from recordings import write_msr
 
 from lightning_app.main import main
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
 
 SMALL = """
 data: {frames: 4, points: 64, batch_size: 4}

@@ -4,6 +4,7 @@ import struct
 
 import h5py
 import numpy as np
+from PIL import Image
 from scipy.io import savemat
 
 WIDTH, HEIGHT, FOCAL = 320, 240, 280
@@ -68,3 +69,13 @@ def write_msr(root, suffix=".mat", actions=(1, 2, 3), subjects=(1, 2, 3, 6, 7)):
             depth = moving_block(action, subject, frames=3 if subject == 7 else 7 + subject)
             write(root / f"a{action:02}_s{subject:02}_e01_sdepth{suffix}", depth)
     return root
+
+
+def write_ntu(folder, frames=6):
+    """A folder of masked depth maps, whose content depends on its name. Returns the maps."""
+    numbers = (int(folder.name[at : at + 3]) for at in (17, 9, 5))
+    depth = np.pad(moving_block(*numbers, frames) * 6, [(0, 0), (92, 92), (96, 96)])
+    folder.mkdir(parents=True)
+    for number, frame in enumerate(depth, 1):
+        Image.fromarray(frame).save(folder / f"MDepth-{number:08}.png", compress_level=1)
+    return depth

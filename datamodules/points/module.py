@@ -1,13 +1,13 @@
 """The DataModule for point cloud video."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
 
 from torch.utils.data import Dataset
 
-from datamodules.cache import Plan
+from datamodules.cache.plan import Plan
 from datamodules.catalogue import Recording
 from datamodules.description import Camera, Description
 from datamodules.formats.depth import read_video
@@ -26,10 +26,12 @@ class DepthDescription(Description):
     Args:
         camera: The camera that recorded it.
         fixed_scale: The divisor of `fixed` normalisation, in the depth maps' unit.
+        frame_folders: A recording may be a folder of PNG frames, as in NTU RGB+D.
     """
 
     camera: Camera
     fixed_scale: float
+    frame_folders: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -78,8 +80,12 @@ class PointCloudData(ActionData):
 
     settings: PointCloudSettings
 
+    def conversion(self) -> tuple[str, Any]:
+        return "depth", asdict(self.settings.dataset.camera)
+
     def plan(self) -> Plan:
-        return plan_depth(self.settings.dataset, self.settings.dataset.camera, self.root)
+        dataset = self.settings.dataset
+        return plan_depth(dataset, dataset.camera, dataset.frame_folders, self.root)
 
     def training_set(self, recordings: Sequence[Recording]) -> Dataset:
         clips, augmentation = self.settings.clips, self.settings.augmentation

@@ -1,10 +1,10 @@
 """Depth recordings on their way into the cache, and out of it."""
 
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from datamodules.cache import Cache, Content, Job, Plan
+from datamodules.cache.plan import Content, Job, Plan
+from datamodules.cache.shards import Reader
 from datamodules.catalogue import Recording
 from datamodules.description import Camera, Description
 from datamodules.formats.depth import READERS, read_video
@@ -12,20 +12,21 @@ from datamodules.points.video import DepthVideo, PointVideo, Video
 from datamodules.sources import Source, list_sources
 
 
-def plan_depth(dataset: Description, camera: Camera, root: Path) -> Plan:
+def plan_depth(dataset: Description, camera: Camera, folders: bool, root: Path) -> Plan:
     def is_recording(source: Source) -> bool:
-        return source.suffix in READERS and bool(dataset.match(source.stem))
+        readable = folders if source.is_folder else source.suffix in READERS
+        return readable and bool(dataset.match(source.stem))
 
-    sources = [*filter(is_recording, list_sources(root, is_recording))]
+    sources = [*filter(is_recording, list_sources(root, READERS, is_recording))]
     jobs = [
-        Job(source.name, identity, partial(_convert, source, camera))
+        Job(source.name, identity, partial(_convert, source, camera), sources=[source])
         for source in sources
         if (identity := dataset.identify(source.stem))
     ]
-    return Plan("depth", sources, [dataset.pattern, asdict(camera)], jobs)
+    return Plan(sources, jobs)
 
 
-def open_video(cache: Cache, camera: Camera, recording: Recording) -> Video:
+def open_video(cache: Reader, camera: Camera, recording: Recording) -> Video:
     """Its frames are read when they are asked for."""
     values = cache.open(recording.position)
     if values.ndim == 2:

@@ -4,7 +4,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from datamodules.cache import Content
+from datamodules.cache.plan import Content
 from datamodules.errors import InputError
 from datamodules.formats.skeleton import Tracks
 from datamodules.skeletons.clips import Placement
@@ -23,7 +23,7 @@ def standard_people(
 
 def to_content(tracks: Tracks, layout: LayoutName, centred: bool = False) -> Content:
     people, _ = standard_people(tracks, layout, centred)
-    return Content(people.shape[1], people)
+    return Content(people.shape[1], people, bodies=len(people))
 
 
 def fail(error: InputError) -> NoReturn:

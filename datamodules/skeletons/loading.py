@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from datamodules.batches import Scored, clip_generator
-from datamodules.cache import Cache
+from datamodules.cache.shards import Reader
 from datamodules.catalogue import Recording
 
 SCORED_AT_ONCE = 32
@@ -45,7 +45,7 @@ class TrainingCrops(Dataset):
 
     def __init__(
         self,
-        cache: Cache,
+        cache: Reader,
         recordings: Sequence[Recording],
         clip: Callable[[np.ndarray, np.random.Generator], np.ndarray],
         seed: int,
@@ -63,7 +63,7 @@ class ScoringCrops(Dataset):
 
     def __init__(
         self,
-        cache: Cache,
+        cache: Reader,
         recordings: Sequence[Recording],
         references: int,
         clip: Callable[[np.ndarray, bool], np.ndarray],

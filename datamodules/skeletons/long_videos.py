@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 import numpy as np
 
-from datamodules.cache import Content, Job, Plan
+from datamodules.cache.plan import Content, Job, Plan
 from datamodules.description import Identity, ProtocolName, Side
 from datamodules.errors import InputError, NothingRecorded
 from datamodules.formats.opening import opened
@@ -38,7 +38,7 @@ def plan_long_videos(
     if not (labels and videos):
         raise InputError(f"{root} needs the videos, and their labels in a folder named like Label")
     jobs = _jobs(dataset, videos, labels, read_split(splits[0]))
-    return Plan("skeleton", [*named, *splits], [dataset.pattern, dataset.layout, protocol], jobs)
+    return Plan([*named, *splits], jobs, protocol)
 
 
 def _jobs(
@@ -71,7 +71,7 @@ def _jobs(
         for trial, (action, start, end) in enumerate(actions, 1):
             identity = Identity(action, subject, trial, camera=camera)
             convert = partial(_convert, rows, start, end, dataset.layout)
-            yield Job(f"{video.name}:{start}-{end}", identity, convert, sides[name])
+            yield Job(f"{video.name}:{start}-{end}", identity, convert, sides[name], [video])
 
 
 def _convert(rows: np.ndarray, start: int, end: int, layout: LayoutName) -> Content:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from torch.utils.data import Dataset
 
-from datamodules.cache import Plan
+from datamodules.cache.plan import Plan
 from datamodules.catalogue import Recording
 from datamodules.formats.skeleton import read_tracks
 from datamodules.module import ActionData, DataSettings
@@ -56,7 +56,10 @@ class SkeletonData(ActionData):
     """Trains on one random crop of each recording, and scores its middle 95%."""
 
     settings: SkeletonSettings
-    collate = collate
+    collate = staticmethod(collate)
+
+    def conversion(self) -> tuple[str, Any]:
+        return "skeleton", self.settings.dataset.layout
 
     def plan(self) -> Plan:
         return plan_skeletons(self.settings.dataset, self.settings.protocol, self.root)

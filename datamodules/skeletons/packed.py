@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import PurePath
 
-from datamodules.cache import Content, Job, Plan
+from datamodules.cache.plan import Content, Job, Plan
 from datamodules.description import Identity, ProtocolName, Side
 from datamodules.errors import InputError
 from datamodules.formats.limits import check_frames
@@ -35,7 +35,7 @@ def plan_packed(
     by_name = {source.name: source for source in sources}
     found = [by_name[named]] if named else [s for s in sources if _is_packed(dataset, s)]
     if not (found and dataset.packed):
-        return Plan("skeleton", [], None, [])
+        return Plan([], [])
     fitting = [source for source in found if _protocol(source) in (protocol, None)]
     if not fitting:
         other = _protocol(found[0])
@@ -58,8 +58,7 @@ def plan_packed(
             data, labels = (by_name[path] for path in paths_wanted)
             parts.append((data, read_st_gcn(data, labels, side)))
             fitting += [data, labels]
-    settings = [dataset.pattern, dataset.layout, len(dataset.classes), protocol]
-    return Plan("skeleton", fitting, settings, _jobs(dataset, parts))
+    return Plan(fitting, _jobs(dataset, parts), protocol)
 
 
 def _is_packed(dataset: SkeletonDescription, source: Source) -> bool:

@@ -1,10 +1,9 @@
 """Deciding what a root holds: raw recordings, PKU-MMD's long videos, or one packed data set."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from datamodules.cache import Content, Job, Plan
+from datamodules.cache.plan import Content, Job, Plan
 from datamodules.description import ProtocolName
 from datamodules.errors import NothingRecorded
 from datamodules.formats.opening import naming, opened
@@ -28,7 +27,7 @@ def plan_skeletons(dataset: SkeletonDescription, protocol: ProtocolName, root: P
     if root.is_file() and root.suffix.lower() in SUFFIXES:
         beside = [file_source(root.parent, path.name) for path in sorted(root.parent.iterdir())]
         return plan_packed(dataset, protocol, beside, root.name)
-    sources = list_sources(root, is_raw)
+    sources = list_sources(root, [*READERS, *SUFFIXES], is_raw)
     raw = [*filter(is_raw, sources)]
     if not raw:
         return plan_packed(dataset, protocol, sources)
@@ -39,13 +38,15 @@ def plan_skeletons(dataset: SkeletonDescription, protocol: ProtocolName, root: P
     ignored = {name: source for source in lists for name in _listed(source)}
     jobs = []
     for source in raw:
-        convert: Callable[[], Content] = partial(_convert, source, dataset.layout)
-        if listing := ignored.get(source.stem.upper()):
-            convert = partial(fail, NothingRecorded(f"it is listed in {listing.name}"))
         identity = dataset.identify(source.stem)
         assert identity is not None
-        jobs.append(Job(source.name, identity, convert))
-    return Plan("skeleton", [*raw, *lists], [dataset.pattern, dataset.layout], jobs)
+        if listing := ignored.get(source.stem.upper()):
+            refusal = partial(fail, NothingRecorded(f"it is listed in {listing.name}"))
+            jobs.append(Job(source.name, identity, refusal))
+        else:
+            convert = partial(_convert, source, dataset.layout)
+            jobs.append(Job(source.name, identity, convert, sources=[source]))
+    return Plan([*raw, *lists], jobs)
 
 
 def _convert(source: Source, layout: LayoutName) -> Content:

@@ -1,17 +1,29 @@
 """`motion-pde fit`."""
 
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
 import yaml
 
 from datamodules.errors import InputError
+from lightning_app import team
 from lightning_app.commands.output import print_result
-from lightning_app.configuration import make_parser, modality_of, read_layer, resolve, stage_of
+from lightning_app.configuration import (
+    Config,
+    make_parser,
+    modality_of,
+    read_layer,
+    resolve,
+    stage_of,
+)
+from lightning_app.recorder import Sitting
 from lightning_app.run_folder import RunFolder
 from lightning_app.runs import train
+from lightning_app.signals import stopping_on_signals
+from lightning_app.trainers import make_trainer
 from lightning_app.weights import inherited_shape
 
 
@@ -32,12 +44,23 @@ def run(options: Namespace, flags: Sequence[str]) -> int:
     if options.print_config:
         print(yaml.safe_dump(config.plain, sort_keys=False, allow_unicode=True), end="")
         return 0
-    folder = RunFolder(options.run_dir or new_run_dir(options.config))
-    print_result(train(config, folder), options.json)
+    with sitting_for(config, options) as sitting:
+        folder = RunFolder(options.run_dir or new_run_dir(options.config))
+        print_result(train(config, folder, sitting), options.json)
     return 0
+
+
+@contextmanager
+def sitting_for(config: Config, options: Namespace) -> Iterator[Sitting]:
+    """Listen for signals, and assemble the processes."""
+    with (
+        stopping_on_signals(resumable=bool(options.run_dir)) as signals,
+        team.assembled(make_trainer(config)),
+    ):
+        yield Sitting(signals, options.checkpoint_seconds)
 
 
 def new_run_dir(configs: Sequence[str]) -> Path:
     """A name under `runs/`, fine enough in time that jobs started together differ."""
     names = "-".join(Path(name).stem for name in configs)
-    return Path("runs", f"{names}-{datetime.now():%Y%m%d-%H%M%S-%f}")
+    return team.on_first(lambda: Path("runs", f"{names}-{datetime.now():%Y%m%d-%H%M%S-%f}"))

@@ -3,9 +3,12 @@
 import json
 from typing import Any
 
+from lightning_app import team
+
 
 def print_result(result: dict[str, Any], as_json: bool) -> None:
-    print(json.dumps(result) if as_json else describe_result(result))
+    if team.is_first():
+        print(json.dumps(result) if as_json else describe_result(result))
 
 
 def describe_result(result: dict[str, Any]) -> str:

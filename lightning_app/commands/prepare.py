@@ -13,7 +13,7 @@ from lightning_app.modalities import MODALITIES
 def run(options: Namespace, flags: Sequence[str]) -> int:
     config = resolve([read_layer(name) for name in options.config], flags)
     data = MODALITIES[config.modality].data(config.data)
-    cache, left_out = data.catalogue.cache.path, data.catalogue.left_out
+    cache, left_out = data.catalogue.cache.folder, data.catalogue.left_out
     splits = [split for split in get_args(Split) if split != "val" or config.data.val_subjects]
     counts = {split: len(data.recordings(split)) for split in splits}
     if options.json:
@@ -27,7 +27,8 @@ def run(options: Namespace, flags: Sequence[str]) -> int:
             subjects = sorted({recording.subject for recording in data.recordings(split)} - {0})
             named = f", of subjects {subjects}" if 0 < len(subjects) <= 20 else ""
             print(f"  {split}: {count}{named}")
-        print(f"  cache: {cache} ({cache.stat().st_size / 1e6:.0f} MB)")
+        size = sum(shard.stat().st_size for shard in data.catalogue.shards)
+        print(f"  cache: {cache} ({size / 1e6:,.0f} MB)")
         for file in left_out:
             if config.data.skip_bad_files or not file.bad:  # the error below lists the others
                 print(f"  left out {file.path}: {file.reason}")

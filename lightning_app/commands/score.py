@@ -2,13 +2,17 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 from datamodules.errors import InputError
+from datamodules.module import Split
+from lightning_app import team
 from lightning_app.checkpoints import Checkpoint, read_checkpoint
 from lightning_app.commands.output import print_result
 from lightning_app.configuration import Layer, modality_of, read_layer, resolve
 from lightning_app.run_folder import RunFolder
 from lightning_app.runs import evaluate
+from lightning_app.trainers import make_trainer
 from lightning_app.weights import shape_of
 
 
@@ -29,10 +33,9 @@ def run(options: Namespace, flags: Sequence[str]) -> int:
     folder = RunFolder(options.run_dir) if options.run_dir else None
     if folder and (folder.config.exists() or any(folder.path.glob("1-*/config.yaml"))):
         raise InputError(f"--run_dir {folder.path} keeps a training run's result. Choose another")
-    result = evaluate(
-        config, checkpoint, "val" if options.command == "validate" else "test", folder
-    )
-    print_result(result, options.json)
+    split: Split = "val" if options.command == "validate" else "test"
+    with team.assembled(make_trainer(config)), folder.held() if folder else nullcontext():
+        print_result(evaluate(config, checkpoint, split, folder), options.json)
     return 0
 
 

@@ -40,7 +40,6 @@ data:
     train_setups: [2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30, 32]
     layout: kinect_v2
     frame_rate: 30
-  workers: 4
 
 stages:
   pretrain:

@@ -26,7 +26,6 @@ data:
     train_cameras: [2, 3]
     layout: kinect_v2
     frame_rate: 30
-  workers: 4
 
 stages:
   pretrain:

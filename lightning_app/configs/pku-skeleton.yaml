@@ -24,7 +24,6 @@ data:
     ]
     layout: kinect_v2
     frame_rate: 30
-  workers: 4
 
 stages:
   pretrain:

@@ -13,11 +13,14 @@ from lightning.pytorch.utilities import move_data_to_device
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 
-from datamodules.batches import Scored
+from datamodules.batches import Batch, Scored
 from datamodules.catalogue import Recording
 from datamodules.module import ActionData, DataSettings, Split
-from lightning_app.tasks.encoding import Clips, fit_statistics
+from lightning_app.share import sum_over_processes
+from lightning_app.tasks.encoding import fit_statistics
+from lightning_app.tasks.tally import Tally
 from lightning_app.tasks.votes import Scores, Votes
+from motion_pde.ops.norm import BatchNorm
 
 STATISTICS_BATCHES = 32
 
@@ -33,9 +36,10 @@ class Task(LightningModule):
         self.encoder = settings.make_encoder(data)
         self.votes: dict[str, Votes] = defaultdict(Votes)
         self.scores: Scores | None = None
+        self.tally = Tally()  # of this epoch's training
 
-    def losses(self, clips: Any, labels: Tensor) -> dict[str, Tensor]:
-        """`loss`, and whatever else is logged."""
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """`loss`, and whatever else is logged. All are of the whole batch, on every process."""
         raise NotImplementedError
 
     def describe(self, clips: Any, reference: bool = False) -> dict[str, Tensor]:
@@ -51,33 +55,42 @@ class Task(LightningModule):
         return self.trainer.datamodule  # type: ignore[attr-defined]
 
     def on_fit_start(self) -> None:
+        for module in self.modules():
+            if isinstance(module, BatchNorm) and self.trainer.world_size > 1:
+                module.sum_over_processes = sum_over_processes
         if not (self.trainer.ckpt_path or self.settings.weights):
-            fit_statistics(self.encoder, self.some_training_clips())
+            fit_statistics(self.encoder, self.some_training_batches())
 
-    def some_training_clips(self) -> Iterator[Clips]:
-        for clips, _ in islice(self.data.train_dataloader(), STATISTICS_BATCHES):
+    def some_training_batches(self) -> Iterator[Batch]:
+        for batch in islice(self.data.train_dataloader(), STATISTICS_BATCHES):
             yield move_data_to_device(
-                self.trainer.precision_plugin.convert_input(clips), self.device
+                self.trainer.precision_plugin.convert_input(batch), self.device
             )
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
-        # Dropout and masking then depend on the step, not on where the run was last resumed.
+        # Dropout and masking then depend on the step, not on the rank or the last resumption.
         key = np.random.SeedSequence([self.data.seed, self.global_step, batch_idx])
         torch.manual_seed(int(key.generate_state(1)[0]))
 
-    def training_step(self, batch: tuple[Clips, Tensor], batch_idx: int) -> Tensor:
-        clips, labels = batch
-        values = self.losses(clips, labels)
-        logged = {f"train/{name}": value for name, value in values.items()}
-        self.log_dict(logged, on_step=False, on_epoch=True, batch_size=len(labels))
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        values = self.losses(batch)
+        self.tally.add(values)
         return values["loss"]
+
+    def close_epoch(self) -> dict[str, float]:
+        """The epoch's training metrics. The tally starts again."""
+        totals = {name: self.tally.pop(name) for name in [*self.tally.sums]}
+        return {f"train/{name}": float(total) / count for name, (total, count) in totals.items()}
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         settings, steps = self.settings, self.trainer.estimated_stepping_batches
         parameters = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        # Under mixed precision, Lightning refuses to clip the gradients of a fused optimiser.
+        clipped = self.trainer.gradient_clip_val and "mixed" in self.trainer.precision
+        fused = self.device.type in ("cpu", "cuda") and not clipped
         shared = {"lr": settings.lr, "weight_decay": settings.weight_decay}
         optimiser = (
-            torch.optim.AdamW(parameters, fused=self.device.type == "cpu", **shared)
+            torch.optim.AdamW(parameters, fused=fused, **shared)
             if settings.optimiser == "adamw"
             else torch.optim.SGD(parameters, momentum=0.9, **shared)
         )
@@ -94,7 +107,7 @@ class Task(LightningModule):
     def validation_step(self, batch: Scored, batch_idx: int) -> None:
         with torch.autocast(self.device.type, enabled=False):  # never in reduced precision
             for name, vectors in self.describe(batch.clips, batch.reference).items():
-                self.votes[name].update(batch.recordings, vectors)
+                self.votes[name].update(batch.recordings, vectors[: len(batch.recordings)])
 
     test_step = validation_step
 

@@ -8,10 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from datamodules.batches import Batch
 from datamodules.catalogue import Recording
 from datamodules.module import DataSettings
+from lightning_app.share import Share
 from lightning_app.tasks.base import Task
 from lightning_app.tasks.encoding import Clips, encode, read_out, readout_width
+from lightning_app.tasks.pde import pde_loss
 from lightning_app.tasks.settings import PointModel, SkeletonModel, TaskSettings
 from lightning_app.tasks.votes import Scores, accuracy
 from motion_pde.solver import PDESolver, SolverSettings
@@ -79,9 +82,14 @@ class Head(nn.Module):
         self.dropout, self.linear = nn.Dropout(dropout), nn.Linear(width, classes)
         nn.init.zeros_(self.linear.weight)  # maxima over many tokens are large and all positive
 
-    def forward(self, vectors: Tensor) -> Tensor:
-        """(batch, width) to logits (batch, classes)."""
-        return self.linear(self.dropout((vectors - self.centre) / (self.spread * self.tokens)))
+    def forward(self, vectors: Tensor, share: Share | None = None) -> Tensor:
+        """(batch, width) to logits (batch, classes). Dropout needs the rows' `share` of a step."""
+        vectors = (vectors - self.centre) / (self.spread * self.tokens)
+        if share and self.dropout.p:
+            vectors = vectors * share.own(
+                self.dropout(vectors.new_ones(share.total, len(self.centre)))
+            )
+        return self.linear(vectors)
 
 
 class Finetune(Task):
@@ -94,20 +102,23 @@ class Finetune(Task):
             width = readout_width(name, self.encoder)
             tokens = width / self.encoder.width
             self.heads[name] = Head(width, tokens, self.classes, settings.dropout)
+        self.encoder.requires_grad_(settings.readouts[0] != "raw")
 
-    def losses(self, clips: Clips, labels: Tensor) -> dict[str, Tensor]:
-        return self.classify(encode(self.encoder, clips), clips, labels)
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        return self.classify(encode(self.encoder, batch.clips), batch)
 
-    def classify(self, features: Tensor, clips: Clips, labels: Tensor) -> dict[str, Tensor]:
+    def classify(self, features: Tensor, batch: Batch) -> dict[str, Tensor]:
         """The loss and the accuracy for `features` (batch, time, place, channel)."""
+        clips, labels, share = batch.clips, batch.labels, Share(*batch.span)
         logits = [
-            self.heads[name](read_out(name, features.detach() if later else features, clips))
+            self.heads[name](read_out(name, features.detach() if later else features, clips), share)
             for later, name in enumerate(self.settings.readouts)
         ]
         smoothing = self.settings.label_smoothing
         losses = [cross_entropy(row, labels, label_smoothing=smoothing) for row in logits]
         right = logits[0].argmax(1) == labels
-        return {"loss": torch.stack(losses).sum(), "accuracy": right.float().mean()}
+        loss, right = share.mean(torch.stack([torch.stack(losses).sum(), right.float().mean()]))
+        return {"loss": loss, "accuracy": right}
 
     def describe(self, clips: Clips, reference: bool = False) -> dict[str, Tensor]:
         features = encode(self.encoder, clips)
@@ -130,8 +141,9 @@ class EndToEnd(Finetune):
         super().__init__(settings, data)
         self.solver = PDESolver(self.encoder.width, data.frames, self.encoder.places, settings)
 
-    def losses(self, clips: Clips, labels: Tensor) -> dict[str, Tensor]:
-        features = encode(self.encoder, clips)
-        values, pde = self.classify(features, clips, labels), self.solver.loss(features)
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        features = encode(self.encoder, batch.clips)
+        values = self.classify(features, batch)
+        pde = pde_loss(self.solver, features, Share(*batch.span))
         total = values["loss"] + self.settings.pde_weight * pde
         return {**values, "loss": total, "cross_entropy": values["loss"], "pde": pde}

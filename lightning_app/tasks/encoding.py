@@ -6,8 +6,10 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from datamodules.batches import Batch
 from datamodules.points.clips import Windows
 from datamodules.skeletons.loading import Bodies
+from lightning_app.share import Share
 from skeleton_idem.encoder import SkeletonEncoder
 
 Clips = Tensor | Windows | Bodies
@@ -53,9 +55,10 @@ def readout_width(readout: Readout, encoder: Any) -> int:
 
 
 @torch.no_grad()
-def fit_statistics(encoder: Any, batches: Iterable[Any]) -> None:
+def fit_statistics(encoder: Any, batches: Iterable[Batch]) -> None:
     """Fit an untrained encoder's normalisation to some training batches."""
     if isinstance(encoder, SkeletonEncoder):
-        encoder.fit_statistics(torch.cat([bodies.xyz for bodies in batches]))
+        bodies = [Share(*batch.body_span).gather(batch.clips.xyz) for batch in batches]
+        encoder.fit_statistics(torch.cat(bodies))
     else:
-        torch.optim.swa_utils.update_bn(batches, encoder)
+        torch.optim.swa_utils.update_bn((batch.clips for batch in batches), encoder)

@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from datamodules.batches import Batch
 from datamodules.catalogue import Recording
 from datamodules.skeletons.loading import Bodies
 from datamodules.skeletons.module import SkeletonSettings
+from lightning_app.share import Share
 from lightning_app.tasks.encoding import encode, read_out
 from lightning_app.tasks.neighbours import NearestNeighbour
 from lightning_app.tasks.settings import SkeletonModel
@@ -48,32 +50,36 @@ class IdempotentPretrain(NearestNeighbour):
     def __init__(self, settings: IdempotentSettings, data: SkeletonSettings) -> None:
         super().__init__(settings, data)
         self.learner = Learner(self.encoder, settings)
-        self.gram, self.bodies = torch.zeros(()), 0  # of this epoch's features
         self.steps, self.warned = math.inf, False
+        self.idle: list[Tensor] = []  # parameters that the last step did not use
 
     def on_train_start(self) -> None:
         self.steps = self.trainer.estimated_stepping_batches
 
-    def losses(self, clips: Bodies, labels: Tensor) -> dict[str, Tensor]:
-        progress = (self.global_step + 1) / self.steps
-        terms, features = self.learner.losses(self.encoder, clips.xyz, progress)
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        progress, share = (self.global_step + 1) / self.steps, Share(*batch.body_span)
+        terms, features = self.learner.losses(self.encoder, batch.clips.xyz, progress, share)
         with torch.autocast(self.device.type, enabled=False):
-            self.gram = self.gram + features.float().T @ features.float()
-        self.bodies += len(features)
-        return terms
+            self.tally.add({"gram": features.float().T @ features.float()}, len(features))
+        # DDP wants every parameter's gradient, and its own search for idle ones waits for the GPU.
+        early = not self.learner.is_idempotent_at(progress)
+        self.idle = [*self.learner.hint.parameters()] if early else []
+        return terms | {"loss": terms["loss"] + 0 * sum(tensor.sum() for tensor in self.idle)}
 
-    def on_train_batch_end(self, outputs: object, batch: object, batch_idx: int) -> None:
-        last = self.trainer.is_last_batch or self.global_step >= self.steps
-        if last and self.gram.isfinite().all():
-            values = singular_values(self.gram / self.bodies)[: self.bodies]
-            spectrum = {"train/effective_rank": effective_rank(values)} | {
-                f"train/singular_value_{2**power}": values[2**power - 1]
-                for power in range(len(values).bit_length())
-            }
-            self.log_dict({k: float(v) for k, v in spectrum.items()}, batch_size=1)
-            if self.global_step > self.steps / 2:  # an untrained encoder's rank is always low
-                self._warn_of_collapse(values)
-            self.gram, self.bodies = torch.zeros(()), 0
+    def on_before_optimizer_step(self, optimizer: object) -> None:
+        for parameter in self.idle:
+            parameter.grad = None
+
+    def close_epoch(self) -> dict[str, float]:
+        gram, bodies = self.tally.pop("gram")
+        values = singular_values(gram / bodies)[:bodies]
+        if self.global_step > self.steps / 2:  # an untrained encoder's rank is always low
+            self._warn_of_collapse(values)
+        spectrum = {"train/effective_rank": effective_rank(values)} | {
+            f"train/singular_value_{2**power}": values[2**power - 1]
+            for power in range(len(values).bit_length())
+        }
+        return super().close_epoch() | {name: float(value) for name, value in spectrum.items()}
 
     def describe(self, clips: Bodies, reference: bool = False) -> dict[str, Tensor]:
         vectors = self._read_out(clips)

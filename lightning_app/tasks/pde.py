@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
+from datamodules.batches import Batch
 from datamodules.catalogue import Recording
 from datamodules.module import DataSettings
+from lightning_app.share import Share
 from lightning_app.tasks.encoding import Clips, encode
 from lightning_app.tasks.neighbours import NearestNeighbour
 from lightning_app.tasks.settings import PointModel
@@ -29,9 +32,10 @@ class PDEPretrain(NearestNeighbour):
         super().__init__(settings, data)
         self.solver = PDESolver(self.encoder.width, data.frames, self.encoder.places, settings)
 
-    def losses(self, clips: Clips, labels: Tensor) -> dict[str, Tensor]:
-        features = encode(self.encoder, clips)
-        return {"loss": self.solver.loss(features), **measure(pooled(features.detach().float()))}
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        features, share = encode(self.encoder, batch.clips), Share(*batch.span)
+        vectors = {name: share.gather(v) for name, v in pooled(features.detach().float()).items()}
+        return {"loss": pde_loss(self.solver, features, share), **measure(vectors)}
 
     def describe(self, clips: Clips, reference: bool = False) -> dict[str, Tensor]:
         return pooled(encode(self.encoder, clips))
@@ -40,6 +44,12 @@ class PDEPretrain(NearestNeighbour):
         measures = measure({name: rows[-len(recordings) :] for name, rows in vectors.items()})
         labels = self.look_up(vectors["max"])
         return Scores(recordings, labels, {name: float(v) for name, v in measures.items()})
+
+
+def pde_loss(solver: PDESolver, features: Tensor, share: Share) -> Tensor:
+    """That of the whole batch, from this process's `features` (batch, time, place, channel)."""
+    lots = share.own(torch.rand(share.total, solver.slots, device=features.device))
+    return share.mean(solver.loss(features, lots, share.gather(features)))
 
 
 def pooled(features: Tensor) -> dict[str, Tensor]:

@@ -5,6 +5,7 @@ from typing import Self
 import torch
 
 from datamodules.module import DataSettings
+from lightning_app.share import Share
 from lightning_app.tasks.classify import ClassifierSettings, Finetune
 from lightning_app.tasks.encoding import encode, read_out
 
@@ -31,9 +32,9 @@ class Probe(Finetune):
             return
         # Standardised features let one learning rate suit trained and untrained encoders alike.
         names, batches = self.settings.readouts, []
-        for clips in self.some_training_clips():
+        for clips, _, span, _ in self.some_training_batches():
             features = encode(self.encoder, clips)
-            batches.append([read_out(name, features, clips) for name in names])
+            batches.append([Share(*span).gather(read_out(name, features, clips)) for name in names])
         for name, vectors in zip(names, zip(*batches, strict=True), strict=True):
             variance, self.heads[name].centre = torch.var_mean(torch.cat(vectors), 0, correction=0)
             self.heads[name].spread = (variance + 1e-5).sqrt()

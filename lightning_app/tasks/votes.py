@@ -11,31 +11,39 @@ from torchmetrics.functional.classification import multiclass_confusion_matrix
 from torchmetrics.utilities import dim_zero_cat
 
 from datamodules.catalogue import Recording
+from lightning_app import team
 
 
 class Votes(Metric):
-    """Each recording's mean of one vector a clip, in however many batches its clips arrive."""
+    """Each recording's mean of one vector a clip, over all batches and processes."""
 
     full_state_update = False
     recordings: list[Tensor]
-    vectors: list[Tensor]
+    totals: list[Tensor]
+    counts: list[Tensor]
 
     def __init__(self) -> None:
-        super().__init__(compute_on_cpu=True)
-        for name in ("recordings", "vectors"):
+        super().__init__(dist_sync_fn=lambda tensor, group: team.gathered(tensor))
+        for name in ("recordings", "totals", "counts"):
             self.add_state(name, [], dist_reduce_fx="cat")
 
     def update(self, recordings: Tensor, vectors: Tensor) -> None:
         """Add `vectors` (clips, d) to their `recordings` (clips,)."""
-        self.recordings.append(recordings)
-        self.vectors.append(vectors)
+        present, counts = recordings.cpu().unique(return_counts=True)
+        self.recordings.append(present)
+        self.totals.append(_sum_by(recordings.cpu(), vectors.cpu()))
+        self.counts.append(counts[:, None])
 
     def compute(self) -> Tensor:
         """The mean vectors (recordings, d), in the order of the recordings' numbers."""
-        _, rows, counts = dim_zero_cat(self.recordings).unique(True, True, True)
-        vectors = dim_zero_cat(self.vectors)
-        totals = vectors.new_zeros(len(counts), vectors.shape[1]).index_add_(0, rows, vectors)
-        return totals.div_(counts[:, None])
+        recordings, totals, counts = map(dim_zero_cat, (self.recordings, self.totals, self.counts))
+        return _sum_by(recordings, totals).div_(_sum_by(recordings, counts))
+
+
+def _sum_by(keys: Tensor, rows: Tensor) -> Tensor:
+    """The sums (distinct keys, d) of `rows` (n, d) with equal `keys` (n,), in the keys' order."""
+    distinct, places = keys.unique(return_inverse=True)
+    return rows.new_zeros(len(distinct), rows.shape[1]).index_add_(0, places, rows)
 
 
 def accuracy(recordings: Sequence[Recording], probabilities: Tensor) -> float:

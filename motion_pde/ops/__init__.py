@@ -1,14 +1,14 @@
 """Sampling, grouping and pooling of point clouds.
 
-`plain` is the obvious PyTorch code: the definition, the oracle in tests, and what runs on a GPU.
-`cpu` gives the same results through the Numba loops in `kernels`.
+`plain` is the obvious PyTorch code: the definition, the oracle in tests, and the fallback.
+`cpu` gives the same results through the Numba loops in `kernels`, and `gpu` through Triton.
 """
 
 from typing import Literal, Protocol
 
 from torch import Tensor
 
-from motion_pde.ops import cpu, plain
+from motion_pde.ops import cpu, gpu, plain
 from motion_pde.ops.plain import Balls, SharedMLP
 
 __all__ = ["Balls", "Kernels", "Operations", "SharedMLP", "operations_for"]
@@ -30,6 +30,8 @@ class Operations(Protocol):
 
 def operations_for(xyz: Tensor, kernels: Kernels = "auto") -> Operations:
     """The fastest implementation for these points. Only `plain` has gradients for coordinates."""
-    if kernels == "auto" and xyz.is_cpu and not xyz.requires_grad:
-        return cpu
-    return plain
+    if kernels == "plain" or xyz.requires_grad:
+        return plain
+    if xyz.is_cuda:
+        return gpu
+    return cpu if xyz.is_cpu else plain

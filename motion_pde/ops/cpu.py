@@ -1,8 +1,9 @@
 """The operations of `plain`, rearranged for a CPU. The mathematics is the same."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from motion_pde.ops.folding import can_fold, fold
 from motion_pde.ops.fused import Activate, Extremes, FirstLayer, Gather, pack
 from motion_pde.ops.kernels import first_layer, search
 from motion_pde.ops.matmul import linear
@@ -27,28 +28,17 @@ def pool_balls(
     mlp: SharedMLP, balls: Balls, queries: Tensor, xyz: Tensor, features: Tensor | None
 ) -> Tensor:
     queries, xyz = queries.contiguous(), xyz.contiguous()
-    if features is None and len(mlp.linears) == 1:
-        return _pool_points(mlp, balls, queries, xyz)
+    if can_fold(mlp, features):
+        weight = fold(mlp, balls, lambda: _moments(queries, xyz, balls.index))
+        return FirstLayer.apply(weight.to(xyz.dtype), balls, queries, xyz)
     return _pool_packed(mlp, balls, queries, xyz, xyz if features is None else features)
 
 
-def _pool_points(mlp: SharedMLP, balls: Balls, queries: Tensor, xyz: Tensor) -> Tensor:
-    """One step on raw points is linear up to its activation, normalisation included.
-
-    Its batch statistics follow from the moments of the inputs, so they can be folded into the
-    weights before any neighbour is visited.
-    """
-    [(weight, norm)] = mlp.steps()
-    on_offset, on_point = weight.double().T.chunk(2)
-    weight = torch.cat([on_offset / balls.radius + on_point, on_point])  # acts on (p - q, q)
-    products = weight.new_zeros(len(xyz), 7, 7)
-    if norm.training:
-        first_layer.moments(queries, xyz, balls.index, products)
-    moments = products.sum(0)[:, :6] @ weight  # (7, c)
-    sums = torch.stack([moments[6], (moments[:6] * weight).sum(0)])
-    scale, shift = _normalisation(norm, sums, balls.index.numel())
-    folded = torch.cat([weight * scale, shift[None]]).to(xyz.dtype)
-    return FirstLayer.apply(folded, balls, queries, xyz)
+def _moments(queries: Tensor, xyz: Tensor, index: Tensor) -> Tensor:
+    """The neighbours' summed outer products (7, 7), in float64."""
+    products = torch.empty(len(xyz), 7, 7, dtype=torch.float64)
+    first_layer.moments(queries, xyz, index, products)
+    return products.sum(0)
 
 
 def _pool_packed(
@@ -67,7 +57,7 @@ def _pool_packed(
     for step, (weight, next_norm) in enumerate(later):
         if step:
             sums = torch.stack([(packing.repeats[:, None] * rows**n).sum(0) for n in (1, 2)])
-        rows = Activate.apply(rows, _normalisation(norm, sums, padded))
+        rows = Activate.apply(rows, norm.as_affine(sums, padded))
         rows = linear(rows, weight).to(xyz.dtype)
         norm = next_norm
 
@@ -75,25 +65,4 @@ def _pool_packed(
     # So pool first, and do them to the winners alone.
     sign = torch.where(norm.weight < 0, -1, 1).to(xyz.dtype)
     winners, sums = Extremes.apply(rows, sign, packing)
-    return Activate.apply(winners, _normalisation(norm, sums, padded)).view(*balls.count.shape, -1)
-
-
-def _normalisation(norm: nn.BatchNorm1d, sums: Tensor, count: int) -> Tensor:
-    """What `norm` does to `count` rows, given their `sums` and sums of squares (2, c).
-
-    Returns the scale and the shift (2, c). In training it updates the running statistics.
-    """
-    assert norm.running_mean is not None and norm.running_var is not None
-    mean, variance = norm.running_mean, norm.running_var
-    if norm.training:
-        mean, square = sums.double() / count
-        variance = (square - mean * mean).clamp(min=0)
-        with torch.no_grad():
-            assert norm.num_batches_tracked is not None
-            seen = norm.num_batches_tracked.add_(1)
-            momentum = 1 / int(seen) if norm.momentum is None else norm.momentum
-            unbiased = variance * count / max(count - 1, 1)
-            norm.running_mean.lerp_(mean.to(norm.running_mean), momentum)
-            norm.running_var.lerp_(unbiased.to(norm.running_var), momentum)
-    scale = norm.weight * (variance + norm.eps).rsqrt()
-    return torch.stack([scale, norm.bias - mean * scale]).to(norm.weight.dtype)
+    return Activate.apply(winners, norm.as_affine(sums, padded)).view(*balls.count.shape, -1)

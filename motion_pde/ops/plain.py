@@ -7,6 +7,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from motion_pde.ops.norm import BatchNorm
+
 SLOPE = 0.2
 
 
@@ -31,9 +33,9 @@ class SharedMLP(nn.Module):
     def __init__(self, widths: Sequence[int]) -> None:
         super().__init__()
         self.linears = nn.ModuleList(nn.Linear(a, b, bias=False) for a, b in pairwise(widths))
-        self.norms = nn.ModuleList(nn.BatchNorm1d(width) for width in widths[1:])
+        self.norms = nn.ModuleList(BatchNorm(width) for width in widths[1:])
 
-    def steps(self) -> list[tuple[Tensor, nn.BatchNorm1d]]:
+    def steps(self) -> list[tuple[Tensor, BatchNorm]]:
         """Each step's weight (out, in) and normalisation."""
         return list(zip(self.linears.parameters(), self.norms, strict=True))  # type: ignore[arg-type]
 

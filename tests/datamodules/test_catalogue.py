@@ -1,9 +1,7 @@
 """Finding and caching recordings, through `motion-pde prepare`."""
 
 import json
-import pickle
 import shutil
-from pathlib import Path
 
 import pytest
 import torch
@@ -40,32 +38,6 @@ def test_every_format_and_a_zip_give_the_same_batches(root, tmp_path):
         for loader in ("train_dataloader", "test_dataloader"):
             got, wanted = (list(getattr(d, loader)()) for d in (data, expected))
             torch.testing.assert_close(got, wanted, rtol=0, atol=0)
-
-
-def test_a_dataset_that_has_been_read_can_go_to_a_spawned_worker(root):
-    dataset = data_at(root).train_dataloader().dataset
-    clip, _ = dataset[0, 1]
-    assert torch.equal(pickle.loads(pickle.dumps(dataset))[0, 1][0], clip)
-
-
-def test_the_cache_is_reused_until_a_source_changes(prepare, root):
-    first, before = Path(prepare(root).json["cache"]), sorted(root.iterdir())
-    stamp = first.stat().st_mtime_ns
-    assert prepare(root, "--data.frames", 8).json["cache"] == str(first)
-    write(root / f"{NAME}.mat", moving_block(frames=5))
-    assert prepare(root).json["cache"] != str(first)
-    assert first.stat().st_mtime_ns == stamp and sorted(root.iterdir()) == before
-
-
-@pytest.mark.parametrize(
-    "damage", [lambda b: b"", lambda b: b[:-99], lambda b: b[:9000] + b"damage" + b[9006:]]
-)
-def test_a_damaged_cache_is_rebuilt(prepare, root, damage):
-    cache = Path(prepare(root).json["cache"])
-    cache.write_bytes(damage(cache.read_bytes()))
-    outcome = prepare(root)
-    assert outcome.json["train"] == 2 and "damaged" in outcome.err
-    assert "Converting" not in prepare(root).err
 
 
 def test_stray_files_are_ignored_and_a_copy_counts_once(prepare, root):

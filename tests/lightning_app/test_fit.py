@@ -1,29 +1,13 @@
-import csv
 import json
 import shutil
-import signal
-import subprocess
-import sys
 
 import pytest
 import torch
 import yaml
 from recordings import moving_block, write
+from runs import assert_same_weights, rows, weights
 
 from lightning_app.tasks.classify import EndToEnd
-
-
-def rows(path):
-    with path.open(newline="") as file:
-        return list(csv.DictReader(file))
-
-
-def weights(folder):
-    return torch.load(folder / "last.ckpt", weights_only=True)["state_dict"]
-
-
-def assert_same_weights(a, b):
-    torch.testing.assert_close(weights(a), weights(b), rtol=0, atol=0)
 
 
 def test_a_run_folder_holds_what_was_done_and_what_came_of_it(trained):
@@ -80,39 +64,6 @@ def test_validation_subjects_are_scored_in_place_of_the_test_subjects(cli, small
     assert again["correct"] == result["correct"] and again["split"] == "val"
 
 
-def test_an_interrupted_run_continues_to_the_same_weights(cli, trained, tmp_path, monkeypatch):
-    command = ["fit", "--config", trained / "config.yaml", "--run_dir", tmp_path]
-    losses = EndToEnd.losses
-
-    def interrupted(self, *arguments):
-        if self.global_step == 7:
-            raise OSError("the power went")
-        return losses(self, *arguments)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(EndToEnd, "losses", interrupted)
-        cli(*command).refused("the power went")
-    assert "Continuing from step 6" in cli(*command).err
-    assert_same_weights(tmp_path, trained)
-    assert [row["epoch"] for row in rows(tmp_path / "metrics.csv")] == list("012345")
-
-
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_stopped_process_does_not_pass_for_finished(small, tmp_path, number):
-    command = [sys.executable, "-m", "lightning_app", "fit", *small, "--run_dir", tmp_path]
-    with subprocess.Popen(
-        [*command, "--trainer.max_epochs=9999"],
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        next(line for line in process.stderr if line.startswith("epoch 1/"))
-        process.send_signal(number)
-        assert "Traceback" not in process.stderr.read()
-    assert process.returncode != 0
-    assert (tmp_path / "last.ckpt").exists() and not (tmp_path / "result.json").exists()
-
-
 def test_a_finished_run_is_left_alone_and_another_experiment_is_refused(cli, trained):
     before = {path: path.stat().st_mtime_ns for path in trained.iterdir()}
     command = ["fit", "--config", trained / "config.yaml", "--run_dir", trained]
@@ -127,8 +78,8 @@ def test_a_loss_that_is_not_finite_leaves_the_last_good_checkpoint(
 ):
     losses = EndToEnd.losses
 
-    def diverging(self, clips, labels):
-        loss = losses(self, clips, labels)["loss"]
+    def diverging(self, batch):
+        loss = losses(self, batch)["loss"]
         return {"loss": loss * (torch.nan if self.global_step == 3 else 1)}
 
     monkeypatch.setattr(EndToEnd, "losses", diverging)
@@ -176,3 +127,8 @@ def test_an_option_changes_the_run_and_its_checkpoint_scores_the_same(cli, train
     assert str(yaml.safe_load((tmp_path / "config.yaml").read_text())[section][name]) == value
     again = cli("test", "--ckpt_path", tmp_path / "last.ckpt", "--json").json
     assert again["correct"] == result["correct"]
+
+
+def test_gradients_can_be_clipped_in_mixed_precision(cli, small):
+    flags = ["--trainer.precision=bf16-mixed", "--trainer.gradient_clip_val=0.1", "--json"]
+    assert cli("fit", *small, *flags).json["precision"] == "bf16-mixed"

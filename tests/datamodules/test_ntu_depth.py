@@ -1,0 +1,115 @@
+"""NTU RGB+D's masked depth, in folders and in zips."""
+
+import shutil
+import zipfile
+
+import numpy as np
+import pytest
+from PIL import Image
+from recordings import write_ntu
+from runs import rows
+
+from datamodules.formats.depth import read_video
+from datamodules.points.module import PointCloudData
+from datamodules.sources import file_source
+from lightning_app.configuration import read_layer, resolve
+
+FIRST = "S001C001P001R001A001"
+NAMES = FIRST, "S001C002P003R001A002", "S002C003P002R001A002", "S018C001P045R001A061"
+
+
+def settings(name, *flags):
+    return resolve([read_layer(name)], flags)
+
+
+@pytest.fixture
+def root(tmp_path):
+    for name in NAMES:
+        write_ntu(tmp_path / "data" / name[:4] / "nturgb+d_depth_masked" / name)
+    return tmp_path / "data"
+
+
+@pytest.fixture
+def first(root):
+    return next(root.rglob(FIRST))
+
+
+@pytest.fixture
+def prepare(cli, root):
+    return lambda *flags: cli("prepare", "-c", "ntu60.yaml", "--data.root", root, "--json", *flags)
+
+
+def test_points_follow_the_kinect_v2s_intrinsics(tmp_path):
+    depth, camera = write_ntu(tmp_path / FIRST, 11), settings("ntu60.yaml").data.dataset.camera
+    video = read_video(file_source(tmp_path, FIRST), camera)
+    for frame in (0, 1, 10):
+        v, u = np.nonzero(depth[frame])
+        z = depth[frame, v, u]
+        expected = [(u - 257.346) * z / 365.481, (v - 210.347) * z / 365.481, z]
+        points = video.points(frame, np.arange(len(z), dtype=np.uint32))
+        np.testing.assert_allclose(points, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "protocol", "trained", "scored"),
+    [
+        ("ntu60.yaml", "xsub", [0, 2], [1]),
+        ("ntu60.yaml", "xview", [1, 2], [0]),
+        ("ntu120.yaml", "xsub", [0, 2, 3], [1]),
+        ("ntu120.yaml", "xset", [2, 3], [0, 1]),
+    ],
+)
+def test_each_protocol_splits_as_published(root, name, protocol, trained, scored):
+    data = PointCloudData(settings(name, f"--data.root={root}", f"--data.protocol={protocol}").data)
+    for split, expected in {"train": trained, "test": scored}.items():
+        assert sorted(NAMES.index(r.path[-20:]) for r in data.recordings(split)) == expected
+
+
+def test_the_zips_of_the_setups_give_what_their_folders_do(root, tmp_path):
+    for setup in root.iterdir():
+        name = shutil.make_archive(tmp_path / "zips" / f"masked_{setup.name}", "zip", setup)
+        with zipfile.ZipFile(name, "a") as archive:
+            archive.writestr(f"__MACOSX/{FIRST}/._MDepth-00000001.png", "stray")
+    folders, zips = (
+        PointCloudData(settings("ntu120.yaml", f"--data.root={place}").data).catalogue
+        for place in (root, tmp_path / "zips")
+    )
+    assert (zips.fingerprint, len(zips.recordings), zips.left_out) == (folders.fingerprint, 4, [])
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda frame: frame.unlink(), "frame 2 is missing"),
+        (lambda frame: frame.write_bytes(b""), "00000002.png: the file is empty"),
+        (lambda frame: frame.write_bytes(frame.read_bytes()[:300]), "00000002.png: truncated"),
+        (lambda frame: Image.new("L", (512, 424)).save(frame), "16-bit"),
+        (lambda frame: Image.new("I;16", (320, 240)).save(frame), "320 x 240"),
+        (lambda frame: [path.unlink() for path in frame.parent.iterdir()], "holds no frame"),
+    ],
+)
+def test_a_spoiled_recording_is_named_and_then_mended(prepare, first, spoil, cause):
+    frames = {path: path.read_bytes() for path in first.iterdir()}
+    spoil(first / "MDepth-00000002.png")
+    prepare().refused(first, cause)
+    for path, content in frames.items():
+        path.write_bytes(content)
+    assert prepare().json["train"] == 2
+
+
+def test_stray_files_and_an_empty_frame_change_nothing(prepare, first):
+    for stray in ("Thumbs.db", "._MDepth-00000001.png", "MDepth-00000001 (1).png"):
+        (first / stray).write_text("stray")
+    Image.new("I;16", (512, 424)).save(first / "MDepth-00000001.png")
+    assert (prepare().json["train"], prepare().json["left_out"]) == (2, [])
+
+
+def test_the_five_layer_encoder_trains_and_labels_a_folder(cli, root, tmp_path):
+    for name in ("ntu60.yaml", "ntu120.yaml"):
+        five_layers = resolve([read_layer("msr.yaml"), read_layer("five-layer.yaml")], [])
+        assert settings(name).model.encoder == five_layers.model.encoder
+    flags = ["--data.frames=2", "--data.points=256", "--trainer.max_epochs=1", "--data.root", root]
+    assert cli("fit", "-c", "ntu60.yaml", *flags, "--run_dir", tmp_path / "run").status == 0
+    [row] = rows(tmp_path / "run/probabilities.csv")
+    answer = cli("predict", "--ckpt_path", tmp_path / "run/last.ckpt", row["path"], "--json").json
+    assert answer["probability"] == pytest.approx(float(row[answer["label"]]), abs=1e-5)

@@ -1,0 +1,89 @@
+"""A training step never waits for the device, and whole runs work on a GPU."""
+
+from contextlib import nullcontext
+
+import pytest
+import torch
+from runs import assert_same_weights, ended, started
+from skeletons import write_set
+
+from datamodules.batches import Batch, Span
+from datamodules.skeletons.loading import Bodies
+from lightning_app.configuration import read_layer, resolve
+from lightning_app.modalities import MODALITIES
+from lightning_app.runs import make_task
+from motion_pde.ops import gpu
+
+GPUS = torch.cuda.device_count()
+needs_gpu = pytest.mark.skipif(not GPUS, reason="needs a GPU")
+CONFIGS = {"point_cloud": ["msr.yaml", "ntu60.yaml"], "skeleton": ["ntu60-skeleton.yaml"]}
+every_stage = pytest.mark.parametrize(
+    ("name", "stage"),
+    [(name, s) for kind in CONFIGS for name in CONFIGS[kind] for s in MODALITIES[kind].stages],
+)
+
+
+def training_step(name, stage, device):
+    config = resolve([read_layer(name), ("stage", {"stage": stage})], [])
+    task, labels = make_task(config).to(device).train(), torch.arange(2, device=device)
+    task.steps = 1  # the idempotency terms have begun
+    if config.modality == "skeleton":
+        people = torch.tensor([[0, 0], [1, 2]], device=device)
+        clips = Bodies(torch.randn(3, 120, 25, 3, device=device), people)
+        batch = Batch(clips, labels, Span(0, 2, 2), Span(0, 3, 3))
+    else:
+        batch = Batch(torch.randn(2, 24, 2048, 3, device=device), labels, *[Span(0, 2, 2)] * 2)
+
+    def step():
+        with torch.autocast("cuda", torch.bfloat16, enabled=device == "cuda"):
+            loss = task.training_step(batch, 0)
+        loss.backward()
+        return [parameter.grad for parameter in task.parameters() if parameter.requires_grad]
+
+    return step
+
+
+@every_stage
+def test_a_step_reads_no_value_and_reaches_every_parameter(name, stage, monkeypatch):
+    """Meta tensors have shapes alone, so reading one fails, as does a shape that depends on one."""
+    monkeypatch.setattr(gpu, "launch", lambda *_, **__: None)
+    monkeypatch.setattr("motion_pde.encoder.operations_for", lambda *_: gpu)
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # it refuses them
+    gradients = training_step(name, stage, "meta")()
+    assert gradients and all(gradient is not None for gradient in gradients)
+
+
+@needs_gpu
+@every_stage
+def test_a_step_does_not_synchronise(name, stage):
+    step = training_step(name, stage, "cuda")
+    step()  # compiles
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        gradients = step()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert all(gradient.isfinite().all() for gradient in gradients)
+
+
+@needs_gpu
+def test_a_gpu_trains_and_scores_as_a_cpu_does(cli, small, tmp_path):
+    write_set(tmp_path, "a{}_s{}_t1_skeleton.mat")
+    skeletons = ["--config", "utd-skeleton.yaml", "--data.root", tmp_path, "--trainer.max_epochs=4"]
+    for name, flags in {"points": small, "skeletons": skeletons}.items():
+        flags = [*flags, "--trainer.accelerator=gpu", "--run_dir", tmp_path / name, "--json"]
+        result = cli("fit", *flags).json
+        assert result["hardware"]["device"] == torch.cuda.get_device_name()
+        checkpoint = tmp_path / name / "last.ckpt"
+        again = cli("test", "--ckpt_path", checkpoint, "--trainer.accelerator=cpu", "--json").json
+        assert again["correct"] == result["correct"]
+
+
+@pytest.mark.skipif(GPUS < 2, reason="needs two GPUs")
+def test_two_gpus_train_as_one_does(small, tmp_path):
+    flags = ["--trainer.accelerator=gpu", "--trainer.precision=64-true", "--model.optimiser=sgd"]
+    for devices in ("1", "2"):
+        where = ["--trainer.devices", devices, "--run_dir", tmp_path / devices]
+        with started("fit", *small, *flags, *where) as process:
+            assert ended(process)[0] == 0
+    assert_same_weights(tmp_path / "1", tmp_path / "2", 1e-9)
