@@ -104,6 +104,8 @@ class Recorder(Callback):
         self.saved_step, self.saved_at = trainer.global_step, time.monotonic()
 
     def on_save_checkpoint(self, trainer: Trainer, task: Any, checkpoint: dict[str, Any]) -> None:
+        if not task.tally.sums:
+            _close_epoch(checkpoint["loops"]["fit_loop"])
         checkpoint[checkpoints.KEY] = {
             "format": checkpoints.FORMAT,
             **self.facts,
@@ -145,3 +147,14 @@ class Recorder(Callback):
         if self.saved_step is None:
             return "No checkpoint had been written yet."
         return f"{self.folder.checkpoint} holds step {self.saved_step}."
+
+
+def _close_epoch(loop: dict[str, Any]) -> None:
+    """Mark the epoch as over in Lightning's counters, which it does only after the hook that saves.
+
+    Under max_steps or limit_train_batches, it would otherwise resume within that epoch.
+    """
+    for epochs in loop["epoch_progress"].values():
+        epochs["completed"] = epochs["processed"]
+    batches = loop["epoch_loop.batch_progress"]
+    batches.update(current=dict.fromkeys(batches["current"], 0), is_last_batch=False)

@@ -1,5 +1,6 @@
 """Runs that are killed, signalled, doubled or out of disk."""
 
+import itertools
 import multiprocessing
 import os
 import shutil
@@ -58,7 +59,8 @@ def program(tmp_path, monkeypatch):
         "--data.workers=2",
         f"--data.val_subjects=[3] --trainer.val_check_interval=2 {EACH_EPOCH}",
         "--trainer.accumulate_grad_batches=3",
-        "--trainer.max_steps=6 --trainer.limit_train_batches=3",
+        "--trainer.max_epochs=3 --trainer.limit_train_batches=2",
+        f"--trainer.max_epochs=9 --trainer.max_steps=8 --data.val_subjects=[3] {EACH_EPOCH}",
         "skeleton",
     ],
 )
@@ -69,17 +71,19 @@ def test_every_checkpoint_leads_to_the_same_end(cli, small, tmp_path, monkeypatc
         command = ["fit", "--config", "utd-skeleton.yaml", "--data.root", tmp_path]
         command += ["--trainer.max_epochs=2", "--trainer.accelerator=cpu", "--data.frames=8"]
     command += ["--data.batch_size=2", "--run_dir"]
-    save, copies = Recorder.save, []
+    save, copies, counter = Recorder.save, [], itertools.count()
 
     def copying(self, trainer):
         save(self, trainer)
-        copy = tmp_path / f"copy{len(copies)}"
+        copy = tmp_path / f"copy{next(counter)}"
         copies.append(shutil.copytree(self.folder.path, copy, ignore=lambda *_: [".lock"]))
 
     with monkeypatch.context() as patch:
         patch.setattr(Recorder, "save", copying)
         assert cli(*command, tmp_path / "whole", OFTEN).status == 0
-    assert len(copies) > len(numbers(tmp_path / "whole/metrics.csv"))  # some are amid an epoch
+        epochs = len(numbers(tmp_path / "whole/metrics.csv"))
+        assert len(copies) > epochs  # some are amid an epoch
+        assert cli(*command, copies.pop(len(copies) // epochs - 1), OFTEN).status == 0  # resumed twice
     for copy in copies:
         outcome = cli(*command, copy)
         assert outcome.status == 0 and "Continuing from step" in outcome.err
