@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test benchmark
+.PHONY: demo test benchmark gpu-check
 
 demo: .venv/installed data/demo.zip
 	$(BIN)/motion-pde fit --config demo.yaml --data.root data/demo.zip
@@ -16,6 +16,13 @@ test: .venv/installed
 benchmark: .venv/installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[benchmarks]'
 	$(BIN)/python benchmarks/point_clouds.py
+	$(BIN)/python benchmarks/ntu_cache.py
+
+gpu-check: .venv/installed
+	@$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("error: PyTorch finds no GPU")'
+	$(BIN)/pytest tests/gpu
+	$(BIN)/python benchmarks/gpu.py > gpu-check.json
+	@cat gpu-check.json
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

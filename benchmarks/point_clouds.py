@@ -6,15 +6,14 @@ Run it on an idle machine. It takes the flags of `motion-pde fit --config msr.ya
 
 import itertools
 import json
-import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import fpsample
 import torch
+from timing import milliseconds
 
 from datamodules.demo import write_demo
 from lightning_app.configuration import read_layer, resolve
@@ -23,23 +22,11 @@ from lightning_app.provenance import provenance
 from lightning_app.runs import make_data, make_task
 from motion_pde.ops import cpu, plain
 
-REPEATS = 7
-
-
-def milliseconds(work: Callable[[], object], clips: int) -> float:
-    """The median over some repeats, after two that warm up."""
-    times = []
-    for _ in range(2 + REPEATS):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return round(1000 * statistics.median(times[2:]) / clips, 2)
-
 
 def operations(flags: Sequence[str]) -> dict[str, dict[str, float]]:
     """The first layer's searches."""
     config = resolve([read_layer("msr.yaml")], flags)
-    clips, _ = next(iter(make_data(config, make_task(config), "train").train_dataloader()))
+    clips = next(iter(make_data(config, make_task(config), "train").train_dataloader())).clips
     xyz, shape, n = clips.flatten(0, 1), config.model.encoder, len(clips)
     centres, ball = shape.centres[0], (shape.radii[0], shape.neighbours[0])
     queries = plain.take(xyz, cpu.farthest_points(xyz, centres))
@@ -72,7 +59,7 @@ def training_step(flags: Sequence[str], stage: str = "finetune", bfloat16: bool 
     def step() -> None:
         batch = next(batches)
         with torch.autocast("cpu", enabled=bfloat16):
-            loss = task.losses(*batch)["loss"]
+            loss = task.losses(batch)["loss"]
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()

@@ -51,7 +51,7 @@ class Draft:
     def add(self, key: str, content: Content, facts: Facts) -> None:
         values, packing = content.values, {}
         if values.dtype.kind == "u":
-            packing = {"chunks": (1, *values.shape[1:]), "compression": "lzf"}
+            packing = {"chunks": (1, *values.shape[1:]), "compression": "lzf", "shuffle": True}
         name = f"recordings/{len(self.contents)}"
         stored = self.file.create_dataset(name, data=values, **packing)
         stored.attrs.update(content.attributes)

@@ -83,7 +83,9 @@ def test_every_checkpoint_leads_to_the_same_end(cli, small, tmp_path, monkeypatc
         assert cli(*command, tmp_path / "whole", OFTEN).status == 0
         epochs = len(numbers(tmp_path / "whole/metrics.csv"))
         assert len(copies) > epochs  # some are amid an epoch
-        assert cli(*command, copies.pop(len(copies) // epochs - 1), OFTEN).status == 0  # resumed twice
+        assert (
+            cli(*command, copies.pop(len(copies) // epochs - 1), OFTEN).status == 0
+        )  # resumed twice
     for copy in copies:
         outcome = cli(*command, copy)
         assert outcome.status == 0 and "Continuing from step" in outcome.err
