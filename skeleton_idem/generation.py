@@ -25,8 +25,8 @@ class Adaptation:
     """
 
     rounds: int = 1
-    level: float = 0.5
-    hops: int = 3
+    level: float = 0.25
+    hops: int = 1
 
     def __post_init__(self) -> None:
         if not (0 <= self.rounds <= 100 and 0 <= self.level <= 1 and 1 <= self.hops <= 1000):
