@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,7 +33,7 @@ class LeftOut(NamedTuple):
 
 
 class Catalogue:
-    """The recordings that an `index` lists, in the cache at `folder`.
+    """The recordings that an `index` lists, in the cache at `folder`, and files that are `unread`.
 
     Attributes:
         recordings: ordered by action, subject and trial, whatever the layout of the root.
@@ -41,12 +42,17 @@ class Catalogue:
     """
 
     def __init__(
-        self, dataset: Description, protocol: ProtocolName, folder: Path, index: Index
+        self,
+        dataset: Description,
+        protocol: ProtocolName,
+        folder: Path,
+        index: Index,
+        unread: Sequence[LeftOut],
     ) -> None:
         self.cache = Reader(folder, [entry.stored for entry in index.entries])
         self.shards = [folder / name for name in index.shards]
 
-        self.left_out: list[LeftOut] = []
+        self.left_out = [*unread]
         copies: dict[Identity, list[Recording]] = defaultdict(list)
         digests = {}
         for position, entry in enumerate(index.entries):

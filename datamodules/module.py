@@ -1,7 +1,6 @@
 """What the DataModules of both modalities share: the root, the splits and the order of batches."""
 
 import os
-import signal
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,12 +18,14 @@ from datamodules.cache.building import current_index
 from datamodules.cache.detached import detached_index
 from datamodules.cache.index import Index, index_name
 from datamodules.cache.plan import Plan, key_of
-from datamodules.catalogue import Catalogue, Recording
+from datamodules.catalogue import Catalogue, LeftOut, Recording
 from datamodules.description import Description, ProtocolName
 from datamodules.errors import InputError
 from datamodules.sources import Source, close_zips
+from datamodules.workers import leave_signals_to_parent
 
 Split = Literal["train", "val", "test"]
+BROKEN_ZIP = "truncated, or not a zip"
 MOST_WORKERS = 8  # unless more are asked for
 
 
@@ -136,8 +137,13 @@ class ActionData(LightningDataModule):
             any_root = bool(settings.cache_dir and not settings.root)
             index = detached_index(folder, dataset, settings.protocol, self.root, any_root)
         close_zips()
+        # Beside loose recordings alone, a broken zip is taken for a stray file.
+        zipped = any(source.member for source in plan.sources)
+        broken = [LeftOut(source.path, BROKEN_ZIP, zipped) for source in plan.broken_zips]
         if index:
-            return Catalogue(dataset, settings.protocol, folder, index)
+            return Catalogue(dataset, settings.protocol, folder, index, broken)
+        if broken:
+            raise InputError(f"{broken[0].path}: {BROKEN_ZIP}")
         if self.root.exists():
             raise dataset.absence(f"{self.root} holds no recording of {dataset.name}")
         raise dataset.absence(f"{dataset.name} is not at {self.root}, which does not exist")
@@ -198,7 +204,7 @@ class ActionData(LightningDataModule):
             num_workers=workers or 0,
             pin_memory=on_gpu,
             persistent_workers=bool(workers and order),
-            worker_init_fn=_leave_signals_to_parent,
+            worker_init_fn=leave_signals_to_parent,
         )
 
     @property
@@ -212,10 +218,3 @@ class ActionData(LightningDataModule):
         # Lightning starts the workers before it restores its own count of the steps.
         steps = max(self.trainer.global_step, self.resumed_step)
         return steps * self.trainer.accumulate_grad_batches
-
-
-def _leave_signals_to_parent(worker: int) -> None:
-    """SLURM's warning reaches the workers too, and the run needs them until it has saved."""
-    if hasattr(signal, "SIGUSR1"):
-        signal.signal(signal.SIGUSR1, signal.SIG_IGN)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)

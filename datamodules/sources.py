@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable, Collection, Iterator
 from functools import lru_cache
+from operator import attrgetter
 from pathlib import Path, PurePath
 from stat import S_ISDIR
 from threading import Lock
@@ -84,25 +85,30 @@ def file_source(root: Path, name: str) -> Source:
 
 def list_sources(
     root: Path, suffixes: Collection[str], is_recording: Callable[[Source], bool]
-) -> list[Source]:
-    """The files with these `suffixes`, and each folder that `is_recording`, sorted by name.
+) -> tuple[list[Source], list[Source]]:
+    """The files with these `suffixes` and each folder that `is_recording`, and the broken zips.
 
-    `root` is a zip or a folder. If nothing in a folder `is_recording`, its zips are listed too.
+    `root` is a zip or a folder. Where a folder has loose recordings, its zips add only the
+    recordings that have not been unpacked.
     """
-    sources, zips = [], [""]
-    if root.is_dir():
-        zips = []
-        for folder, names in _walk(root):
-            if is_recording(folder):
-                sources.append(_summed_up(folder))
-            sources += [file_source(root, n) for n in names if _suffix(n) in suffixes]
-            zips += [n for n in names if _suffix(n) == ".zip" and PurePath(n).name[0] != "."]
-    if not any(map(is_recording, sources)):
-        for folder, infos in (pair for name in zips for pair in _walk_zip(root, name)):
-            if is_recording(folder):
-                sources.append(_summed_up(folder))
-            sources += [_zipped(folder, i) for i in infos if _suffix(i.filename) in suffixes]
-    return sorted(sources, key=lambda source: source.name)
+    if not root.is_dir():
+        return sorted(_list_zip(root, "", suffixes, is_recording), key=attrgetter("name")), []
+    sources, zips, broken = [], [], []
+    for folder, names in _walk(root):
+        if is_recording(folder):
+            sources.append(_summed_up(folder))
+        sources += [file_source(root, n) for n in names if _suffix(n) in suffixes]
+        zips += [n for n in names if _suffix(n) == ".zip" and PurePath(n).name[0] != "."]
+    loose = {source.stem for source in sources if is_recording(source)}
+    for name in sorted(zips):
+        try:
+            members = _list_zip(root, name, suffixes, is_recording)
+            sources += [
+                s for s in members if not loose or (is_recording(s) and s.stem not in loose)
+            ]
+        except InputError:
+            broken.append(file_source(root, name))
+    return sorted(sources, key=attrgetter("name")), broken
 
 
 def close_zips() -> None:
@@ -134,12 +140,17 @@ def _walk(root: Path) -> Iterator[tuple[Source, list[str]]]:
         yield Source(root, name, is_folder=True), [prefix + file for file in names]
 
 
-def _walk_zip(root: Path, name: str) -> Iterator[tuple[Source, list[ZipInfo]]]:
+def _list_zip(
+    root: Path, name: str, suffixes: Collection[str], is_recording: Callable[[Source], bool]
+) -> Iterator[Source]:
     top = Member(root / name, file_source(root, name).stamp, "")
-    for folder, infos in _zip(top).folders.items():
-        if not folder.startswith("__MACOSX"):
-            path = "/".join(filter(None, (name, folder)))
-            yield Source(root, path, member=top._replace(name=folder), is_folder=True), infos
+    for inner, infos in _zip(top).folders.items():
+        if not inner.startswith("__MACOSX"):
+            path = "/".join(filter(None, (name, inner)))
+            folder = Source(root, path, member=top._replace(name=inner), is_folder=True)
+            if is_recording(folder):
+                yield _summed_up(folder)
+            yield from (_zipped(folder, i) for i in infos if _suffix(i.filename) in suffixes)
 
 
 def _zipped(folder: Source, info: ZipInfo) -> Source:
@@ -158,7 +169,7 @@ def _zip(member: Member) -> Zip:
 def _open_zip(path: Path, changed: int) -> Zip:
     try:
         file = ZipFile(path)
-    except BadZipFile as error:
+    except (BadZipFile, NotImplementedError, ValueError) as error:
         raise InputError(f"{path} is neither a folder nor a whole zip") from error
     folders: dict[str, list[ZipInfo]] = {}
     for info in file.infolist():

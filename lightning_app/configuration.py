@@ -11,6 +11,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+import torch
 import yaml
 from jsonargparse import ArgumentError, ArgumentParser, Namespace
 from lightning.pytorch import Trainer
@@ -165,12 +166,18 @@ def _apply(
         raise InputError(f"{name}: {one_line(error)}") from error
 
 
+def _precision(accelerator: object) -> str:
+    on_gpu = accelerator in ("auto", "gpu", "cuda") and torch.cuda.is_available()
+    return "bf16-mixed" if on_gpu and torch.cuda.is_bf16_supported(False) else "32-true"
+
+
 def _build(parser: ArgumentParser, values: Namespace, modality: str, stage: str) -> Config:
     for key in ("data.root", "data.cache_dir", "model.weights"):  # to hold from any folder
         if values[key]:
             values[key] = str(Path(values[key]).expanduser().absolute())
     if not 0 <= values.seed_everything < 2**32:
         raise InputError(f"--seed_everything must be from 0 to {2**32 - 1}")
+    values.trainer.precision = values.trainer.precision or _precision(values.trainer.accelerator)
     plain = {"modality": modality, "stage": stage}
     plain |= json.loads(parser.dump(values, format="json", skip_unset=False))
     try:

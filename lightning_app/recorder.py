@@ -97,6 +97,7 @@ class Recorder(Callback):
         self._stop_on(*team.highest(self.signals.number))
 
     def save(self, trainer: Trainer) -> None:
+        team.on_first(self.folder.confirm_lock)
         try:
             checkpoints.write_checkpoint(trainer, self.folder.checkpoint)
         except (OSError, team.SharedError) as error:
@@ -125,7 +126,7 @@ class Recorder(Callback):
     def _can_resume_after(self, trainer: Trainer, batches: int) -> bool:
         """Not amid a step, nor where Lightning would skip what follows: validation or the end."""
         accumulating = batches % trainer.accumulate_grad_batches
-        validating = trainer.enable_validation and batches % trainer.val_check_batch == 0
+        validating = trainer.enable_validation and batches % (trainer.val_check_batch or 1) == 0
         last = batches >= trainer.num_training_batches or trainer.global_step >= self.steps
         return not (accumulating or validating or last)
 

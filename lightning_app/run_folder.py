@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from io import StringIO
 from pathlib import Path
@@ -46,6 +46,7 @@ class RunFolder:
         self.checkpoint = path / "last.ckpt"
         self.probabilities = path / "probabilities.csv"
         self.result = path / "result.json"
+        self.confirm_lock: Callable[[], None] = lambda: None
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -55,7 +56,7 @@ class RunFolder:
                 if team.is_first():
                     if not self.path.exists():
                         stack.callback(self._remove_if_empty)
-                    stack.enter_context(locked(self.path, wait=False))
+                    self.confirm_lock = stack.enter_context(locked(self.path, wait=False))
             yield
 
     def _remove_if_empty(self) -> None:
@@ -97,6 +98,7 @@ class RunFolder:
         _write_csv(self.probabilities, table)
 
     def write_result(self, result: dict[str, Any]) -> None:
+        self.confirm_lock()
         _write_text(self.result, json.dumps({"format": FORMAT, **result}, indent=2) + "\n")
 
     def read_result(self) -> dict[str, Any]:

@@ -57,9 +57,9 @@ def _train(
             origin = read_checkpoint(Path(config.model.weights))
             start_from(task, origin, config)
             facts["started_from"] = origin.digest()
-        data = make_data(config, task, "train", split)
+    data = make_data(config, task, "train", split)
+    with team.together():
         refuse_unworkable(config, trainer, data, resumed)
-    require_same("--data.root", "the same recordings", data.catalogue.fingerprint)
     require_same("--run_dir", "the same checkpoint", resumed and resumed.steps)
     subjects = {r.subject for r in data.recordings("train")} | known_subjects(origin, config)
     facts |= {"fingerprint": data.catalogue.fingerprint, "trained_subjects": sorted(subjects)}
@@ -133,8 +133,7 @@ def evaluate(
         task = make_task(config)
         load_model(task, checkpoint, config)
         trainer = make_trainer(config, folder.path if folder else None)
-        data = make_data(config, task, split)
-    require_same("--data.root", "the same recordings", data.catalogue.fingerprint)
+    data = make_data(config, task, split)
     result = score(config, task, data, trainer, split, known_subjects(checkpoint, config))
     result |= {"steps": checkpoint.steps, "seconds": round(time.monotonic() - started, 1)}
     if folder:
@@ -153,7 +152,10 @@ def make_data(config: Config, task: Task, *needed: Split) -> ActionData:
     data = MODALITIES[config.modality].data(config.data, config.seed, task.needs_references)
     if task.needs_references:
         needed += ("train",)
-    data.check(*needed)
+    data.catalogue = team.on_each_node(lambda: data.catalogue)
+    with team.together():
+        data.check(*needed)
+    require_same("--data.root", "the same recordings", data.catalogue.fingerprint)
     left_out = data.catalogue.left_out
     for file in left_out[:LISTED]:
         log.warning("Left out %s: %s", file.path, file.reason)

@@ -5,14 +5,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import torch
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Callback, Trainer
 
 from datamodules.errors import InputError
 from lightning_app.checkpoints import HeldCheckpoint
 from lightning_app.configuration import Config, one_line
-from lightning_app.team import SharedError
+from lightning_app.team import SharedError, minding_peers
 from motion_pde.ops.gpu import KernelError
 
 
@@ -23,7 +22,6 @@ def make_trainer(config: Config, folder: Path | None = None, *callbacks: Callbac
     options: dict[str, Any] = config.trainer | {
         "callbacks": [*listed(config.trainer["callbacks"]), *callbacks],
         "plugins": [*listed(config.trainer["plugins"]), HeldCheckpoint()],
-        "precision": config.trainer["precision"] or _default_precision(config),
         "default_root_dir": folder,
         "enable_checkpointing": False,
         "num_sanity_val_steps": 0,
@@ -36,16 +34,15 @@ def make_trainer(config: Config, folder: Path | None = None, *callbacks: Callbac
         raise InputError(f"--trainer: {one_line(error)}") from error
     if trainer.precision in ("16-true", "bf16-true"):
         raise InputError("--trainer.precision: coordinates need 32 bits. Use bf16-mixed")
+    if config.trainer["overfit_batches"]:
+        raise InputError("--trainer.overfit_batches is not supported. Use limit_train_batches")
+    if not isinstance(config.trainer["val_check_interval"], int | float | None):
+        raise InputError("--trainer.val_check_interval must count batches, not time")
     strategy = trainer.strategy
     if strategy.launcher and getattr(strategy, "_start_method", None) != "popen":
         raise InputError("--trainer.strategy: only auto and ddp are supported")
     _leave_signals_to_us(trainer)
     return trainer
-
-
-def _default_precision(config: Config) -> str:
-    on_gpu = config.trainer["accelerator"] in ("auto", "gpu", "cuda") and torch.cuda.is_available()
-    return "bf16-mixed" if on_gpu and torch.cuda.is_bf16_supported(False) else "32-true"
 
 
 def _leave_signals_to_us(trainer: Trainer) -> None:
@@ -62,7 +59,8 @@ def _leave_signals_to_us(trainer: Trainer) -> None:
 def explaining_failures() -> Iterator[None]:
     """Some settings turn out to be wrong only once the trainer runs."""
     try:
-        yield
+        with minding_peers():
+            yield
     except KernelError as error:
         advice = "Pass --model.encoder.kernels plain to do without it"
         raise InputError(f"{one_line(error)}. {advice}") from error

@@ -44,6 +44,7 @@ class Plan(NamedTuple):
     sources: Sequence[Source]
     jobs: Iterable[Job]
     protocol: ProtocolName | None = None
+    broken_zips: Sequence[Source] = ()
 
 
 def key_of(value: Any) -> str:

@@ -1,5 +1,6 @@
 """Opening a file so that whatever goes wrong while it is read becomes one short message."""
 
+import errno
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import IO
@@ -7,6 +8,9 @@ from typing import IO
 from datamodules.errors import InputError
 from datamodules.formats.limits import MAX_BYTES, check_bytes
 from datamodules.sources import Source
+
+# The system's troubles, which must not be remembered as a file's fault.
+PASSING = (errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ETIMEDOUT)
 
 
 @contextmanager
@@ -27,6 +31,8 @@ def opened(
     except UnicodeDecodeError as error:
         raise InputError("it is not UTF-8 text") from error
     except Exception as error:  # on damaged bytes, SciPy, zlib and pickle raise nearly anything
+        if isinstance(error, OSError) and error.errno in PASSING:
+            raise OSError(error.errno, error.strerror, source.path) from error
         if isinstance(error, OSError) and error.filename:
             raise InputError(str(error.strerror).lower()) from error
         raise InputError(f"truncated, or not a {source.suffix} file ({error})") from error

@@ -1,6 +1,7 @@
 """NTU RGB+D's masked depth: a folder of 16-bit `MDepth-00000001.png` onwards, in millimetres."""
 
 import re
+from io import BytesIO
 
 import numpy as np
 from PIL.PngImagePlugin import PngImageFile
@@ -35,7 +36,10 @@ def read_png_frames(folder: Source, camera: Camera) -> Video:
 
 def _read_frame(source: Source, camera: Camera) -> np.ndarray:
     """(height, width) uint16."""
-    with opened(source, [".png"]) as file, PngImageFile(file) as image:
+    with opened(source, [".png"]) as file:
+        content = file.read()
+        PngImageFile(BytesIO(content)).verify()  # decoding does not look at the pixels' checksum
+        image = PngImageFile(BytesIO(content))
         check_shape(1, image.height, image.width, camera)
         if image.mode != "I;16":
             raise InputError(f"its pixels are {image.mode}, and depth is 16-bit grey")

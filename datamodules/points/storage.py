@@ -17,13 +17,14 @@ def plan_depth(dataset: Description, camera: Camera, folders: bool, root: Path) 
         readable = folders if source.is_folder else source.suffix in READERS
         return readable and bool(dataset.match(source.stem))
 
-    sources = [*filter(is_recording, list_sources(root, READERS, is_recording))]
+    listed, broken = list_sources(root, READERS, is_recording)
+    sources = [*filter(is_recording, listed)]
     jobs = [
         Job(source.name, identity, partial(_convert, source, camera), sources=[source])
         for source in sources
         if (identity := dataset.identify(source.stem))
     ]
-    return Plan(sources, jobs)
+    return Plan(sources, jobs, broken_zips=broken)
 
 
 def open_video(cache: Reader, camera: Camera, recording: Recording) -> Video:

@@ -27,13 +27,18 @@ def plan_skeletons(dataset: SkeletonDescription, protocol: ProtocolName, root: P
     if root.is_file() and root.suffix.lower() in SUFFIXES:
         beside = [file_source(root.parent, path.name) for path in sorted(root.parent.iterdir())]
         return plan_packed(dataset, protocol, beside, root.name)
-    sources = list_sources(root, [*READERS, *SUFFIXES], is_raw)
+    sources, broken = list_sources(root, [*READERS, *SUFFIXES], is_raw)
     raw = [*filter(is_raw, sources)]
     if not raw:
-        return plan_packed(dataset, protocol, sources)
-    if dataset.long_videos:
-        return plan_long_videos(dataset, protocol, raw, sources)
+        plan = plan_packed(dataset, protocol, sources)
+    elif dataset.long_videos:
+        plan = plan_long_videos(dataset, protocol, raw, sources)
+    else:
+        plan = _plan_raw(dataset, raw, sources)
+    return plan._replace(broken_zips=broken)
 
+
+def _plan_raw(dataset: SkeletonDescription, raw: list[Source], sources: list[Source]) -> Plan:
     lists = [s for s in sources if s.stem.endswith(IGNORE_LIST) and not s.stem.startswith(".")]
     ignored = {name: source for source in lists for name in _listed(source)}
     jobs = []

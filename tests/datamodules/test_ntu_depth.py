@@ -1,5 +1,6 @@
 """NTU RGB+D's masked depth, in folders and in zips."""
 
+import errno
 import shutil
 import zipfile
 
@@ -11,7 +12,7 @@ from runs import rows
 
 from datamodules.formats.depth import read_video
 from datamodules.points.module import PointCloudData
-from datamodules.sources import file_source
+from datamodules.sources import Source, file_source
 from lightning_app.configuration import read_layer, resolve
 
 FIRST = "S001C001P001R001A001"
@@ -20,6 +21,10 @@ NAMES = FIRST, "S001C002P003R001A002", "S002C003P002R001A002", "S018C001P045R001
 
 def settings(name, *flags):
     return resolve([read_layer(name)], flags)
+
+
+def flipped(content):
+    return content[:200] + bytes([content[200] ^ 1]) + content[201:]
 
 
 @pytest.fixture
@@ -83,6 +88,7 @@ def test_the_zips_of_the_setups_give_what_their_folders_do(root, tmp_path):
         (lambda frame: frame.unlink(), "frame 2 is missing"),
         (lambda frame: frame.write_bytes(b""), "00000002.png: the file is empty"),
         (lambda frame: frame.write_bytes(frame.read_bytes()[:300]), "00000002.png: truncated"),
+        (lambda frame: frame.write_bytes(flipped(frame.read_bytes())), "checksum"),
         (lambda frame: Image.new("L", (512, 424)).save(frame), "16-bit"),
         (lambda frame: Image.new("I;16", (320, 240)).save(frame), "320 x 240"),
         (lambda frame: [path.unlink() for path in frame.parent.iterdir()], "holds no frame"),
@@ -94,6 +100,27 @@ def test_a_spoiled_recording_is_named_and_then_mended(prepare, first, spoil, cau
     prepare().refused(first, cause)
     for path, content in frames.items():
         path.write_bytes(content)
+    assert prepare().json["train"] == 2
+
+
+def test_zips_add_to_what_is_unpacked_and_a_broken_one_is_named(prepare, root):
+    (root / "notes.zip").write_text("stray")
+    assert [file["path"] for file in prepare().json["left_out"]] == [str(root / "notes.zip")]
+    for setup in ("S001", "S002"):
+        shutil.make_archive(root / setup, "zip", root / setup)
+    shutil.rmtree(root / "S002")
+    prepare().refused("notes.zip: truncated")
+    report = prepare("--data.skip_bad_files=true").json
+    assert (report["train"], report["test"], len(report["left_out"])) == (2, 1, 1)
+
+
+def test_a_passing_fault_of_the_file_system_is_not_remembered(prepare, monkeypatch):
+    def stale(self):
+        raise OSError(errno.ESTALE, "Stale file handle")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Source, "open", stale)
+        prepare().refused("MDepth-00000001.png: Stale file handle")
     assert prepare().json["train"] == 2
 
 

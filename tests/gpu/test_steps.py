@@ -11,6 +11,7 @@ from datamodules.batches import Batch, Span
 from datamodules.skeletons.loading import Bodies
 from lightning_app.configuration import read_layer, resolve
 from lightning_app.modalities import MODALITIES
+from lightning_app.recorder import Recorder
 from lightning_app.runs import make_task
 from motion_pde.ops import gpu
 
@@ -64,6 +65,18 @@ def test_a_step_does_not_synchronise(name, stage):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert all(gradient.isfinite().all() for gradient in gradients)
+
+
+@needs_gpu
+def test_the_loop_round_the_step_does_not_synchronise(cli, small, monkeypatch):
+    def watch(self, trainer, task, batch, batch_idx):
+        torch.cuda.set_sync_debug_mode("error" if batch_idx in (1, 2) else "default")
+
+    monkeypatch.setattr(Recorder, "on_train_batch_start", watch)
+    try:
+        assert cli("fit", *small, "--trainer.accelerator=gpu", "--data.batch_size=2").status == 0
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
 
 
 @needs_gpu

@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -97,8 +98,8 @@ def test_a_run_killed_again_and_again_ends_like_an_unbroken_one(cli, long, unbro
     with started(*command, "--data.workers=1") as process:
         wait_for(process, "epoch 2/")
         os.killpg(process.pid, signal.SIGKILL)
-    for name, time in (("last.ckpt", 3), ("metrics.csv", 1), ("result.json", 1)):
-        with started(*command, before=KILL_WHILE_WRITING.format(name, time)) as process:
+    for name, nth in (("last.ckpt", 3), ("metrics.csv", 1), ("result.json", 1)):
+        with started(*command, before=KILL_WHILE_WRITING.format(name, nth)) as process:
             assert ended(process)[0] == -signal.SIGKILL
     assert cli(*command).status == 0
     assert_same_run(tmp_path, unbroken)
@@ -125,8 +126,7 @@ def test_a_signal_stops_the_run_and_only_slurms_requeues_it(
         os.killpg(process.pid, number)
         status, _, err = ended(process)
     assert status == 128 + number and not (folder / "result.json").exists()
-    if number != signal.SIGTERM:  # which kills the worker, perhaps before the run can save
-        assert f"holds step {read_checkpoint(folder / 'last.ckpt').steps}." in err
+    assert f"holds step {read_checkpoint(folder / 'last.ckpt').steps}." in err
     assert (calls.read_text() if calls.exists() else "") == "requeue 41\n" * (status == 138)
     assert cli(*long, "--run_dir", folder).status == 0
     assert_same_run(folder, unbroken)
@@ -161,6 +161,18 @@ def test_a_folder_in_use_is_refused(cli, small, tmp_path):
         wait_for(process, "epoch 1/")
         cli(*command).refused(tmp_path, "in use")
         assert process.poll() is None
+
+
+def test_a_run_that_has_lost_its_lock_writes_no_more(cli, small, tmp_path, monkeypatch):
+    def suspended(self, trainer, task):
+        if trainer.current_epoch == 1:
+            (tmp_path / "rival").write_text("another run's lock")
+            (tmp_path / "rival").replace(tmp_path / ".lock")
+            time.sleep(2.5)
+
+    monkeypatch.setattr(Recorder, "on_train_epoch_start", suspended)
+    cli("fit", *small, "--run_dir", tmp_path).refused(tmp_path, "taken over")
+    assert read_checkpoint(tmp_path / "last.ckpt").steps == 2
 
 
 def test_a_full_disk_leaves_the_checkpoint_before(cli, long, unbroken, tmp_path):

@@ -110,9 +110,24 @@ def test_an_error_of_all_ranks_is_told_once(small):
     assert (status, err) == (1, "error: --data.batch_size: 2 devices cannot share 1 clips\n")
 
 
-def test_strategies_other_than_ddp_are_refused(cli, small):
-    flags = ["--trainer.devices=2", "--trainer.strategy=ddp_spawn"]
-    cli("fit", *small, *flags).refused("--trainer.strategy")
+def test_a_rank_whose_peer_is_killed_ends_without_a_traceback(small):
+    with started("fit", *small, "--trainer.devices=2", "--trainer.max_epochs=9999") as process:
+        wait_for(process, "epoch 1/")
+        process.kill()
+        assert ended(process)[0] == -signal.SIGKILL  # which waits for the child's pipes too
+
+
+@pytest.mark.parametrize(
+    "flag", ["strategy=ddp_spawn", "overfit_batches=1", "val_check_interval=00:00:00:10"]
+)
+def test_what_cannot_be_resumed_exactly_is_refused(cli, small, flag):
+    cli("fit", *small, f"--trainer.{flag}").refused(f"--trainer.{flag.partition('=')[0]}")
+
+
+def test_torchrun_is_refused_unless_the_devices_match(cli, small, monkeypatch):
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "test")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    cli("fit", *small).refused("torchrun started 2", "--trainer.devices")
 
 
 def test_lightning_still_has_the_hooks_that_are_turned_off():
