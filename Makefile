@@ -24,6 +24,11 @@ gpu-check: .venv/installed
 	$(BIN)/python benchmarks/gpu.py > gpu-check.json
 	@cat gpu-check.json
 
+# For example: make reproduce-table2 RECIPE=paper SEEDS="0 1" FRAMES="4 8" OUT=runs/mine
+reproduce-%: .venv/installed
+	$(BIN)/motion-pde reproduce $* $(if $(RECIPE),--recipe "$(RECIPE)") $(if $(SEEDS),--seeds $(SEEDS)) \
+		$(if $(FRAMES),--columns $(FRAMES)) $(if $(OUT),--out "$(OUT)") $(FLAGS)
+
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'

@@ -74,6 +74,11 @@ class DataSettings:
         if not least <= (value := getattr(self, name)) <= most:
             raise ValueError(f"{name} must be from {least} to {most}, not {value}")
 
+    @property
+    def monitored(self) -> Split | None:
+        """The split that is scored during training."""
+        return "val" if self.val_subjects else None
+
     def summary(self) -> dict[str, Any]:
         """The settings that a result states."""
         return {"protocol": self.protocol, "frames": self.frames}
@@ -155,6 +160,10 @@ class ActionData(LightningDataModule):
 
         return [r for r in self.catalogue.recordings if split_of(r) == split]
 
+    def examples(self) -> list[Recording]:
+        """The training recordings, each as often as an epoch takes a clip from it."""
+        return self.recordings("train")
+
     def references(self) -> list[Recording]:
         """The recordings in front of each scored split."""
         return self.recordings("train") if self.with_references else []
@@ -173,7 +182,7 @@ class ActionData(LightningDataModule):
                 raise InputError(f"{self.root} has no recording of the {split} {whose}")
 
     def train_dataloader(self) -> DataLoader:
-        recordings = self.recordings("train")
+        recordings = self.examples()
         size, bodies = self.settings.batch_size, [recording.bodies for recording in recordings]
         batches = OwnBatches(self.training_set(recordings), self.collate, bodies, *self._process)
         return self._loader(
@@ -181,7 +190,7 @@ class ActionData(LightningDataModule):
         )
 
     def val_dataloader(self) -> DataLoader | list[DataLoader]:
-        return self.scoring_dataloader("val") if self.settings.val_subjects else []
+        return self.scoring_dataloader(split) if (split := self.settings.monitored) else []
 
     def test_dataloader(self) -> DataLoader:
         return self.scoring_dataloader("test")

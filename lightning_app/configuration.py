@@ -143,9 +143,8 @@ def _check_flags(
     parser: ArgumentParser, flags: Sequence[str], stage: str, foreign: set[str]
 ) -> None:
     known = [f"--{key}" for key in parser.get_defaults().keys(branches=True)]
-    open_ended = tuple(
-        f"--trainer.{key}" for key in ("callbacks", "logger", "plugins", "profiler", "strategy")
-    )
+    objects = ("callbacks", "logger", "plugins", "profiler", "strategy")
+    open_ended = ("--model.backbone_args.", *(f"--trainer.{key}" for key in objects))
     for flag in (flag.partition("=")[0].rstrip("+") for flag in flags if flag.startswith("--")):
         if flag in known or flag.startswith(open_ended):
             continue

@@ -20,7 +20,7 @@ class Figure:
     """Draws named clips (people, frames, joints, 3) to one scale. A joint at NaN is not drawn."""
 
     def __init__(self, clips: Mapping[str, np.ndarray], layout: LayoutName) -> None:
-        self.flat = {name: clip @ VIEW.T * (1, -1) for name, clip in clips.items()}
+        self.flat = {n.replace("_", " "): clip @ VIEW.T * (1, -1) for n, clip in clips.items()}
         self.bones = bones(layout)
         self.colours = [COLOURS.get(name.split()[0], TRUNK) for name in JOINTS[layout]]
         self.font = ImageFont.load_default(15)
@@ -31,7 +31,7 @@ class Figure:
         self.centre, self.scale = (low + high) / 2, 0.8 * HEIGHT / max(tall, across / 2)
         self.width = round(max(across * self.scale + 0.15 * HEIGHT, 0.55 * HEIGHT))
 
-    def save_strip(self, path: Path) -> None:
+    def strip(self) -> Image.Image:
         """A row for each clip, and a column for each of some evenly spaced frames."""
         frames = np.unique(np.linspace(0, self.frames - 1, COLUMNS).round().astype(int))
         size = MARGIN + len(frames) * self.width, CAPTION + len(self.flat) * HEIGHT
@@ -45,7 +45,7 @@ class Figure:
             self._write(
                 sheet, f"t = {frame + 1}", MARGIN + (column + 0.5) * self.width, CAPTION / 2
             )
-        sheet.save(path)
+        return sheet
 
     def save_animation(self, path: Path, seconds: float) -> None:
         """The clips side by side, as a looping GIF."""

@@ -24,6 +24,9 @@ COMMANDS = {
     "prepare": "build the cache, and list the recordings in each split and those left out",
     "predict": "label raw recordings",
     "generate": "denoise, vary, complete or repair a skeleton recording, as arrays and pictures",
+    "reproduce": "run a table of a paper, and write it beside the published figures",
+    "sweep": "run a W&B sweep file on this machine, with no account, and rank the trials",
+    "report": "write one self-contained page about a run, a sweep or a folder of tables",
 }
 SETTINGS = (
     "It also takes --seed_everything, --data.*, --model.* and Lightning's --trainer.*. "
@@ -50,9 +53,10 @@ class Parser(argparse.ArgumentParser):
 def make_parser() -> Parser:
     parser = Parser("motion-pde", description="Learn human actions from 3D recordings.")
     parser.add_argument("--version", action="version", version=version("motion-pde"))
+    parser.set_defaults(imports=None)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
-        epilog = None if name in ("predict", "generate") else SETTINGS
+        epilog = None if name in ("predict", "generate", "report") else SETTINGS
         command = commands.add_parser(
             name, help=summary, description=summary, epilog=epilog, allow_abbrev=False
         )
@@ -70,6 +74,17 @@ def make_parser() -> Parser:
             )
         elif name == "generate":
             add_generation_options(command)
+        elif name == "report":
+            add("folder", type=Path, metavar="DIR", help="report.html and figures/ go into it")
+            text = "of the figures (default: pdf)"
+            add("--format", choices=("pdf", "svg"), default="pdf", help=text)
+        elif name == "reproduce":
+            add_table_options(command)
+        elif name == "sweep":
+            add("file", metavar="FILE", help="a path or a shipped name, such as sweep-msr.yaml")
+            add("--run_dir", type=Path, metavar="DIR", help="default: runs/ and the file's name")
+            text = 'validation subjects to average over, such as "[1,2]" "[4,5]"'
+            add("--folds", nargs="+", metavar="SUBJECTS", help=text)
         else:
             text = "a path or a shipped name, such as msr.yaml; later ones win"
             add("-c", "--config", action="append", default=[], metavar="FILE", help=text)
@@ -78,11 +93,17 @@ def make_parser() -> Parser:
             add("--run_dir", type=Path, metavar="DIR", help=text)
             text = "the longest time between checkpoints within an epoch (default: 300)"
             add("--checkpoint_seconds", type=float, default=300, metavar="SECONDS", help=text)
+            add("--wandb", action="store_true", help="log to Weights & Biases as well")
+        if name in ("reproduce", "sweep"):
+            add("--jobs", type=positive, help="runs at a time (default: one for each GPU, or core)")
         if name in ("validate", "test"):
             add("--run_dir", type=Path, metavar="DIR", help="where to write result.json")
         if name == "fit":
             add("--print_config", action="store_true", help="print the whole config and stop")
             add("--settings", action="store_true", help="describe every setting and stop")
+        if name not in ("prepare", "generate"):
+            text = "a .py file or a module that defines a backbone; may be repeated"
+            add("--import", dest="imports", action="append", metavar="FILE", help=text)
         add("--json", action="store_true", help="print only JSON on standard output")
     return parser
 
@@ -103,6 +124,25 @@ def add_generation_options(command: argparse.ArgumentParser) -> None:
     add("--hops", type=int, default=50, help="steps that the sampler takes (default: 50)")
 
 
+def add_table_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("table", metavar="TABLE", help="a shipped name, such as table2, or a description's path")
+    add("--recipe", default="default", help="default, or paper: the authors' protocol")
+    add("--seeds", type=int, nargs="+", metavar="SEED", help="default: the recipe's")
+    add("--columns", nargs="+", metavar="NAME", help="such as the frames of table2 (default: all)")
+    add("--out", type=Path, metavar="DIR", help="default: runs/tables-RECIPE")
+    add("--parts", type=positive, default=1, help="divide the runs among so many array tasks")
+    add("--part", type=int, default=0, help="the part to run here, from 0")
+    add("--dry_run", action="store_true", help="say what would run, and for how long")
+    add("--collect", action="store_true", help="run nothing, and write what has finished")
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError
+    return int(text)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     try:
@@ -111,6 +151,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command = import_module(f"lightning_app.commands.{module}")
         with warnings.catch_warnings():
             set_up_messages()
+            import_module("lightning_app.backbones").allow(options.imports or [])
             return command.run(options, flags)
     except (InputError, OSError) as error:
         print(f"error: {explain(error)}", file=sys.stderr)

@@ -12,6 +12,7 @@ from datamodules.errors import explain
 from lightning_app import checkpoints, team
 from lightning_app.run_folder import RunFolder
 from lightning_app.signals import Signals, Stopped
+from lightning_app.tracking import Tracker
 
 SHOWN = ("train/loss", "train/accuracy", "train/pde", "train/effective_rank", "val/accuracy")
 GRACE = 20  # seconds that a signal waits for validation to end, which is when the run can save
@@ -25,6 +26,7 @@ class Sitting:
 
     signals: Signals
     seconds_between: float
+    tracker: Tracker
 
 
 class Recorder(Callback):
@@ -42,6 +44,7 @@ class Recorder(Callback):
     ) -> None:
         self.folder, self.facts, self.started = folder, facts, started
         self.signals, self.seconds_between = sitting.signals, sitting.seconds_between
+        self.tracker = sitting.tracker
         self.rows: list[dict[str, float]] = []
         self.validation: dict[str, float] = {}
         self.saved_step: int | None = None
@@ -78,8 +81,8 @@ class Recorder(Callback):
             self._stop_on(*team.highest(self.signals.number * (self.signals.waited > GRACE)))
 
     def on_validation_end(self, trainer: Trainer, task: Any) -> None:
-        metrics = trainer.callback_metrics.items()
-        self.validation = {name: float(value) for name, value in metrics if name.startswith("val/")}
+        metrics, scored = trainer.callback_metrics.items(), ("val/", "as_published/")
+        self.validation = {name: float(value) for name, value in metrics if name.startswith(scored)}
 
     def on_train_epoch_end(self, trainer: Trainer, task: Any) -> None:
         self._require_finite(trainer, task)
@@ -91,6 +94,7 @@ class Recorder(Callback):
         self.validation = {}
         self.save(trainer)
         team.on_first(lambda: self.folder.write_metrics(self.rows))
+        self.tracker.log(row)
         shown = "  ".join(f"{name} {row[name]:.3f}" for name in SHOWN if name in row)
         total = f"/{trainer.max_epochs}" if (trainer.max_epochs or 0) > 0 else ""
         log.info("epoch %d%s  %s  %.0f s", trainer.current_epoch + 1, total, shown, self.seconds)

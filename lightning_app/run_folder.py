@@ -2,12 +2,13 @@
 
 import csv
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from io import StringIO
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import yaml
 
 from datamodules.atomic import remove_abandoned, write_whole
@@ -36,6 +37,20 @@ RECIPE_IN_TRAINER = (
     "gradient_clip_val",
     "gradient_clip_algorithm",
 )
+
+
+class Predictions(NamedTuple):
+    """`probabilities.csv`: `subjects` and `labels` (n,), and `probabilities` (n, classes)."""
+
+    classes: list[str]
+    paths: list[str]
+    subjects: np.ndarray
+    labels: np.ndarray
+    probabilities: np.ndarray
+
+    @property
+    def predicted(self) -> np.ndarray:
+        return self.probabilities.argmax(1)
 
 
 class RunFolder:
@@ -85,8 +100,7 @@ class RunFolder:
         _write_text(self.config, yaml.safe_dump(plain, sort_keys=False, allow_unicode=True))
 
     def write_metrics(self, rows: Sequence[dict[str, float]]) -> None:
-        columns = list(dict.fromkeys(name for row in rows for name in row)) or ["epoch", "step"]
-        _write_csv(self.metrics, [columns, *([row.get(c, "") for c in columns] for row in rows)])
+        write_records(self.metrics, rows)
 
     def write_probabilities(self, scores: Scores, classes: Sequence[str]) -> None:
         table: list[list[Any]] = [["path", "subject", "frames", "label", "predicted", *classes]]
@@ -96,6 +110,16 @@ class RunFolder:
                 [recording.path, recording.subject, recording.frames, *labels, *row.tolist()]
             )
         _write_csv(self.probabilities, table)
+
+    def read_metrics(self) -> list[dict[str, float]]:
+        rows = read_records(self.metrics)
+        return [{name: float(cell) for name, cell in row.items() if cell} for row in rows]
+
+    def read_predictions(self) -> Predictions:
+        (_, _, _, _, _, *classes), *rows = _read_csv(self.probabilities)
+        paths, subjects, _, labels, _, *columns = zip(*rows, strict=True)
+        numbers = np.array(subjects, int), np.array([*map(classes.index, labels)])
+        return Predictions(classes, [*paths], *numbers, np.array(columns, float).T)
 
     def write_result(self, result: dict[str, Any]) -> None:
         self.confirm_lock()
@@ -108,9 +132,20 @@ class RunFolder:
             raise InputError(f"{self.result} is damaged. Delete it to score again") from error
 
 
+def write_records(path: Path, records: Sequence[Mapping[str, Any]]) -> None:
+    """A CSV file with a column for each key that any record has."""
+    columns = [*dict.fromkeys(name for record in records for name in record)]
+    _write_csv(path, [columns, *([record.get(name) for name in columns] for record in records)])
+
+
+def read_records(path: Path) -> list[dict[str, str]]:
+    header, *rows = _read_csv(path)
+    return [dict(zip(header, row, strict=True)) for row in rows]
+
+
 def _flatten(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in settings.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and key != "backbone_args":  # whose keys may come and go
             yield from _flatten(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
@@ -129,6 +164,14 @@ def _write_text(path: Path, text: str) -> None:
 def _write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
     csv.writer(text := StringIO()).writerows([_as_text(cell) for cell in row] for row in rows)
     _write_text(path, text.getvalue())
+
+
+def _read_csv(path: Path) -> list[list[str]]:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        rows = [row for row in csv.reader(file) if row]
+    return [
+        [cell[1:] if _as_text(cell[1:]) == cell != "" else cell for cell in row] for row in rows
+    ]
 
 
 def _as_text(cell: Any) -> Any:

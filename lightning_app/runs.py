@@ -17,7 +17,7 @@ from lightning_app.modalities import MODALITIES
 from lightning_app.provenance import provenance
 from lightning_app.recorder import Recorder, Sitting
 from lightning_app.run_folder import RunFolder
-from lightning_app.tasks.base import Task
+from lightning_app.tasks.base import AS_PUBLISHED, Task
 from lightning_app.trainers import explaining_failures, make_trainer
 from lightning_app.weights import load_model, start_from
 
@@ -64,6 +64,7 @@ def _train(
     subjects = {r.subject for r in data.recordings("train")} | known_subjects(origin, config)
     facts |= {"fingerprint": data.catalogue.fingerprint, "trained_subjects": sorted(subjects)}
     team.on_first(lambda: folder.write_config(config.plain))
+    team.on_first(lambda: sitting.tracker.begin(config, folder.path))
 
     doing = f"Continuing from step {resumed.steps}" if resumed else "Training"
     count = len(data.recordings("train"))
@@ -75,11 +76,25 @@ def _train(
     result = score(config, task, data, trainer, split, subjects)
     result |= {"steps": trainer.global_step, "seconds": recorder.seconds}
     result |= {"precision": trainer.precision}
+    if config.data.monitored == "test":
+        result |= as_published(task, recorder.rows)
     last = recorder.rows.pop() if recorder.rows else {"epoch": 0, "step": 0}
     final = {name: float(value) for name, value in trainer.callback_metrics.items()}
     team.on_first(lambda: folder.write_metrics([*recorder.rows, last | final]))
     save(folder, config, task, result)
+    team.on_first(lambda: sitting.tracker.conclude({"step": last["step"], **final}, folder))
     return result
+
+
+def as_published(task: Task, rows: list[dict[str, float]]) -> dict[str, Any]:
+    """The best of the test scorings, of which the final one is the last."""
+    if not (task.scores and (whole := task.unstretched(task.scores))):
+        return {}
+    count = len(whole.recordings)
+    correct = [round(row[AS_PUBLISHED] * count) for row in rows[:-1] if AS_PUBLISHED in row]
+    correct.append(whole.summary()["correct"])
+    best = {"accuracy": max(correct) / count, "recordings": count, "scorings": len(correct)}
+    return {"as_published": best}
 
 
 def refuse_unworkable(
@@ -92,7 +107,9 @@ def refuse_unworkable(
         raise InputError("the learning rate's schedule needs --trainer.max_epochs or max_steps")
     if trainer.world_size != team.size():
         raise InputError("--trainer.devices must be the same for all stages")
-    if (clips := min(config.data.batch_size, len(data.recordings("train")))) < team.size():
+    if config.data.monitored == "test" and config.trainer["limit_val_batches"] is not None:
+        raise InputError("--data.as_published needs whole scorings, so no limit_val_batches")
+    if (clips := min(config.data.batch_size, len(data.examples()))) < team.size():
         raise InputError(f"--data.batch_size: {team.size()} devices cannot share {clips} clips")
 
 

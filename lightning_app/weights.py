@@ -18,6 +18,7 @@ BY_JOINT = (".mean_pose", ".embedding.joint")
 UNSEEN_IN_SHAPES = (
     *(f"model.encoder.{key}" for key in ("centres", "radii", "neighbours", "heads")),
     *(f"model.diffusion.{key}" for key in ("schedule", "steps", "prediction")),
+    "model.backbone_args",
     "data.normalisation",
 )
 
@@ -45,14 +46,14 @@ def load_model(task: Task, checkpoint: Checkpoint, config: Config) -> None:
     state = _state_for(checkpoint, config)
     if hasattr(task, "heads") and not _same_joints(checkpoint, config):
         raise InputError(f"the head in {checkpoint.path} needs the joint layout that it learned on")
-    for part in ("encoder", "heads", "learner"):
-        if hasattr(task, part):
+    for part in ("encoder", "neck", "heads", "learner"):
+        if getattr(task, part, None) is not None:
             _load_part(task, checkpoint, state, part)
 
 
 def start_from(task: Task, checkpoint: Checkpoint, config: Config) -> None:
     """Take the encoder, and also every other part that can carry on."""
-    state, parts = _state_for(checkpoint, config), ["solver", "learner"]
+    state, parts = _state_for(checkpoint, config), ["solver", "learner", "neck"]
     same_classes = checkpoint.dataset["classes"] == config.data.dataset.classes
     if same_classes and _same_joints(checkpoint, config) and not isinstance(task, Probe):
         parts += [f"heads.{readout}" for readout in config.model.readouts]
@@ -80,6 +81,10 @@ def _state_for(checkpoint: Checkpoint, config: Config) -> dict[str, Tensor]:
     """The weights, with whatever is kept for each joint mapped to this config's joints."""
     if (trained_on := checkpoint.config["modality"]) != config.modality:
         raise InputError(f"{checkpoint.path} is a {trained_on} model, not a {config.modality} one")
+    before, now = (_setting(plain, "model.backbone") for plain in (checkpoint.config, config.plain))
+    if before != now:
+        names = [backbone or "Motion PointNet" for backbone in (before, now)]
+        raise InputError(f"{checkpoint.path} holds the weights of {names[0]}, not of {names[1]}")
     for key in UNSEEN_IN_SHAPES:
         before, now = _setting(checkpoint.config, key), _setting(config.plain, key)
         if before and now and before != now:

@@ -10,11 +10,11 @@ class Tokens(NamedTuple):
 
     Attributes:
         features: (batch, time, place, channel).
-        positions: (batch, time, place, 3), where each token stands.
+        positions: (batch, time, place, 3), where each token stands, if anywhere.
     """
 
     features: Tensor
-    positions: Tensor
+    positions: Tensor | None = None
 
 
 class Encoder(Protocol):

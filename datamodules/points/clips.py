@@ -42,13 +42,21 @@ class Clips:
         # Starting up to half a frame outside makes the end windows as likely as the others.
         start = rng.uniform(-0.5, last - span + 0.5)
         window = np.linspace(start, start + span, self.frames).round().clip(0, last).astype(int)
+        return self.fresh_clip(video, window, rng)
+
+    def fresh_clip(self, video: Video, window: np.ndarray, rng: np.random.Generator) -> Tensor:
+        """The frames `window` (frames,), with fresh points: (frames, points, 3)."""
         clouds = self._read(video, window, rng.integers(2**63, size=self.frames))
         return self._normalise(clouds, video, window)
+
+    def fits(self, length: int) -> bool:
+        """Whether a recording of this length holds a whole window."""
+        return (self.frames - 1) * self.stride < length
 
     def windows(self, length: int) -> np.ndarray:
         """Every window (windows, frames) of a recording. A short one is stretched into one."""
         span = (self.frames - 1) * self.stride
-        if span >= length:
+        if not self.fits(length):
             return np.linspace(0, length - 1, self.frames).round().astype(int)[None]
         return np.arange(length - span)[:, None] + np.arange(self.frames) * self.stride
 

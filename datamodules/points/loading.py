@@ -1,6 +1,7 @@
 """The datasets behind the point cloud loaders."""
 
 from collections.abc import Callable, Sequence
+from itertools import groupby
 
 import torch
 from torch import Tensor
@@ -16,7 +17,10 @@ Opener = Callable[[Recording], Video]
 
 
 class TrainingClips(Dataset):
-    """One augmented clip for each (epoch, recording), decided by that pair and the seed alone."""
+    """One augmented clip for each (epoch, recording), decided by that pair and the seed alone.
+
+    With `every_window`, a recording stands in the list once for each of its windows.
+    """
 
     def __init__(
         self,
@@ -25,13 +29,21 @@ class TrainingClips(Dataset):
         clips: Clips,
         augmentation: Augmentation,
         seed: int,
+        every_window: bool,
     ) -> None:
         self.video, self.recordings, self.clips = video, recordings, clips
         self.augmentation, self.seed = augmentation, seed
+        self.turns = [t for _, same in groupby(recordings) for t, _ in enumerate(same)]
+        self.every_window = every_window
 
     def __getitem__(self, key: tuple[int, int]) -> tuple[Tensor, int]:
         rng, recording = clip_generator(self.seed, *key), self.recordings[key[1]]
-        clip = self.clips.random_clip(self.video(recording), self.augmentation.draw_speed(rng), rng)
+        video = self.video(recording)
+        if self.every_window:
+            window = self.clips.windows(recording.frames)[self.turns[key[1]]]
+            clip = self.clips.fresh_clip(video, window, rng)
+        else:
+            clip = self.clips.random_clip(video, self.augmentation.draw_speed(rng), rng)
         return self.augmentation.apply(clip, rng), recording.label
 
 

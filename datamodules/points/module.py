@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from torch.utils.data import Dataset
 
@@ -11,7 +11,7 @@ from datamodules.cache.plan import Plan
 from datamodules.catalogue import Recording
 from datamodules.description import Camera, Description
 from datamodules.formats.depth import read_video
-from datamodules.module import ActionData, DataSettings
+from datamodules.module import ActionData, DataSettings, Split
 from datamodules.points.augmentation import Augmentation
 from datamodules.points.clips import Clips, Normalisation, Windows
 from datamodules.points.loading import Opener, ScoringWindows, TrainingClips
@@ -49,6 +49,9 @@ class PointCloudSettings(DataSettings):
         normalisation: Centre and scale by a recording's first frame, by each clip, or not at all
             but for the data set's fixed scale.
         augmentation: Random changes to training clips.
+        windows: An epoch takes one random window of each recording, or all of them.
+        as_published: Also give the literature's figure: the best of the test scorings during the
+            run, without the recordings shorter than a clip. It never picks a checkpoint.
     """
 
     dataset: DepthDescription
@@ -56,11 +59,19 @@ class PointCloudSettings(DataSettings):
     frame_stride: int = 1
     normalisation: Normalisation = "recording"
     augmentation: Augmentation = field(default_factory=Augmentation)
+    windows: Literal["random", "all"] = "random"
+    as_published: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require("points", 1, 65_536)
         self.require("frame_stride", 1, 1000)
+        if self.as_published and self.val_subjects:
+            raise ValueError("as_published scores the test split, which val_subjects forbids")
+
+    @property
+    def monitored(self) -> Split | None:
+        return "test" if self.as_published else super().monitored
 
     @property
     def clips(self) -> Clips:
@@ -76,7 +87,7 @@ class PointCloudSettings(DataSettings):
 
 
 class PointCloudData(ActionData):
-    """Trains on one random window of each recording, and scores all of them."""
+    """Trains on windows of each recording, and scores all of them."""
 
     settings: PointCloudSettings
 
@@ -87,9 +98,16 @@ class PointCloudData(ActionData):
         dataset = self.settings.dataset
         return plan_depth(dataset, dataset.camera, dataset.frame_folders, self.root)
 
+    def examples(self) -> list[Recording]:
+        recordings, windows = super().examples(), self.settings.clips.windows
+        if self.settings.windows == "random":
+            return recordings
+        return [recording for recording in recordings for _ in windows(recording.frames)]
+
     def training_set(self, recordings: Sequence[Recording]) -> Dataset:
         clips, augmentation = self.settings.clips, self.settings.augmentation
-        return TrainingClips(self._opener(), recordings, clips, augmentation, self.seed)
+        every = self.settings.windows == "all"
+        return TrainingClips(self._opener(), recordings, clips, augmentation, self.seed, every)
 
     def scoring_set(self, recordings: Sequence[Recording], references: int) -> Dataset:
         return ScoringWindows(self._opener(), recordings, references, self.settings.clips)

@@ -22,42 +22,56 @@ from lightning_app.configuration import (
 from lightning_app.recorder import Sitting
 from lightning_app.run_folder import RunFolder
 from lightning_app.runs import train
-from lightning_app.signals import stopping_on_signals
+from lightning_app.signals import Signals, stopping_on_signals
+from lightning_app.tracking import in_sweep, tracking
 from lightning_app.trainers import make_trainer
 from lightning_app.weights import inherited_shape
 
 
 def run(options: Namespace, flags: Sequence[str]) -> int:
-    layers = [read_layer(name) for name in options.config]
     if options.settings:
+        layers = [read_layer(name) for name in options.config]
         parser = make_parser(modality_of(layers), stage_of(layers))
         print(parser.format_help().removeprefix("usage:").strip())
         return 0
+    config = config_of(options, flags)
+    if options.print_config:
+        print(yaml.safe_dump(config.plain, sort_keys=False, allow_unicode=True), end="")
+        return 0
+    with assembled(config, options) as signals:
+        folder = RunFolder(options.run_dir or new_run_dir(options.config))
+        with tracking(options.wandb, folder.path, folder.path) as tracker:
+            result = train(config, folder, Sitting(signals, options.checkpoint_seconds, tracker))
+        print_result(result, options.json)
+    return 0
+
+
+def config_of(options: Namespace, flags: Sequence[str]) -> Config:
     if any(flag.partition("=")[0] == "--ckpt_path" for flag in flags):
         raise InputError(
             "fit takes no --ckpt_path. Start from a checkpoint with --model.weights, "
             "or continue a run with its --run_dir"
         )
+    layers = [read_layer(name) for name in options.config]
     config = resolve(layers, flags)
-    if shape := inherited_shape(config):
-        config = resolve([*layers, *shape], flags)
-    if options.print_config:
-        print(yaml.safe_dump(config.plain, sort_keys=False, allow_unicode=True), end="")
-        return 0
-    with sitting_for(config, options) as sitting:
-        folder = RunFolder(options.run_dir or new_run_dir(options.config))
-        print_result(train(config, folder, sitting), options.json)
-    return 0
+    return resolve([*layers, *shape], flags) if (shape := inherited_shape(config)) else config
 
 
 @contextmanager
-def sitting_for(config: Config, options: Namespace) -> Iterator[Sitting]:
+def assembled(config: Config, options: Namespace) -> Iterator[Signals]:
     """Listen for signals, and assemble the processes."""
+    if in_sweep():
+        require_validation(config)
     with (
         stopping_on_signals(resumable=bool(options.run_dir)) as signals,
         team.assembled(make_trainer(config)),
     ):
-        yield Sitting(signals, options.checkpoint_seconds)
+        yield signals
+
+
+def require_validation(config: Config) -> None:
+    if not config.data.val_subjects:
+        raise InputError("a sweep never scores the test split. Give it --data.val_subjects")
 
 
 def new_run_dir(configs: Sequence[str]) -> Path:

@@ -13,7 +13,7 @@ from torch import Tensor
 from datamodules.errors import InputError
 from datamodules.formats.opening import naming
 from datamodules.formats.skeleton import read_tracks
-from datamodules.skeletons.clips import corrupt, resample
+from datamodules.skeletons.clips import Corruption, corrupt, resample
 from datamodules.skeletons.conversion import standard_people
 from datamodules.skeletons.layouts import LayoutName, mapping, right_arm
 from datamodules.skeletons.module import SkeletonSettings
@@ -27,6 +27,8 @@ from lightning_app.weights import load_model
 from skeleton_idem.generation import Adaptation, Generation
 from skeleton_idem.transformations import choose_visible
 
+MODES = ("denoise", "vary", "complete", "repair")
+
 Rows = dict[str, Tensor]
 """Named clips (people, frames, joints, 3)."""
 
@@ -38,10 +40,16 @@ class Modes:
     generation: Generation
     adaptation: Adaptation
     layout: LayoutName
-    options: Namespace
+    level: float = 0.3
+    hide: str = "random"
+    corruption: Corruption = "none"
+
+    def rows(self, mode: str, clip: Tensor, seed: int) -> Rows:
+        torch.manual_seed(seed)
+        return {"recording": clip, **getattr(self, mode)(clip)}
 
     def denoise(self, clip: Tensor) -> Rows:
-        noisy, estimate = self.generation.denoise(clip, self.options.level)
+        noisy, estimate = self.generation.denoise(clip, self.level)
         return {"noisy": noisy, "denoised": estimate}
 
     def vary(self, clip: Tensor) -> Rows:
@@ -54,24 +62,24 @@ class Modes:
         return {"masked": clip.where(shown, torch.nan), "completed": completed}
 
     def repair(self, clip: Tensor) -> Rows:
-        damaged = torch.from_numpy(corrupt(clip.numpy(), self.options.corrupt, self.layout, 0))
-        rows = {} if self.options.corrupt == "none" else {"damaged": damaged}
+        damaged = torch.from_numpy(corrupt(clip.numpy(), self.corruption, self.layout, 0))
+        rows = {} if self.corruption == "none" else {"damaged": damaged}
         return rows | {"repaired": self.generation.repair(damaged, self.adaptation)}
 
     def _known(self) -> Tensor:
         """(time, joint), false for the tokens to hide."""
         times, joints = self.generation.encoder.times, self.generation.encoder.places
         known = torch.ones(times, joints, dtype=torch.bool)
-        if self.options.hide == "random":
+        if self.hide == "random":
             ratio = self.generation.learner.settings.mask_ratio
             known.fill_(False).view(-1)[choose_visible(1, known.numel(), ratio, known.device)] = (
                 True
             )
-        elif self.options.hide == "arm":
+        elif self.hide == "arm":
             known[:, right_arm(self.layout)] = False
         elif times < 3:
-            raise InputError(f"--hide {self.options.hide} needs clips of three patches or more")
-        elif self.options.hide == "middle":
+            raise InputError(f"--hide {self.hide} needs clips of three patches or more")
+        elif self.hide == "middle":
             known[times // 3 : -(times // 3)] = False
         else:
             known[times // 2 :] = False
@@ -95,22 +103,22 @@ def run(options: Namespace, flags: Sequence[str]) -> int:
         people, placement = standard_people(tracks, layout)
     clip = torch.from_numpy(resample(people, 0, people.shape[1] - 1, data.frames))
     generation = Generation(task.encoder, task.learner, options.sampler, options.hops)
-    modes = Modes(generation, task.settings.adaptation, layout, options)
+    modes = Modes(
+        generation, task.settings.adaptation, layout, options.level, options.hide, options.corrupt
+    )
     folder, own_order = (
         options.out or Path("generated", source.stem),
         mapping(layout, tracks.layout),
     )
 
-    for mode in options.mode or ("denoise", "vary", "complete", "repair"):
-        torch.manual_seed(config.seed)
-        made = {"recording": clip, **getattr(modes, mode)(clip)}
-        rows = {name: row.numpy() for name, row in made.items()}
+    for mode in options.mode or MODES:
+        rows = {name: row.numpy() for name, row in modes.rows(mode, clip, config.seed).items()}
         files = {kind: folder / f"{mode}.{kind}" for kind in ("npz", "png", "gif")}
         folder.mkdir(parents=True, exist_ok=True)
         arrays = {name: placement.restore(row[:, :, own_order]) for name, row in rows.items()}
         np.savez(files["npz"], allow_pickle=False, **arrays)
-        figure = Figure({name.replace("_", " "): row for name, row in rows.items()}, layout)
-        figure.save_strip(files["png"])
+        figure = Figure(rows, layout)
+        figure.strip().save(files["png"])
         figure.save_animation(files["gif"], people.shape[1] / data.dataset.frame_rate)
         paths = {kind: str(path) for kind, path in files.items()}
         line = f"{mode}: {', '.join(paths.values())}"

@@ -22,6 +22,7 @@ from lightning_app.tasks.tally import Tally
 from lightning_app.tasks.votes import Scores, Votes
 from motion_pde.ops.norm import BatchNorm
 
+AS_PUBLISHED = "as_published/accuracy"
 STATISTICS_BATCHES = 32
 
 
@@ -112,17 +113,32 @@ class Task(LightningModule):
     test_step = validation_step
 
     def on_validation_epoch_end(self) -> None:
-        self._count_votes("val")
+        if self.data.settings.monitored == "val":
+            self._log_scores("val")
+        elif (scores := self._count_votes("test")) and (whole := self.unstretched(scores)):
+            self.log(AS_PUBLISHED, whole.summary()["accuracy"])
 
     def on_test_epoch_end(self) -> None:
-        self._count_votes("test")
+        self._log_scores("test")
 
-    def _count_votes(self, split: Split) -> None:
+    def unstretched(self, scores: Scores) -> Scores | None:
+        """Those of the recordings that hold a whole clip, as the literature counts them."""
+        fits = self.data.settings.clips.fits
+        kept = [
+            place for place, recording in enumerate(scores.recordings) if fits(recording.frames)
+        ]
+        recordings = [scores.recordings[place] for place in kept]
+        return Scores(recordings, scores.probabilities[kept], {}) if kept else None
+
+    def _log_scores(self, split: Split) -> None:
+        if scores := self._count_votes(split):
+            self.scores = scores
+            for name, value in scores.summary().items():
+                if name not in ("correct", "recordings") and not isinstance(value, list):
+                    self.log(f"{split}/{name}", value)
+
+    def _count_votes(self, split: Split) -> Scores | None:
         means = {name: self.votes.pop(name).compute() for name in [*self.votes]}
         # A limit on the batches during training leaves only the first recordings.
         count = len(means[self.settings.readouts[0]]) - len(self.data.references())
-        if count > 0:
-            self.scores = self.score(self.data.recordings(split)[:count], means)
-            for name, value in self.scores.summary().items():
-                if name not in ("correct", "recordings") and not isinstance(value, list):
-                    self.log(f"{split}/{name}", value)
+        return self.score(self.data.recordings(split)[:count], means) if count > 0 else None

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -13,11 +14,13 @@ from datamodules.catalogue import Recording
 from datamodules.module import DataSettings
 from lightning_app.share import Share
 from lightning_app.tasks.base import Task
-from lightning_app.tasks.encoding import Clips, encode, read_out, readout_width
-from lightning_app.tasks.pde import pde_loss
+from lightning_app.tasks.encoding import Clips, Readout, encode, read_out, readout_width
+from lightning_app.tasks.geometry import measure, pooled
+from lightning_app.tasks.pde import make_solver, pde_loss
 from lightning_app.tasks.settings import PointModel, SkeletonModel, TaskSettings
 from lightning_app.tasks.votes import Scores, accuracy
-from motion_pde.solver import PDESolver, SolverSettings
+from motion_pde.backbone import Backbone
+from motion_pde.solver import SolverSettings
 
 
 @dataclass
@@ -93,16 +96,30 @@ class Head(nn.Module):
 
 
 class Finetune(Task):
-    """The encoder and a linear head on each read-out. Only the first head trains the encoder."""
+    """The encoder and a linear head on each read-out. Only the first head trains the encoder.
+
+    A backbone's own `neck`, if it has one, takes the place of the read-out.
+    """
+
+    takes_neck: ClassVar[bool] = True
 
     def __init__(self, settings: ClassifierSettings, data: DataSettings) -> None:
         super().__init__(settings, data)
+        own = self.takes_neck and isinstance(self.encoder, Backbone) and self.encoder.make_neck()
+        self.neck, own_width = own or (None, 0)
         self.heads = nn.ModuleDict()
         for name in settings.readouts:
-            width = readout_width(name, self.encoder)
-            tokens = width / self.encoder.width
+            width = own_width or readout_width(name, self.encoder)
+            tokens = 1 if own else width / self.encoder.width
             self.heads[name] = Head(width, tokens, self.classes, settings.dropout)
         self.encoder.requires_grad_(settings.readouts[0] != "raw")
+
+    def logits(
+        self, readout: Readout, features: Tensor, clips: Clips, share: Share | None = None
+    ) -> Tensor:
+        """(batch, classes) from `features` (batch, time, place, channel)."""
+        vectors = read_out(readout, features, clips) if self.neck is None else self.neck(features)
+        return self.heads[readout](vectors, share)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         return self.classify(encode(self.encoder, batch.clips), batch)
@@ -111,7 +128,7 @@ class Finetune(Task):
         """The loss and the accuracy for `features` (batch, time, place, channel)."""
         clips, labels, share = batch.clips, batch.labels, Share(*batch.span)
         logits = [
-            self.heads[name](read_out(name, features.detach() if later else features, clips), share)
+            self.logits(name, features.detach() if later else features, clips, share)
             for later, name in enumerate(self.settings.readouts)
         ]
         smoothing = self.settings.label_smoothing
@@ -122,15 +139,19 @@ class Finetune(Task):
 
     def describe(self, clips: Clips, reference: bool = False) -> dict[str, Tensor]:
         features = encode(self.encoder, clips)
-        return {
-            name: self.heads[name](read_out(name, features, clips)).softmax(1)
-            for name in self.settings.readouts
-        }
+        logits = {name: self.logits(name, features, clips) for name in self.settings.readouts}
+        vectors = {name: rows.softmax(1) for name, rows in logits.items()}
+        if isinstance(self.settings, PointModel):
+            return pooled(features) | {"logits": logits["max"]} | vectors
+        return vectors
 
     def score(self, recordings: Sequence[Recording], vectors: dict[str, Tensor]) -> Scores:
         scores = Scores(recordings, vectors[self.settings.readouts[0]], {})
         if "mean" in vectors:
             scores.measures["mean_readout_accuracy"] = accuracy(recordings, vectors["mean"])
+        if "logits" in vectors:
+            table_1 = measure({name: vectors[name] for name in ("spatial", "temporal", "logits")})
+            scores.measures |= {name: float(value) for name, value in table_1.items()}
         return scores
 
 
@@ -139,7 +160,7 @@ class EndToEnd(Finetune):
 
     def __init__(self, settings: EndToEndSettings, data: DataSettings) -> None:
         super().__init__(settings, data)
-        self.solver = PDESolver(self.encoder.width, data.frames, self.encoder.places, settings)
+        self.solver = make_solver(self.encoder, data.frames, settings)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         features = encode(self.encoder, batch.clips)

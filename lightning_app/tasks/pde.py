@@ -11,11 +11,12 @@ from datamodules.catalogue import Recording
 from datamodules.module import DataSettings
 from lightning_app.share import Share
 from lightning_app.tasks.encoding import Clips, encode
+from lightning_app.tasks.geometry import measure, pooled
 from lightning_app.tasks.neighbours import NearestNeighbour
 from lightning_app.tasks.settings import PointModel
 from lightning_app.tasks.votes import Scores
-from motion_pde.losses import alignment, uniformity
 from motion_pde.solver import PDESolver, SolverSettings
+from motion_pde.tokens import Encoder
 
 
 @dataclass
@@ -30,7 +31,7 @@ class PDESettings(SolverSettings, PointModel):
 class PDEPretrain(NearestNeighbour):
     def __init__(self, settings: PDESettings, data: DataSettings) -> None:
         super().__init__(settings, data)
-        self.solver = PDESolver(self.encoder.width, data.frames, self.encoder.places, settings)
+        self.solver = make_solver(self.encoder, data.frames, settings)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         features, share = encode(self.encoder, batch.clips), Share(*batch.span)
@@ -46,23 +47,12 @@ class PDEPretrain(NearestNeighbour):
         return Scores(recordings, labels, {name: float(v) for name, v in measures.items()})
 
 
+def make_solver(encoder: Encoder, frames: int, settings: SolverSettings) -> PDESolver:
+    """A backbone may give fewer `times` than the clips have `frames`."""
+    return PDESolver(encoder.width, getattr(encoder, "times", frames), encoder.places, settings)
+
+
 def pde_loss(solver: PDESolver, features: Tensor, share: Share) -> Tensor:
     """That of the whole batch, from this process's `features` (batch, time, place, channel)."""
     lots = share.own(torch.rand(share.total, solver.slots, device=features.device))
     return share.mean(solver.loss(features, lots, share.gather(features)))
-
-
-def pooled(features: Tensor) -> dict[str, Tensor]:
-    """A clip's feature, and its mean spatial and temporal tokens, each (batch, channel)."""
-    spatial, temporal = features.amax(1), features.amax(2)
-    return {"max": spatial.amax(1), "spatial": spatial.mean(1), "temporal": temporal.mean(1)}
-
-
-def measure(vectors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Eq. 1, for what `pooled` gives."""
-    return {
-        "alignment": alignment(vectors["spatial"], vectors["temporal"]),
-        "uniformity": uniformity(vectors["max"]),
-        "uniformity_spatial": uniformity(vectors["spatial"]),
-        "uniformity_temporal": uniformity(vectors["temporal"]),
-    }

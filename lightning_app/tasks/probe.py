@@ -16,6 +16,8 @@ class Probe(Finetune):
     Given no weights it is the untrained control, whose statistics are first fitted to the data.
     """
 
+    takes_neck = False
+
     def __init__(self, settings: ClassifierSettings, data: DataSettings) -> None:
         super().__init__(settings, data)
         self.encoder.requires_grad_(False).eval()

@@ -6,11 +6,16 @@ from typing import Any, Literal
 
 from torch import nn
 
+from datamodules.points.module import PointCloudSettings
 from datamodules.skeletons.layouts import JOINTS
 from datamodules.skeletons.module import SkeletonSettings
+from lightning_app.backbones import make_backbone
 from lightning_app.tasks.encoding import Readout, SkeletonReadout
 from motion_pde.encoder import EncoderSettings, MotionPointNet
 from skeleton_idem.encoder import SkeletonEncoder, TransformerSettings
+
+# Given `Any`, the config parser would import a class path that it found in a checkpoint.
+Argument = bool | int | float | list[int] | list[float] | str | None
 
 
 @dataclass
@@ -51,16 +56,24 @@ class TaskSettings:
 
 @dataclass
 class PointModel(TaskSettings):
-    """Motion PointNet.
+    """Motion PointNet, or another backbone.
 
     Args:
-        encoder: The encoder's shape.
+        encoder: Motion PointNet's shape.
+        backbone: The class path of a module to use in its place: one of motion_pde.baselines, or
+            one from a file or a module that is given to --import.
+        backbone_args: That class's arguments.
     """
 
     encoder: EncoderSettings = field(default_factory=EncoderSettings)
+    backbone: str | None = None
+    backbone_args: dict[str, Argument] = field(default_factory=dict)
 
-    def make_encoder(self, data: Any) -> MotionPointNet:
-        return MotionPointNet(self.encoder)
+    def make_encoder(self, data: PointCloudSettings) -> nn.Module:
+        if not self.backbone:
+            return MotionPointNet(self.encoder)
+        kernels = self.encoder.kernels
+        return make_backbone(self.backbone, self.backbone_args, kernels, data.frames, data.points)
 
     @property
     def readouts(self) -> list[Readout]:

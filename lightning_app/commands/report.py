@@ -1,0 +1,48 @@
+"""`motion-pde report`."""
+
+import json
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from datamodules.errors import InputError
+from lightning_app.experiments.sheet import Sheet
+from lightning_app.report.experiments import sweep_sections, table_section
+from lightning_app.report.features import model_sections
+from lightning_app.report.page import Section, styled, write_page
+from lightning_app.report.run import run_sections
+from lightning_app.run_folder import RunFolder, read_records
+
+
+def run(options: Namespace, flags: Sequence[str]) -> int:
+    with styled():
+        page = write_page(options.folder, chapters(options.folder, flags), options.format)
+    print(json.dumps({"report": str(page)}) if options.json else page)
+    return 0
+
+
+def chapters(folder: Path, flags: Sequence[str]) -> dict[str, list[Section]]:
+    """Sections by their headings. Only a chain has more than one."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such folder")
+    stages = sorted(path.parent for path in folder.glob("[1-9]-*/config.yaml"))
+    own = RunFolder(folder)
+    if flags and not (stages or own.checkpoint.exists()):
+        raise InputError(f"{flags[0]} is not a flag of this command")
+    try:
+        if stages:
+            return {stage.name: sections_of(RunFolder(stage), flags) for stage in stages}
+        if own.config.exists() or own.result.exists():
+            return {"": sections_of(own, flags)}
+        if (ranking := folder / "ranking.csv").exists():
+            return {"": [*sweep_sections(read_records(ranking))]}
+    except (KeyError, IndexError, ValueError) as error:
+        raise InputError(f"{folder} holds a damaged or edited file: {error!r}") from error
+    if tables := sorted(folder.glob("*.table.json"), key=lambda path: (len(path.name), path)):
+        return {"": [table_section(Sheet.read(path)) for path in tables]}
+    raise InputError(f"{folder} holds no run, no sweep and no table")
+
+
+def sections_of(folder: RunFolder, flags: Sequence[str] = ()) -> list[Section]:
+    sections = [*run_sections(folder)]
+    return [*sections, *model_sections(folder, flags)] if folder.checkpoint.exists() else sections

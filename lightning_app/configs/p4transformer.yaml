@@ -1,0 +1,5 @@
+# P4Transformer, to lay over a depth config.
+data: {normalisation: fixed}  # the unit of its radii
+model:
+  backbone: motion_pde.baselines.P4Transformer
+  lr: 1.0e-4

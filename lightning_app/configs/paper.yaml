@@ -1,0 +1,17 @@
+# The authors' protocol for MSR Action3D on their two GPUs, to lay over a depth config.
+data:
+  windows: all
+  normalisation: clip
+  augmentation: {speed: 0, yaw: 0, scale: 0.1, shear: 0, shift: 0}
+  batch_size: 128
+
+model: {optimiser: sgd, lr: 0.02, weight_decay: 5.0e-4, warmup: 0.1}
+trainer: {max_epochs: 50, check_val_every_n_epoch: 1}
+
+stages:
+  pretrain:
+    data: {batch_size: 400}
+    model: {lr: 4.0e-4, warmup: 0.025}
+    trainer: {max_epochs: 200}
+  end_to_end:  # not published, but for having the steps of pretraining and finetuning together
+    trainer: {max_epochs: 113}

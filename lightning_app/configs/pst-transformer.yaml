@@ -1,0 +1,5 @@
+# PST-Transformer, to lay over a depth config.
+data: {normalisation: fixed}  # the unit of its radii
+model:
+  backbone: motion_pde.baselines.PSTTransformer
+  lr: 1.0e-4

@@ -1,0 +1,120 @@
+"""What a model costs: parameters, multiply-adds and time. None of it needs data."""
+
+import logging
+import shlex
+import statistics
+import time
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+from datamodules.demo import perform
+from datamodules.description import Camera
+from datamodules.errors import InputError
+from datamodules.points.module import PointCloudSettings
+from datamodules.points.video import DepthVideo
+from lightning_app.commands.fit import config_of
+from lightning_app.experiments.reproduction import changes
+from lightning_app.experiments.sheet import Cell, Sheet
+from lightning_app.experiments.table import Table
+from lightning_app.main import make_parser
+from lightning_app.provenance import hardware
+from lightning_app.runs import make_task
+from lightning_app.tasks.classify import EndToEnd
+
+TIMED_FRAMES, REPEATS = 24, 5
+MEASURES = (
+    "parameters",
+    "multiply_adds",
+    "parameters_with_solver",
+    "multiply_adds_with_solver",
+    "milliseconds",
+)
+
+log = logging.getLogger(__name__)
+
+
+class Costs:
+    """Those of the model that `fit` would train with these arguments, in millions and billions."""
+
+    def __init__(self, arguments: Sequence[str], device: torch.device) -> None:
+        self.arguments, self.device = arguments, device
+
+    @property
+    def parameters(self) -> float:
+        return self.parameters_with_solver - _millions(self._counted[0].solver)
+
+    @property
+    def parameters_with_solver(self) -> float:
+        return _millions(self._counted[0])
+
+    @property
+    def multiply_adds(self) -> float:
+        return self._counted[1]
+
+    @property
+    def multiply_adds_with_solver(self) -> float:
+        return self._counted[1] + self._counted[2]
+
+    @property
+    @torch.inference_mode()
+    def milliseconds(self) -> float:
+        """From one clip's points to its logits, sampling and grouping included: the median."""
+        task, data = self._make(f"--data.frames={TIMED_FRAMES}")
+        # How full the balls are decides the time, so the clip is of a figure and not of noise.
+        video = DepthVideo.crop(perform(1, 1, 1), Camera())
+        clips = data.clips.random_clip(video, 1, np.random.default_rng(0))[None].to(self.device)
+        task, times = task.to(self.device), []
+        for _ in range(1 + REPEATS):
+            start = time.perf_counter()
+            task.logits("max", task.encoder(clips).features, clips).cpu()
+            times.append(time.perf_counter() - start)
+        return 1000 * statistics.median(times[1:])
+
+    @cached_property
+    def _counted(self) -> tuple[EndToEnd, float, float]:
+        """The task, and the multiply-adds of its classifier and its solver, as plainly written."""
+        task, data = self._make("--model.encoder.kernels=plain")
+        clips = torch.empty(1, data.frames, data.points, 3, device="meta")
+        task.to("meta")
+        with sdpa_kernel(SDPBackend.MATH):  # the counter cannot see into the fused kernel
+            with FlopCounterMode(display=False) as classifier:
+                task.logits("max", features := task.encoder(clips).features, clips)
+            with FlopCounterMode(display=False) as solver:
+                task.solver(features)
+        return task, classifier.get_total_flops() / 2e9, solver.get_total_flops() / 2e9
+
+    def _make(self, flag: str) -> tuple[EndToEnd, PointCloudSettings]:
+        config = config_of(*make_parser().parse_known_args(["fit", *self.arguments, flag]))
+        task = make_task(config).eval()
+        if not (isinstance(task, EndToEnd) and isinstance(config.data, PointCloudSettings)):
+            raise InputError("costs are counted for point clouds, in the end_to_end stage")
+        return task, config.data
+
+
+def cost_sheet(table: Table, columns: Sequence[str], flags: Sequence[str]) -> Sheet:
+    if unknown := {*table.measures} - {*MEASURES}:
+        raise InputError(f"no cost is called {min(unknown)}. Use {', '.join(MEASURES)}")
+    device, cells = torch.device("cuda" if torch.cuda.is_available() else "cpu"), []
+    for method, arguments in table.models.items():
+        log.info("Measuring %s", method)
+        costs = Costs([*shlex.split(arguments), *flags], device)
+        for column, measure, _ in table.entries(table.columns, columns):
+            cells.append(Cell(method, "measured", column, round(getattr(costs, measure), 6)))
+    legend = ["Multiply-adds are those of one clip's matrix products, with every ball full."]
+    if any(measure == "milliseconds" for _, measure, _ in table.entries(table.columns, columns)):
+        facts = hardware(device)
+        cpu = f"{facts['threads']} threads of {facts['cpu']}"
+        legend.append(
+            f"Times are for one clip of {TIMED_FRAMES} frames, from points to logits with the "
+            f"sampling included, in float32 on {cpu if device.type == 'cpu' else facts['device']}."
+        )
+    return table.sheet(columns, cells, [*legend, *changes(flags)])
+
+
+def _millions(module: torch.nn.Module) -> float:
+    return sum(parameter.numel() for parameter in module.parameters()) / 1e6

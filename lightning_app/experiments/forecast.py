@@ -1,0 +1,86 @@
+"""About how long runs will take, from a few steps timed on this machine."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import torch
+from lightning.pytorch.utilities import move_data_to_device
+
+from datamodules.errors import InputError
+from lightning_app.configuration import Config
+from lightning_app.experiments.jobs import Job
+from lightning_app.runs import make_data, make_task
+
+TIMED_CLIPS = 16  # on a CPU, where a whole batch may take long
+
+log = logging.getLogger(__name__)
+
+
+def announce(alike: Mapping[str, Sequence[Job]], at_once: int) -> None:
+    """Say what will run, and for about how long, by groups of jobs that cost the same.
+
+    If none can run, say why.
+    """
+    left = {name: [job for job in jobs if not job.result] for name, jobs in alike.items()}
+    seconds, errors = 0.0, []
+    for name, jobs in (left := {name: jobs for name, jobs in left.items() if jobs}).items():
+        try:
+            stages = [forecast(config) for config, _ in jobs[0].stages()]
+        except InputError as error:
+            errors.append(error)
+            continue
+        steps, each = map(sum, zip(*stages, strict=True))
+        seconds += each * len(jobs)
+        log.info("%s: %d x %s steps, about %.1f min each", name, len(jobs), f"{steps:,}", each / 60)
+    if errors and len(errors) == len(left):
+        raise errors[0]
+    count, total = (sum(map(len, groups.values())) for groups in (left, alike))
+    minutes = seconds / 60 / max(min(at_once, count), 1)
+    span = f"{minutes:.0f} minutes" if minutes < 180 else f"{minutes / 60:.0f} hours"
+    log.info("%d of %d runs are to do, %d at a time: about %s.", count, total, at_once, span)
+
+
+def forecast(config: Config) -> tuple[int, float]:
+    """The run's steps, and its seconds on one GPU or one core. This builds the cache if need be."""
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    size = config.data.batch_size if device == "cuda" else min(config.data.batch_size, TIMED_CLIPS)
+    task = make_task(config).to(device)
+    data = make_data(replace(config, data=replace(config.data, batch_size=size)), task, "train")
+    split = "val" if config.data.val_subjects else "test"
+    batch = move_data_to_device(next(iter(data.train_dataloader())), device)
+    groups = data.scoring_dataloader(split).dataset  # type: ignore[arg-type]
+
+    def step() -> None:
+        with torch.autocast(device, torch.bfloat16, config.trainer["precision"] == "bf16-mixed"):
+            loss = task.train().losses(batch)["loss"]
+        loss.backward()
+
+    @torch.no_grad()
+    def score() -> None:
+        task.eval().describe(move_data_to_device(groups[0].clips, device))
+
+    examples, trainer = len(data.examples()), config.trainer
+    clips = min(config.data.batch_size, examples)
+    steps = (trainer["max_epochs"] or 0) * (examples // clips)
+    if trainer["max_steps"] >= 0:
+        steps = min(steps, trainer["max_steps"]) if steps > 0 else trainer["max_steps"]
+    scorings = 1
+    if config.data.monitored:
+        scorings += steps // (examples // clips * (trainer["check_val_every_n_epoch"] or 1))
+    training = steps * clips / len(batch.labels) * _seconds(step)
+    return steps, training + scorings * len(groups) * _seconds(score)  # type: ignore[arg-type]
+
+
+def _seconds(work: Callable[[], None]) -> float:
+    """On one thread, the second time."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    for _ in range(2):
+        start = time.perf_counter()
+        work()
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+    torch.set_num_threads(threads)
+    return time.perf_counter() - start

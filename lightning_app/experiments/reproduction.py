@@ -1,0 +1,127 @@
+"""From a table of runs to its jobs, and from their results to its cells."""
+
+import shlex
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from datamodules.errors import InputError
+from lightning_app.commands.chain import without, without_settings
+from lightning_app.configuration import modality_of, model_keys, read_layer, stage_of
+from lightning_app.experiments.jobs import Job
+from lightning_app.experiments.sheet import NOT_RUN, Cell, Sheet
+from lightning_app.experiments.table import Recipe, Table
+from lightning_app.main import make_parser
+from lightning_app.modalities import MODALITIES
+from lightning_app.run_folder import INCIDENTAL
+
+Result = dict[str, Any]
+
+
+@dataclass
+class Reproduction:
+    """Some `columns` of a table under one recipe, with the user's `flags` laid over every run."""
+
+    table: Table
+    recipe: Recipe
+    seeds: Sequence[int]
+    columns: Sequence[str]
+    flags: Sequence[str]
+    folder: Path
+
+    def job(self, run: str, seed: int) -> Job:
+        parts = self.recipe.arguments, self.table.runs[run], self.recipe.runs.get(run, "")
+        own = ["fit", *shlex.split(" ".join(parts))]
+        layers = [*map(read_layer, make_parser().parse_known_args([*own, *self.flags])[0].config)]
+        modality = modality_of(layers)
+        foreign = model_keys(modality, MODALITIES[modality].stages)
+        foreign -= model_keys(modality, [stage_of(layers)])
+        arguments = [*own, *without_settings(self.flags, foreign), f"--seed_everything={seed}"]
+        after = self.job(self.table.weights[run], seed) if run in self.table.weights else None
+        if after:
+            arguments.append(f"--model.weights={after.folder / 'last.ckpt'}")
+        return Job(tuple(arguments), self.folder / f"seed{seed}" / run, after)
+
+    def runs(self) -> list[str]:
+        """Those that the columns need, each after the one that it starts from."""
+        rows = self.table.rows.values()
+        needed = {run for row in rows for *_, run in self.table.entries(row, self.columns)}
+        needed -= {*self.recipe.skipped}
+        for run in reversed(self.table.runs):
+            if run in needed:
+                needed.add(self.table.weights.get(run))
+        return [run for run in self.table.runs if run in needed]
+
+    def jobs(self) -> list[Job]:
+        """Seed by seed, so that a table cut short has whole seeds."""
+        return [self.job(run, seed) for seed in self.seeds for run in self.runs()]
+
+    def sheet(self) -> Sheet:
+        """The table, from whatever has finished."""
+        cells, everything = [], []
+        for method, row in self.table.rows.items():
+            for column, measure, run in self.table.entries(row, self.columns):
+                seeds = self.seeds if run in self.runs() else []
+                results = [result for seed in seeds if (result := self.job(run, seed).result)]
+                cells.append(self._cell(method, column, measure, results))
+                everything += results
+        legend = [*self._explanation(cells), *self._caveats(everything)]
+        return self.table.sheet(self.columns, cells, legend, len(self.seeds))
+
+    def _cell(self, method: str, column: str, measure: str, results: Sequence[Result]) -> Cell:
+        cell = Cell(method, "measured", column, seeds=len(results), note=NOT_RUN)
+        if not results:
+            return cell
+        if not all(isinstance(result.get(measure), float) for result in results):
+            raise InputError(f"the runs of {method} do not measure {measure}")
+        cell.note = " ".join(self._caveats(results))
+        unit = 100 if measure.endswith("accuracy") else 1
+        cell.final, cell.final_spread = _spread([unit * result[measure] for result in results])
+        if measure == "accuracy":
+            cell.recordings = min(result["recordings"] for result in results)
+            bests = [result["as_published"] for result in results if "as_published" in result]
+            if len(bests) == len(results) and self.table.published:
+                best = _spread([100 * each["accuracy"] for each in bests])
+                cell.as_published, cell.as_published_spread = best
+                cell.as_published_recordings = min(each["recordings"] for each in bests)
+                cell.scorings = max(each["scorings"] for each in bests)
+        return cell
+
+    def _explanation(self, cells: Sequence[Cell]) -> list[str]:
+        seeds = ", ".join(map(str, self.seeds))
+        how = f"the mean ± the standard deviation over seeds {seeds}"
+        sentences = [
+            f"Our figures are {how if self.seeds[1:] else f'from seed {seeds} alone'}.",
+            "Accuracy is in percent, with the recordings scored in brackets.",
+            "Final is the last checkpoint, on every test recording.",
+        ]
+        if scorings := sorted({cell.scorings for cell in cells if cell.scorings}):
+            sentences.append(
+                f"As published is the best of {' or '.join(map(str, scorings))} test scorings "
+                "during a run, without the recordings that are shorter than a clip."
+            )
+        return sentences
+
+    def _caveats(self, results: Sequence[Result]) -> list[str]:
+        """What sets these results apart from the recipe's on the whole data."""
+        caveats = [
+            f"With {data['recordings']} of the {whole} recordings of {data['name']}."
+            for data in (result["data"] for result in results)
+            if data["recordings"] < (whole := data["recordings_in_whole"] or 0)
+        ]
+        return [*dict.fromkeys(caveats), *changes(self.flags)]
+
+
+def changes(flags: Sequence[str]) -> list[str]:
+    """A sentence on the `flags`, unless they only say where and how the runs are carried out."""
+    harmless = *INCIDENTAL, "import", "wandb", "checkpoint_seconds"
+    changed = without(flags, lambda flag: flag[2:].partition("=")[0] in harmless)
+    return [f"The recipe was changed by: {' '.join(changed)}."] if changed else []
+
+
+def _spread(values: Sequence[float]) -> tuple[float, float | None]:
+    """The mean, and the standard deviation if there is one."""
+    deviation = round(statistics.stdev(values), 4) if values[1:] else None
+    return round(statistics.mean(values), 4), deviation

@@ -1,0 +1,102 @@
+"""A W&B sweep file, and its trials. Grid and random search need no server."""
+
+import itertools
+import math
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from datamodules.errors import InputError
+from lightning_app.configuration import read_layer
+
+SHIPPED = Path(__file__).parent.parent / "sweeps"
+MOST_TRIALS = 10_000
+
+
+@dataclass
+class Sweep:
+    """`command` is what follows `motion-pde`, and each of the `trials` gives its flags' values."""
+
+    command: list[str]
+    metric: str
+    maximise: bool
+    trials: list[dict[str, Any]]
+
+    def arguments(self, trial: dict[str, Any]) -> list[str]:
+        """As `wandb agent` writes them."""
+        return [*self.command, *(f"--{name}={value}" for name, value in trial.items())]
+
+
+def read_sweep(name: str) -> Sweep:
+    """The file at this path or, failing that, the shipped one of this name."""
+    shipped = {path.name: path for path in sorted(SHIPPED.glob("*.yaml"))}
+    if not (path := Path(name) if Path(name).is_file() else shipped.get(name)):
+        raise InputError(f"{name}: no such sweep file. Shipped: {', '.join(shipped)}")
+    content = read_layer(str(path))[1]
+    try:
+        metric = content["metric"]
+        if not metric["name"].startswith("val/"):
+            raise ValueError("the metric must be one of val/, because no sweep sees the test split")
+        if (cap := content.get("run_cap")) is not None and not (isinstance(cap, int) and cap > 0):
+            raise ValueError("run_cap must be a positive whole number")
+        drawn = _trials(content["method"], content["parameters"], cap)
+        trials = [*itertools.islice(drawn, min(cap or math.inf, MOST_TRIALS + 1))]
+        if not 0 < len(trials) <= MOST_TRIALS:
+            raise ValueError(f"a sweep has from 1 to {MOST_TRIALS:,} trials")
+        maximise = metric.get("goal", "minimize") == "maximize"
+        return Sweep(_command(content["command"]), metric["name"], maximise, trials)
+    except KeyError as error:
+        raise InputError(f"{name}: {error} is missing") from error
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InputError(f"{name}: {error}") from error
+
+
+def _command(words: list[Any]) -> list[str]:
+    words = [str(word) for word in words if word != "${env}"]
+    if words[:2] not in (["motion-pde", "fit"], ["motion-pde", "chain"]) or words[-1] != "${args}":
+        raise ValueError("the command must be motion-pde, then fit or chain, and last ${args}")
+    return words[1:-1]
+
+
+def _trials(method: str, parameters: dict[str, Any], cap: int | None) -> Iterator[dict[str, Any]]:
+    if method == "grid":
+        for values in itertools.product(*map(_choices, parameters.values())):
+            yield dict(zip(parameters, values, strict=True))
+    elif method == "random" and cap:
+        rng = random.Random(0)  # the same trials again, so that a sweep can continue
+        while True:
+            yield {name: _draw(space, rng) for name, space in parameters.items()}
+    else:
+        raise ValueError("the method must be grid, or random with a run_cap. Others need W&B")
+
+
+def _distribution(space: dict[str, Any]) -> str:
+    if "value" in space or "values" in space:
+        return "listed"
+    whole = isinstance(space["min"], int) and isinstance(space["max"], int)
+    return space.get("distribution", "int_uniform" if whole else "uniform")
+
+
+def _choices(space: dict[str, Any]) -> Sequence[Any]:
+    match _distribution(space):
+        case "listed" if isinstance(space.get("values", []), list):
+            return space["values"] if "values" in space else [space["value"]]
+        case "int_uniform" if space["max"] - space["min"] < MOST_TRIALS:
+            return range(space["min"], space["max"] + 1)
+    raise ValueError(f"{space} is neither a list of values nor a short range of whole numbers")
+
+
+def _draw(space: dict[str, Any], rng: random.Random) -> Any:
+    match _distribution(space):
+        case "listed":
+            return rng.choices(_choices(space), space.get("probabilities"))[0]
+        case "int_uniform":
+            return rng.randint(space["min"], space["max"])
+        case "uniform":
+            return rng.uniform(float(space["min"]), float(space["max"]))
+        case "log_uniform_values":
+            return math.exp(rng.uniform(*(math.log(float(space[end])) for end in ("min", "max"))))
+        case other:
+            raise ValueError(f"the distribution {other} needs W&B")

@@ -1,0 +1,111 @@
+"""A table's description: what to run or to count, and what was published."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from jsonargparse import ArgumentError, ArgumentParser
+
+from datamodules.errors import InputError
+from lightning_app.configuration import one_line, read_layer
+from lightning_app.experiments.sheet import Cell, Sheet
+
+SHIPPED = Path(__file__).parent.parent / "tables"
+
+
+@dataclass
+class Recipe:
+    """A way to run a table.
+
+    Args:
+        arguments: Those that begin every run.
+        runs: Further ones for some of the runs.
+        skipped: Runs that are too costly for this recipe.
+    """
+
+    seeds: list[int] = field(default_factory=list)
+    arguments: str = ""
+    runs: dict[str, str] = field(default_factory=dict)
+    skipped: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Table:
+    """A table of `runs`, or of the costs of `models`.
+
+    Args:
+        heading: What the `columns` are.
+        measures: What each column shows: a key of `result.json`, or a cost. By default accuracy.
+        runs: The arguments of each `fit`, by its name.
+        weights: The run that each run takes its starting weights from, if any.
+        rows: For each method, the run that fills each column.
+        models: For each method, the arguments that describe it.
+        published: For each method, the figures that `source` gives.
+    """
+
+    title: str
+    heading: str = "column"
+    columns: list[str] = field(default_factory=lambda: ["accuracy"])
+    measures: list[str] = field(default_factory=list)
+    recipes: dict[str, Recipe] = field(default_factory=lambda: {"default": Recipe()})
+    runs: dict[str, str] = field(default_factory=dict)
+    weights: dict[str, str] = field(default_factory=dict)
+    rows: dict[str, list[str | None]] = field(default_factory=dict)
+    models: dict[str, str] = field(default_factory=dict)
+    published: dict[str, list[float | None]] = field(default_factory=dict)
+    source: str = ""
+    remark: str = ""
+
+    def __post_init__(self) -> None:
+        self.measures = self.measures or ["accuracy"] * len(self.columns)
+        if bool(self.rows) == bool(self.models):
+            raise ValueError("a table has either rows or models")
+        lists = ("measures", self.measures), *self.rows.items(), *self.published.items()
+        for name, cells in lists:
+            if len(cells) != len(self.columns):
+                raise ValueError(f"{name} needs {len(self.columns)} entries")
+        named = [*self.weights, *(run for row in self.rows.values() for run in row if run)]
+        named += [run for each in self.recipes.values() for run in (*each.runs, *each.skipped)]
+        if unknown := {*named} - {*self.runs}:
+            raise ValueError(f"no run is called {min(unknown)}")
+        order = [*self.runs]
+        for run in order:
+            if not run.replace("-", "_").isidentifier():
+                raise ValueError(f"a run names a folder, and so cannot be called {run}")
+        for run, before in self.weights.items():
+            if before not in order[: order.index(run)]:
+                raise ValueError(f"{run} takes its weights from {before}, which is no earlier run")
+
+    def entries(self, row: Sequence[Any], chosen: Sequence[str]) -> Iterator[tuple[str, str, Any]]:
+        """The column, its measure and the row's entry, for the `chosen` columns that have one."""
+        for column, measure, entry in zip(self.columns, self.measures, row, strict=True):
+            if entry is not None and column in chosen:
+                yield column, measure, entry
+
+    def sheet(
+        self, chosen: Sequence[str], cells: list[Cell], legend: Sequence[str], seeds: int = 0
+    ) -> Sheet:
+        """Our `cells`, and below them the published ones."""
+        published = [
+            Cell(method, "published", column, as_published=figure)
+            for method, row in self.published.items()
+            for column, _, figure in self.entries(row, chosen)
+        ]
+        credit = [f"Published figures are copied from {self.source}."] if published else []
+        columns = {column: measure for column, measure, _ in self.entries(self.columns, chosen)}
+        words = " ".join([*legend, *credit, self.remark]).strip()
+        return Sheet(self.title, self.heading, columns, [*cells, *published], words, seeds)
+
+
+def read_table(name: str) -> Table:
+    """The description at this path or, failing that, the shipped one of this name."""
+    shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
+    if not (path := Path(name) if Path(name).is_file() else shipped.get(name)):
+        raise InputError(f"no table is called {name}. Shipped: {', '.join(shipped)}")
+    parser = ArgumentParser(exit_on_error=False)
+    parser.add_class_arguments(Table, "table")
+    try:
+        return parser.instantiate(parser.parse_object({"table": read_layer(str(path))[1]})).table
+    except (ArgumentError, ValueError, TypeError) as error:
+        raise InputError(f"{name}: {one_line(error)}") from error

@@ -1,0 +1,95 @@
+"""A sweep's heat map and ranking, and a table's figures beside the published ones."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from lightning_app.experiments.sheet import NOT_RUN, Sheet
+from lightning_app.report.page import Section
+
+MOST_STEPS = 12  # along an axis of a heat map
+MARKS = {
+    "final": {"color": "#0072b2"},
+    "as published": {"color": "#0072b2", "markerfacecolor": "white"},
+    "published": {"color": "#888888", "marker": "s"},
+}
+
+
+def sweep_sections(ranking: Sequence[dict[str, str]]) -> Iterator[Section]:
+    """`ranking` holds the rows of `ranking.csv`."""
+    _, *parameters, metric, _ = ranking[0]
+    finished = [row for row in ranking if row[metric]]
+    varied = [name for name in parameters if len({row[name] for row in ranking}) > 1]
+    if finished and varied:
+        text = f"{metric}, on {finished[0]['recordings']} recordings of validation subjects."
+        text += f" A cell is the mean over {', '.join(varied[2:])}." if varied[2:] else ""
+        yield Section("Heat map", text, heat_map(finished, varied[:2], metric))
+    rows = [
+        row | {metric: f"{float(row[metric]):.4f}" if row[metric] else NOT_RUN} for row in ranking
+    ]
+    yield Section("Ranking", table=[[*ranking[0]], *([*row.values()] for row in rows)])
+
+
+def heat_map(trials: Sequence[dict[str, str]], names: Sequence[str], metric: str) -> Figure:
+    """The first of `names` runs across, and the second, if there is one, upwards."""
+    scales = [_scale([trial[name] for trial in trials]) for name in names]
+    (across, columns), (upwards, rows) = [*scales, ([""], np.zeros(len(trials), int))][:2]
+    totals, counts = np.zeros((2, len(upwards), len(across)))
+    np.add.at(totals, (rows, columns), [float(trial[metric]) for trial in trials])
+    np.add.at(counts, (rows, columns), 1)
+    means = totals / np.where(counts, counts, np.nan)
+    figure = Figure(figsize=(2.5 + 0.9 * len(across), 1.3 + 0.6 * len(upwards)))
+    axes = figure.add_subplot(xlabel=names[0], ylabel="".join(names[1:]))
+    image = axes.imshow(means, cmap="viridis", origin="lower", aspect="auto", interpolation="none")
+    figure.colorbar(image, label=metric)
+    axes.set_xticks(range(len(across)), across)
+    axes.set_yticks(range(len(upwards)), upwards)
+    for row, column in np.argwhere(counts):
+        colour = "black" if image.norm(mean := means[row, column]) > 0.6 else "white"
+        axes.text(column, row, f"{mean:.3f}", ha="center", va="center", color=colour)
+    return figure
+
+
+def _scale(values: Sequence[str]) -> tuple[list[str], np.ndarray]:
+    """An axis's labels, and each value's place on it. Many numbers are grouped into ranges."""
+    try:
+        distinct, places = np.unique(np.array(values, float), return_inverse=True)
+    except ValueError:
+        words, places = np.unique(values, return_inverse=True)
+        return words.tolist(), places
+    if len(distinct) <= MOST_STEPS:
+        return [f"{number:.3g}" for number in distinct], places
+    groups = places * (MOST_STEPS // 2) // len(distinct)
+    ranges = (distinct[places[groups == group]] for group in range(MOST_STEPS // 2))
+    return [f"{numbers.min():.3g} to\n{numbers.max():.3g}" for numbers in ranges], groups
+
+
+def table_section(sheet: Sheet) -> Section:
+    """A panel for each column, and in it a line for each method."""
+    methods = [*dict.fromkeys(cell.method for cell in sheet.cells)]
+    figure = Figure(figsize=(min(4 + 2 * len(sheet.columns), 11), 1.3 + 0.3 * len(methods)))
+    [panels] = figure.subplots(1, len(sheet.columns), sharey=True, squeeze=False)
+    handles = {}
+    for axes, column in zip(panels, sheet.columns, strict=True):
+        for cell in (cell for cell in sheet.cells if cell.column == column):
+            best = "published" if cell.source == "published" else "as published"
+            for kind, value, spread in (
+                ("final", cell.final, cell.final_spread),
+                (best, cell.as_published, cell.as_published_spread),
+            ):
+                if value is not None:
+                    line = methods.index(cell.method) + 0.22 * ([*MARKS].index(kind) - 1)
+                    style = {"marker": "o", "markersize": 5, "linestyle": "none"} | MARKS[kind]
+                    handles[kind] = axes.errorbar(value, line, xerr=spread, **style)  # type: ignore[arg-type]
+        axes.set_title(
+            column if sheet.heading == "column" else f"{sheet.heading}: {column}", size=9
+        )
+        axes.grid(axis="y", color="#eeeeee")
+    panels[0].set_yticks(range(len(methods)), methods)
+    panels[0].set_ylim(len(methods) - 0.5, -0.5)
+    ours = {"final": "ours, final" if sheet.seeds else "ours", "as published": "ours, as published"}
+    labels = [ours.get(kind, kind) for kind in handles]
+    if handles:
+        figure.legend(handles.values(), labels, loc="outside lower center", ncols=3)
+    return Section(sheet.title, sheet.legend, figure, sheet.grid())

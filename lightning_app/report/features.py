@@ -1,0 +1,156 @@
+"""What a run's model makes of its scored recordings. This needs the checkpoint and the data."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from datamodules.errors import InputError
+from datamodules.points.clips import Windows
+from datamodules.skeletons.loading import Bodies
+from datamodules.skeletons.module import SkeletonSettings
+from lightning_app import drawing
+from lightning_app.checkpoints import read_checkpoint
+from lightning_app.commands.generate import MODES, Modes
+from lightning_app.configuration import resolve
+from lightning_app.modalities import MODALITIES
+from lightning_app.report.page import Section
+from lightning_app.run_folder import RunFolder
+from lightning_app.runs import make_task
+from lightning_app.tasks.base import Task
+from lightning_app.tasks.classify import Finetune
+from lightning_app.tasks.encoding import encode, read_out
+from lightning_app.tasks.geometry import pooled
+from lightning_app.tasks.idempotent import IdempotentPretrain
+from lightning_app.weights import load_model
+from skeleton_idem.coding import effective_rank
+from skeleton_idem.generation import Generation
+
+MOST_RECORDINGS, SHOWN_CLIPS, SHOWN_FRAMES, HIGHEST = 500, 4, 8, 0.1
+COLOURS = {"temporal": "#0072b2", "spatial": "#cc3311", "logits": "#009e73", "feature": "#555555"}
+
+
+def model_sections(folder: RunFolder, flags: Sequence[str]) -> Iterator[Section]:
+    checkpoint = read_checkpoint(folder.checkpoint)
+    config = resolve([checkpoint.layer()], flags)
+    try:
+        task = make_task(config).eval().requires_grad_(False)
+        data = MODALITIES[config.modality].data(config.data)
+        data.check(split := "val" if config.data.val_subjects else "test")  # type: ignore[arg-type]
+    except InputError as error:
+        yield Section("Features", f"These figures were left out, because {error}")
+        return
+    load_model(task, checkpoint, config)
+    recordings = data.recordings(split)  # type: ignore[arg-type]
+    recordings = recordings[:: -(-len(recordings) // MOST_RECORDINGS)]
+
+    def clip_of(place: int) -> Tensor | Bodies:
+        """A batch of one, from the middle of the recording."""
+        groups = data.scoring_set([recordings[place]], 0)
+        clips = groups[len(groups) // 2].clips  # type: ignore[arg-type]
+        if isinstance(clips, Windows):
+            return clips.frames[clips.windows[len(clips.windows) // 2]][None]
+        return clips
+
+    rows = [vectors_of(task, clip_of(place)) for place in range(len(recordings))]
+    vectors = {name: torch.cat([row[name] for row in rows]).nan_to_num() for name in rows[0]}
+    yield spectrum(vectors["feature"])
+    yield circles(vectors)
+
+    places = np.unique(np.linspace(0, len(recordings) - 1, SHOWN_CLIPS).astype(int)).tolist()
+    shown = [(config.data.dataset.classes[recordings[p].label], clip_of(p)) for p in places]
+    if not isinstance(config.data, SkeletonSettings):
+        yield responses(task, shown)  # type: ignore[arg-type]
+    elif isinstance(task, IdempotentPretrain) and isinstance(bodies := shown[0][1], Bodies):
+        yield from strips(task, config.data, shown[0][0], bodies.xyz)
+
+
+def vectors_of(task: Task, clips: Tensor | Bodies) -> dict[str, Tensor]:
+    """The clips' `feature`, and whichever of Figure 1's vectors the model has, each (batch, d)."""
+    features = encode(task.encoder, clips)
+    if isinstance(clips, Bodies):
+        vectors = {"feature": read_out("mean", features, clips)}
+    else:
+        vectors = pooled(features)
+        vectors["feature"] = vectors.pop("max")
+    if isinstance(task, Finetune):
+        vectors["logits"] = task.logits(task.settings.readouts[0], features, clips)
+    return vectors
+
+
+def spectrum(features: Tensor) -> Section:
+    values = torch.linalg.svdvals(normalize(features.double(), dim=1)) / len(features) ** 0.5
+    figure = Figure(figsize=(5, 2.8))
+    axes = figure.add_subplot(xlabel="index", ylabel="singular value")
+    axes.semilogy(range(1, len(values) + 1), values.clamp(min=1e-8), ".-", markersize=3)
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter("")
+    text = (
+        f"Of the unit-length features of {len(features)} scored recordings, one clip of each. "
+        f"Their effective rank is {effective_rank(values):.1f}, out of {len(values)}."
+    )
+    return Section("Feature spectrum", text, figure)
+
+
+def circles(vectors: dict[str, Tensor]) -> Section:
+    names = [name for name in COLOURS if name in vectors]
+    figure = Figure(figsize=(2.5 * len(names), 2.7))
+    for place, name in enumerate(names, 1):
+        rows = normalize(vectors[name].double(), dim=1)
+        left, values, _ = torch.linalg.svd(rows - rows.mean(0), full_matrices=False)
+        x, y = torch.nn.functional.pad(left * values, (0, 1)).T[:2]
+        angles = torch.atan2(y, x).numpy()
+        counts, edges = np.histogram(angles, 36, (-np.pi, np.pi))
+        axes = figure.add_subplot(1, len(names), place, polar=True, title=name)
+        heights, colour = 0.5 * counts / counts.max(), COLOURS[name]
+        axes.bar(edges[:-1], heights, np.diff(edges), 1.1, align="edge", color=colour, alpha=0.5)
+        axes.scatter(angles, np.ones_like(angles), 8, colour, alpha=0.5, linewidths=0)
+        axes.set(ylim=(0, 1.62), frame_on=False, xticks=[], yticks=[])
+    text = (
+        "A dot is a recording, at its angle in the plane of the first two principal components, "
+        "and the bars count the dots. Features that keep more information spread more evenly."
+    )
+    return Section("Features on the circle", text, figure)
+
+
+def responses(task: Task, shown: Sequence[tuple[str, Tensor]]) -> Section:
+    """Figures 4 and 5. A gradient marks the points of any backbone, however few its tokens."""
+    frames = np.unique(np.linspace(0, shown[0][1].shape[1] - 1, SHOWN_FRAMES).round().astype(int))
+    figure = Figure(figsize=(0.4 + 1.2 * len(frames), 0.3 + 1.9 * len(shown)))
+    grid = figure.subplots(len(shown), len(frames), sharex="row", sharey="row", squeeze=False)
+    for row, (name, clips) in zip(grid, shown, strict=True):
+        with torch.enable_grad():
+            feature = pooled(encode(task.encoder, points := clips.clone().requires_grad_()))["max"]
+            response = torch.autograd.grad(feature.norm(), points)[0][0].norm(dim=2)
+        high = response > response.flatten().quantile(1 - HIGHEST)
+        for axes, frame in zip(row, frames, strict=True):
+            for chosen, colour, size in ((~high, "#9db4c7", 1), (high, "#e66100", 2.5)):
+                x, y, _ = clips[0, frame, chosen[frame]].T
+                axes.scatter(x, -y, size, colour, linewidths=0, rasterized=True)
+            axes.set(aspect="equal", frame_on=False, xticks=[], yticks=[])
+        row[0].set_ylabel(name[:28])
+    for axes, frame in zip(grid[0], frames, strict=True):
+        axes.set_title(f"t = {frame + 1}")
+    text = (
+        f"Orange marks up to {HIGHEST:.0%} of a clip's points: those whose movement would most "
+        "change the length of its feature."
+    )
+    return Section("Points of highest response", text, figure)
+
+
+def strips(
+    task: IdempotentPretrain, data: SkeletonSettings, name: str, clip: Tensor
+) -> Iterator[Section]:
+    """What `motion-pde generate` draws, for `clip` (people, frames, joints, 3)."""
+    generation, layout = Generation(task.encoder, task.learner), data.dataset.layout
+    modes = Modes(generation, task.settings.adaptation, layout, corruption="noise")
+    for mode in MODES:
+        rows = {key: row.numpy() for key, row in modes.rows(mode, clip, seed=0).items()}
+        strip = drawing.Figure(rows, layout).strip()
+        figure = Figure(figsize=(10, 10 * strip.height / strip.width))
+        axes = figure.add_subplot(frame_on=False, xticks=[], yticks=[])
+        axes.imshow(strip, interpolation="none")
+        yield Section(f"Generation: {mode}", f"From a scored recording of {name}.", figure)

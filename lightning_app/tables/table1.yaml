@@ -1,0 +1,38 @@
+title: "Table 1: alignment and uniformity of the features of MSR Action3D's test recordings"
+columns: [alignment, temporal uniformity, spatial uniformity, logit uniformity, accuracy]
+measures: [alignment, uniformity_temporal, uniformity_spatial, uniformity_logits, accuracy]
+
+runs:
+  pretrain: -c pretrain.yaml
+  finetune-24: -c finetune.yaml --data.as_published true
+  small-transformer: -c finetune.yaml -c pst-transformer-small.yaml --data.as_published true
+  pstnet: -c finetune.yaml -c pstnet.yaml --data.as_published true
+weights: {finetune-24: pretrain}
+
+recipes:
+  default:
+    seeds: [0, 1, 2]
+    arguments: -c msr.yaml
+    runs:
+      finetune-24: --trainer.check_val_every_n_epoch 9
+      small-transformer: --trainer.check_val_every_n_epoch 25 --trainer.max_epochs 75
+    skipped: [pstnet]  # it needs a GPU
+  paper:
+    seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
+    arguments: -c msr.yaml -c paper.yaml
+
+rows:
+  Motion PointNet: [finetune-24, finetune-24, finetune-24, finetune-24, finetune-24]
+  PST-Transformer, small: [
+    small-transformer, small-transformer, small-transformer, small-transformer, small-transformer,
+  ]
+  PSTNet: [pstnet, pstnet, pstnet, pstnet, pstnet]
+
+remark: >
+  Ours are of the whole features. The published uniformities all lie above -1.575, which is the
+  limit on a circle, and so seem to follow a projection to two dimensions. The two cannot be compared.
+source: Table 1 of the Motion PointNet paper
+published:
+  Motion PointNet: [0.0368, -1.5305, -1.5718, -1.5642, 97.52]
+  PST-Transformer: [0.3937, -1.1260, -1.0573, -1.1614, 93.73]
+  PSTNet: [1.1421, -1.2254, -1.2501, -1.5494, 91.20]

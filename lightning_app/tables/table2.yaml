@@ -1,0 +1,47 @@
+title: "Table 2: MSR Action3D, by the frames in a clip"
+heading: frames
+columns: ["4", "8", "12", "16", "24"]
+
+runs:
+  pretrain: -c pretrain.yaml
+  finetune-24: -c finetune.yaml --data.as_published true
+  finetune-16: -c finetune.yaml --data.as_published true --data.frames 16
+  finetune-12: -c finetune.yaml --data.as_published true --data.frames 12
+  finetune-8: -c finetune.yaml --data.as_published true --data.frames 8
+  finetune-4: -c finetune.yaml --data.as_published true --data.frames 4
+weights:
+  finetune-24: pretrain
+  finetune-16: pretrain
+  finetune-12: pretrain
+  finetune-8: pretrain
+  finetune-4: pretrain
+
+recipes:
+  default:
+    seeds: [0, 1, 2]
+    arguments: -c msr.yaml
+    runs:  # an epoch of short clips sees less, so the epochs grow with the root of 24 / frames
+      finetune-24: --trainer.check_val_every_n_epoch 9
+      finetune-16: --trainer.check_val_every_n_epoch 11 --trainer.max_epochs 55
+      finetune-12: --trainer.check_val_every_n_epoch 13 --trainer.max_epochs 65
+      finetune-8: --trainer.check_val_every_n_epoch 16 --trainer.max_epochs 80
+      finetune-4: --trainer.check_val_every_n_epoch 22 --trainer.max_epochs 110
+  paper:
+    seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
+    arguments: -c msr.yaml -c paper.yaml
+
+rows:
+  Motion PointNet: [finetune-4, finetune-8, finetune-12, finetune-16, finetune-24]
+
+source: Table 2 of the Motion PointNet paper
+published:
+  Motion PointNet: [79.46, 85.88, 90.57, 93.33, 97.52]
+  MeteorNet: [78.11, 81.14, 86.53, 88.21, 88.50]
+  P4Transformer: [80.13, 83.17, 87.54, 89.56, 90.94]
+  PSTNet: [81.14, 83.50, 87.88, 89.90, 91.20]
+  SequentialPointNet: [77.66, 86.45, 88.64, 89.56, 91.94]
+  PointMapNet: [79.04, 84.93, 87.13, 89.71, 91.91]
+  PSTNet++: [81.53, 83.50, 88.15, 90.24, 92.68]
+  Kinet: [79.80, 83.84, 88.53, 91.92, 93.27]
+  3DInAction: [80.47, 86.20, 88.22, 90.57, 92.23]
+  PST-Transformer: [81.14, 83.97, 88.15, 91.98, 93.73]

@@ -1,0 +1,36 @@
+title: "Table 9: two encoders on MSR Action3D, with and without PDE pretraining"
+
+runs:
+  pretrain: -c pretrain.yaml
+  finetune-24: -c finetune.yaml --data.as_published true
+  scratch: -c finetune.yaml --data.as_published true
+  small-transformer-pretrain: -c pretrain.yaml -c pst-transformer-small.yaml
+  small-transformer-finetune: -c finetune.yaml -c pst-transformer-small.yaml --data.as_published true
+  small-transformer: -c finetune.yaml -c pst-transformer-small.yaml --data.as_published true
+weights: {finetune-24: pretrain, small-transformer-finetune: small-transformer-pretrain}
+
+recipes:
+  default:
+    seeds: [0, 1, 2]
+    arguments: -c msr.yaml
+    runs:  # from scratch, for the steps of pretraining and finetuning together
+      finetune-24: --trainer.check_val_every_n_epoch 9
+      scratch: --trainer.check_val_every_n_epoch 15 --trainer.max_epochs 75
+      small-transformer-finetune: --trainer.check_val_every_n_epoch 15
+      small-transformer: --trainer.check_val_every_n_epoch 25 --trainer.max_epochs 75
+  paper:
+    seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
+    arguments: -c msr.yaml -c paper.yaml
+
+rows:
+  Motion PointNet's encoder: [scratch]
+  Motion PointNet's encoder, pretrained: [finetune-24]
+  PST-Transformer, small: [small-transformer]
+  PST-Transformer, small, pretrained: [small-transformer-finetune]
+
+source: Table 9 of the Motion PointNet paper
+published:
+  Motion PointNet's encoder: [95.76]
+  Motion PointNet's encoder, pretrained: [97.52]
+  PST-Transformer: [93.73]
+  PST-Transformer, pretrained: [95.05]

@@ -1,0 +1,46 @@
+"""The parts that the baselines share."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+from torch import Tensor, nn
+
+from motion_pde.ops import Kernels, operations_for
+from motion_pde.ops.norm import BatchNorm
+
+
+class Search(nn.Module):
+    """Sampling and grouping, by the fastest kernels unless `kernels` says otherwise."""
+
+    kernels: Kernels = "auto"
+
+    def sample(self, xyz: Tensor, count: int) -> Tensor:
+        """The indices (frames, count) of the farthest points of (frames, n, 3)."""
+        return operations_for(xyz, self.kernels).farthest_points(xyz, count)
+
+    def neighbours(self, queries: Tensor, xyz: Tensor, radius: float, k: int) -> Tensor:
+        """The indices (frames, queries, k) of each ball's points, padded with its first."""
+        return operations_for(xyz, self.kernels).ball_query(queries, xyz, radius, k).index
+
+
+class MLP(nn.Sequential):
+    """Steps of linear map, batch normalisation and ReLU, on the last axis."""
+
+    def __init__(self, widths: Sequence[int]) -> None:
+        super().__init__()
+        for a, b in pairwise(widths):
+            self.extend([nn.Linear(a, b, bias=False), BatchNorm(b), nn.ReLU()])
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return super().forward(rows.flatten(0, -2)).unflatten(0, rows.shape[:-1])
+
+
+class Pool(nn.Module):
+    """Features (batch, time, place, c) to one vector a clip."""
+
+    def __init__(self, reduce: Callable[[Tensor], Tensor] = lambda f: f.amax((1, 2))) -> None:
+        super().__init__()
+        self.reduce = reduce
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.reduce(features)

@@ -1,0 +1,99 @@
+"""P4Transformer (Fan, Yang and Kankanhalli, CVPR 2021) and their PST-Transformer (TPAMI 2023)."""
+
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import gelu, pad, scaled_dot_product_attention
+
+from motion_pde.baselines.layers import Pool, Search
+from motion_pde.ops.plain import take
+from motion_pde.tokens import Tokens
+
+
+class Tubes(Search):
+    """A token for each anchor of every second frame, from its neighbours in three frames."""
+
+    def __init__(self, width: int, anchors: int, radius: float, neighbours: int) -> None:
+        super().__init__()
+        self.anchors, self.ball = anchors, (radius, neighbours)
+        self.project = nn.Linear(4, width, bias=False)
+
+    def forward(self, clips: Tensor) -> Tokens:
+        centres = torch.arange(0, clips.shape[1], 2, device=clips.device)
+        middle = clips[:, centres].flatten(0, 1)
+        anchors, offsets = take(middle, self.sample(middle, self.anchors)), []
+        for dt in (-1, 0, 1):
+            xyz = clips[:, (centres + dt).clamp(0, clips.shape[1] - 1)].flatten(0, 1)
+            near = take(xyz, self.neighbours(anchors, xyz, *self.ball))
+            offsets.append(pad(near - anchors[:, :, None], (0, 1), value=dt))
+        features = self.project(torch.cat(offsets, 2)).max(2).values
+        return Tokens(*(part.unflatten(0, (len(clips), -1)) for part in (features, anchors)))
+
+
+class Block(nn.Module):
+    """A pre-norm block. If it is `relative`, each head also learns from where it attends."""
+
+    def __init__(self, width: int, heads: int, hidden: int, relative: bool) -> None:
+        super().__init__()
+        self.heads = heads
+        self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width, bias=False))
+        self.displacement = nn.Linear(3, width // heads, bias=False) if relative else None
+        self.merge = nn.Linear(width, width)
+        self.mix = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, hidden), nn.GELU(), nn.Linear(hidden, width)
+        )
+
+    def forward(self, tokens: Tensor, xyz: Tensor) -> Tensor:
+        """`tokens` (batch, n, width), which stand at `xyz` (batch, n, 3), to the same."""
+        parts = self.project(tokens).unflatten(2, (3, self.heads, -1))
+        queries, keys, values = parts.permute(2, 0, 3, 1, 4)
+        # Attention's weights sum to 1, so the mean displacement needs no tensor of all pairs.
+        place = self.displacement(xyz)[:, None] if self.displacement else 0
+        mixed = scaled_dot_product_attention(queries, keys, values + place) - place
+        tokens = tokens + gelu(self.merge(mixed.transpose(1, 2).flatten(2)))
+        return tokens + self.mix(tokens)
+
+
+class P4Transformer(nn.Module):
+    """A transformer over tubes, each marked with its place and its time."""
+
+    relative: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        width: int = 1024,
+        depth: int = 5,
+        heads: int = 8,
+        hidden: int = 2048,
+        anchors: int = 64,
+        radius: float = 0.7,
+        neighbours: int = 32,
+    ) -> None:
+        super().__init__()
+        self.width, self.hidden = width, hidden
+        self.tubes = Tubes(width, anchors, radius, neighbours)
+        self.position = None if self.relative else nn.Linear(4, width)
+        self.blocks = nn.ModuleList(
+            Block(width, heads, hidden, self.relative) for _ in range(depth)
+        )
+
+    def forward(self, clips: Tensor) -> Tokens:
+        tokens, xyz = self.tubes(clips)
+        if self.position:
+            time = torch.ones_like(xyz[..., :1]).cumsum(1)
+            tokens = tokens + self.position(torch.cat([xyz, time], 3))
+        tokens = tokens.flatten(1, 2)
+        for block in self.blocks:
+            tokens = block(tokens, xyz.flatten(1, 2))
+        return Tokens(tokens.unflatten(1, xyz.shape[1:3]), xyz)
+
+    def neck(self) -> nn.Module:
+        hidden = nn.Linear(self.width, self.hidden)
+        return nn.Sequential(Pool(), nn.LayerNorm(self.width), hidden, nn.GELU())
+
+
+class PSTTransformer(P4Transformer):
+    """The same, with displacements inside attention in place of the marks."""
+
+    relative = True
