@@ -75,6 +75,11 @@ class DataSettings:
             raise ValueError(f"{name} must be from {least} to {most}, not {value}")
 
     @property
+    def scored(self) -> Split:
+        """The split that a run's result is of."""
+        return "val" if self.val_subjects else "test"
+
+    @property
     def monitored(self) -> Split | None:
         """The split that is scored during training."""
         return "val" if self.val_subjects else None

@@ -24,7 +24,7 @@ def allow(imports: Sequence[str]) -> None:
     for name in imports:
         try:
             module = _load(Path(name)) if name.endswith(".py") else importlib.import_module(name)
-        except (ImportError, SyntaxError, FileNotFoundError) as error:
+        except (ImportError, SyntaxError, ValueError, TypeError) as error:
             raise InputError(f"--import {name}: {error}") from error
         _modules[module.__name__] = module
 
@@ -49,9 +49,11 @@ def make_backbone(
 
 
 def _load(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise ImportError("no such file")
     spec = importlib.util.spec_from_file_location(path.stem, path)
     assert spec and spec.loader
     module = importlib.util.module_from_spec(spec)
-    sys.modules.setdefault(path.stem, module)
+    sys.modules.setdefault(path.stem, module)  # a dataclass looks its module up
     spec.loader.exec_module(module)
     return module

@@ -46,7 +46,7 @@ def _train(
 ) -> dict[str, Any]:
     facts: dict[str, Any] = {"config": config.plain}
     recorder = Recorder(folder, facts, time.monotonic(), sitting)
-    split: Split = "val" if config.data.val_subjects else "test"
+    split = config.data.scored
     with team.together():
         seed_everything(config.seed, verbose=False)
         trainer = make_trainer(config, folder.path, recorder)

@@ -35,10 +35,10 @@ class Backbone(nn.Module):
         parts = [self(frames[some]).features for some in windows.split(WINDOWS_AT_ONCE)]
         return Tokens(torch.cat(parts))
 
-    def make_neck(self) -> tuple[nn.Module, int] | None:
+    def make_neck(self) -> tuple[nn.Module | None, int]:
         """The network's own way from features to a clip's vector, if it has one, and its width."""
         if not callable(make := getattr(self.network, "neck", None)):
-            return None
+            return None, 0
         with torch.no_grad():
             neck = make().eval()
             width = neck(torch.zeros(1, self.times, self.places, self.width)).shape[1]

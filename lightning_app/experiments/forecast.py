@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import torch
 from lightning.pytorch.utilities import move_data_to_device
@@ -48,9 +49,8 @@ def forecast(config: Config) -> tuple[int, float]:
     size = config.data.batch_size if device == "cuda" else min(config.data.batch_size, TIMED_CLIPS)
     task = make_task(config).to(device)
     data = make_data(replace(config, data=replace(config.data, batch_size=size)), task, "train")
-    split = "val" if config.data.val_subjects else "test"
     batch = move_data_to_device(next(iter(data.train_dataloader())), device)
-    groups = data.scoring_dataloader(split).dataset  # type: ignore[arg-type]
+    groups: Any = data.scoring_dataloader(config.data.scored).dataset
 
     def step() -> None:
         with torch.autocast(device, torch.bfloat16, config.trainer["precision"] == "bf16-mixed"):
@@ -70,7 +70,7 @@ def forecast(config: Config) -> tuple[int, float]:
     if config.data.monitored:
         scorings += steps // (examples // clips * (trainer["check_val_every_n_epoch"] or 1))
     training = steps * clips / len(batch.labels) * _seconds(step)
-    return steps, training + scorings * len(groups) * _seconds(score)  # type: ignore[arg-type]
+    return steps, training + scorings * len(groups) * _seconds(score)
 
 
 def _seconds(work: Callable[[], None]) -> float:

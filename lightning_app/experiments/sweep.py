@@ -42,7 +42,7 @@ def read_sweep(name: str) -> Sweep:
         if (cap := content.get("run_cap")) is not None and not (isinstance(cap, int) and cap > 0):
             raise ValueError("run_cap must be a positive whole number")
         drawn = _trials(content["method"], content["parameters"], cap)
-        trials = [*itertools.islice(drawn, min(cap or math.inf, MOST_TRIALS + 1))]
+        trials = [*itertools.islice(drawn, min(cap or MOST_TRIALS + 1, MOST_TRIALS + 1))]
         if not 0 < len(trials) <= MOST_TRIALS:
             raise ValueError(f"a sweep has from 1 to {MOST_TRIALS:,} trials")
         maximise = metric.get("goal", "minimize") == "maximize"

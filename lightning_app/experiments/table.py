@@ -1,6 +1,6 @@
 """A table's description: what to run or to count, and what was published."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -61,7 +61,8 @@ class Table:
         self.measures = self.measures or ["accuracy"] * len(self.columns)
         if bool(self.rows) == bool(self.models):
             raise ValueError("a table has either rows or models")
-        lists = ("measures", self.measures), *self.rows.items(), *self.published.items()
+        lists: list[tuple[str, Sized]] = [*self.rows.items(), *self.published.items()]
+        lists.append(("measures", self.measures))
         for name, cells in lists:
             if len(cells) != len(self.columns):
                 raise ValueError(f"{name} needs {len(self.columns)} entries")

@@ -46,7 +46,8 @@ def heat_map(trials: Sequence[dict[str, str]], names: Sequence[str], metric: str
     axes.set_xticks(range(len(across)), across)
     axes.set_yticks(range(len(upwards)), upwards)
     for row, column in np.argwhere(counts):
-        colour = "black" if image.norm(mean := means[row, column]) > 0.6 else "white"
+        mean = means[row, column]
+        colour = "black" if sum(image.to_rgba(mean)[:3]) > 1.35 else "white"
         axes.text(column, row, f"{mean:.3f}", ha="center", va="center", color=colour)
     return figure
 
@@ -81,7 +82,7 @@ def table_section(sheet: Sheet) -> Section:
                 if value is not None:
                     line = methods.index(cell.method) + 0.22 * ([*MARKS].index(kind) - 1)
                     style = {"marker": "o", "markersize": 5, "linestyle": "none"} | MARKS[kind]
-                    handles[kind] = axes.errorbar(value, line, xerr=spread, **style)  # type: ignore[arg-type]
+                    handles[kind] = axes.errorbar(value, line, xerr=spread, **style)
         axes.set_title(
             column if sheet.heading == "column" else f"{sheet.heading}: {column}", size=9
         )

@@ -39,12 +39,12 @@ def model_sections(folder: RunFolder, flags: Sequence[str]) -> Iterator[Section]
     try:
         task = make_task(config).eval().requires_grad_(False)
         data = MODALITIES[config.modality].data(config.data)
-        data.check(split := "val" if config.data.val_subjects else "test")  # type: ignore[arg-type]
+        data.check(config.data.scored)
     except InputError as error:
         yield Section("Features", f"These figures were left out, because {error}")
         return
     load_model(task, checkpoint, config)
-    recordings = data.recordings(split)  # type: ignore[arg-type]
+    recordings = data.recordings(config.data.scored)
     recordings = recordings[:: -(-len(recordings) // MOST_RECORDINGS)]
 
     def clip_of(place: int) -> Tensor | Bodies:

@@ -105,12 +105,14 @@ class Finetune(Task):
 
     def __init__(self, settings: ClassifierSettings, data: DataSettings) -> None:
         super().__init__(settings, data)
-        own = self.takes_neck and isinstance(self.encoder, Backbone) and self.encoder.make_neck()
-        self.neck, own_width = own or (None, 0)
+        self.neck: nn.Module | None = None
+        own_width = 0
+        if self.takes_neck and isinstance(self.encoder, Backbone):
+            self.neck, own_width = self.encoder.make_neck()
         self.heads = nn.ModuleDict()
         for name in settings.readouts:
             width = own_width or readout_width(name, self.encoder)
-            tokens = 1 if own else width / self.encoder.width
+            tokens = 1 if own_width else width / self.encoder.width
             self.heads[name] = Head(width, tokens, self.classes, settings.dropout)
         self.encoder.requires_grad_(settings.readouts[0] != "raw")
 

@@ -1,0 +1,146 @@
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from runs import rows
+
+from lightning_app.experiments.sheet import Cell, Sheet
+from lightning_app.report.experiments import heat_map
+from lightning_app.report.features import circles, responses, spectrum
+from lightning_app.report.run import accuracies, confusion, mistakes
+from lightning_app.run_folder import Predictions
+
+NAMES = ["<script>document.title='run'</script>", "=1+1 $x_$ & <b>", "挥手"]
+BROWSER = shutil.which("chromium") or shutil.which("google-chrome")
+# Shows the page in a frame, and writes down what the browser has made of it.
+OBSERVER = """<iframe src="report.html" width="1100" onload="
+const page = contentDocument;
+document.body.textContent = JSON.stringify({
+  title: page.title, text: page.body.innerText, markup: page.querySelectorAll('script, b').length,
+  widths: [...page.images].map(image => image.naturalWidth),
+  overflows: page.documentElement.scrollWidth > 1100,
+})"></iframe>"""
+
+
+@pytest.fixture(scope="module")
+def reported(cli, small, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reported")
+    flags = [f"--data.dataset.classes={json.dumps(NAMES)}", "--model.lr=0", "--run_dir", folder]
+    assert cli("fit", *small, *flags).status == 0
+    assert cli("report", folder, "--json").json == {"report": str(folder / "report.html")}
+    return folder
+
+
+def titles(folder):
+    return re.findall("<h3>(.*)</h3>", (folder / "report.html").read_text())
+
+
+def test_a_run_has_every_figure_on_the_page_and_as_a_pdf(reported):
+    page, files = (reported / "report.html").read_text(), sorted(reported.glob("figures/*"))
+    assert [path.stem for path in files] == [
+        "accuracy-by-class-and-subject",
+        "confusion-matrix",
+        "curves",
+        "feature-spectrum",
+        "features-on-the-circle",
+        "points-of-highest-response",
+    ]
+    assert all(path.read_bytes().startswith(b"%PDF") for path in files)
+    assert re.findall(r'(?:src|href)="(.{10})', page) == ["data:image"] * len(files)
+    assert "<script" not in page and "&lt;script&gt;" in page and "<td>=1+1 $x_$ &amp;" in page
+    assert rows(reported / "probabilities.csv")[2]["label"] == f"'{NAMES[1]}"
+
+
+@pytest.mark.skipif(not BROWSER, reason="needs Chromium on the PATH")
+def test_a_browser_draws_every_figure_and_keeps_names_as_text(reported, tmp_path):
+    shutil.copy(reported / "report.html", tmp_path)
+    (tmp_path / "observer.html").write_text(OBSERVER)
+    off = ("gpu", "quic", "background-networking", "component-update", "sync")
+    flags = ["--headless", "--no-first-run", "--allow-file-access-from-files", "--dump-dom"]
+    flags += [f"--user-data-dir={tmp_path}/profile", *(f"--disable-{name}" for name in off)]
+    flags += ["--no-sandbox"] * (os.geteuid() == 0)
+    command = [BROWSER, *flags, (tmp_path / "observer.html").as_uri()]
+    dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+    seen = json.loads(html.unescape(re.search("<body>(.*)</body>", dom, re.DOTALL)[1]))
+    assert len(seen["widths"]) == 6 and min(seen["widths"]) > 100 and not seen["overflows"]
+    assert all(name in seen["text"] for name in NAMES)
+    assert (seen["title"], seen["markup"]) == (f"{reported.name} · motion-pde", 0)
+
+
+def test_without_the_data_the_rest_still_stands_and_the_gap_is_explained(cli, trained, tmp_path):
+    folder = shutil.copytree(trained, tmp_path / "run")
+    (folder / "result.json").unlink()
+    assert cli("report", folder, "--data.root", tmp_path / "gone").status == 0
+    assert titles(folder) == ["Result", "Curves", "Features"]
+    assert "has not finished" in (page := (folder / "report.html").read_text()) and "gone" in page
+
+
+def test_a_table_stands_beside_the_published_figures(cli, tmp_path):
+    cells = [Cell(NAMES[0], "measured", "4", 81.25, 0.5, recordings=9, seeds=2)]
+    cells += [Cell("unfinished", "measured", "4"), Cell("theirs", "published", "4", None, None, 90)]
+    Sheet("Table", "frames", {"4": "accuracy"}, cells, "Words", 2).write(tmp_path / "t.table.json")
+    assert cli("report", tmp_path, "--format=svg").status == 0
+    page = (tmp_path / "report.html").read_text()
+    assert all(f"<td>{text}</td>" in page for text in ("81.2 ± 0.5 (9)", "not run", "90.00"))
+    assert "<script" not in page + (tmp_path / "figures/table.svg").read_text()
+
+
+def test_the_figures_of_the_mistakes_show_the_right_numbers():
+    probabilities = np.array([[0.9, 0.1], [0.4, 0.6], [0.2, 0.8], [0.3, 0.7]])
+    subjects, labels = np.array([1, 2, 2, 2]), np.array([0, 0, 0, 1])
+    given = Predictions(["a", "b"], ["p", "q", "in/r", "s"], subjects, labels, probabilities)
+    shares = confusion(given).figure.axes[0].images[0].get_array()
+    assert np.allclose(shares, [[1 / 3, 2 / 3], [0, 1]])
+    bars = [[round(bar.get_width()) for bar in a.patches] for a in accuracies(given).figure.axes]
+    assert bars == [[100, 33], [100, 33]]
+    assert mistakes(given).table[1:] == [
+        ["r", "a", "20.0%", "b", "80.0%"],
+        ["q", "a", "40.0%", "b", "60.0%"],
+    ]
+
+
+def test_features_that_lie_on_a_circle_are_drawn_evenly_and_have_rank_2():
+    angles = torch.arange(72) * 2 * torch.pi / 72
+    features = (
+        torch.stack([angles.cos(), angles.sin()], 1) @ torch.linalg.qr(torch.randn(9, 2))[0].T
+    )
+    drawn = np.sort(circles({"logits": features}).figure.axes[0].collections[0].get_offsets()[:, 0])
+    assert np.allclose(np.diff(drawn), 2 * np.pi / 72, atol=1e-4)
+    assert "effective rank is 2.0" in spectrum(features).text
+
+
+def test_the_marked_points_are_those_that_the_feature_responds_to():
+    class Rightmost:
+        def encoder(self, clips):
+            return type("Tokens", (), {"features": clips[..., :1]})
+
+    clips = torch.rand(1, 1, 50, 3)
+    [axes] = responses(Rightmost(), [("name", clips)]).figure.axes
+    x, y, _ = clips[0, 0, clips[0, 0, :, 0].argmax()].tolist()
+    assert axes.collections[1].get_offsets().tolist() == [[x, -y]]
+
+
+def test_a_heat_map_has_each_trial_in_its_place_and_groups_many_values():
+    trials = [
+        {"a": a, "b": b, "m": m} for a, b, m in (("12", "x", 1), ("4", "x", 2), ("4", "y", 3))
+    ]
+    assert heat_map(trials, "ab", "m").axes[0].images[0].get_array().tolist() == [[2, 1], [3, None]]
+    trials = [{"a": str(n), "m": n} for n in range(18)]
+    assert heat_map(trials, "a", "m").axes[0].images[0].get_array().tolist() == [[*range(1, 18, 3)]]
+
+
+def test_mistakes_are_named(cli, trained, tmp_path):
+    cli("report", tmp_path / "absent").refused("no such folder")
+    cli("report", tmp_path).refused("holds no run")
+    cli("report", trained, "--data.rot=x").refused("--data.root")
+    folder = shutil.copytree(trained, tmp_path / "run")
+    Path(folder, "probabilities.csv").write_text("path\n")
+    cli("report", folder).refused("damaged")
+    assert not [*tmp_path.rglob("report.html")]

@@ -1,0 +1,100 @@
+import json
+import shutil
+
+import pytest
+import yaml
+from runs import rows, weights
+
+from lightning_app.experiments.jobs import Job
+from lightning_app.experiments.sweep import SHIPPED, read_sweep
+
+
+def sweep_file(folder, **changes):
+    content = yaml.safe_load((SHIPPED / "sweep-msr.yaml").read_text()) | changes
+    (path := folder / "sweep.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
+    return path
+
+
+@pytest.fixture(scope="module")
+def swept(cli, small, tmp_path_factory):
+    """The command line of two trials on two folds, and its finished folder."""
+    folder = tmp_path_factory.mktemp("sweep")
+    file, run_dir = sweep_file(folder, run_cap=2), folder / "trials"
+    command = ["sweep", file, *small[2:], "--jobs=2", "--folds", "[1]", "[2]", "--json"]
+    assert cli(*command, "--run_dir", run_dir).json
+    return command, run_dir
+
+
+def test_the_values_reach_the_model_and_only_validation_subjects_are_scored(swept):
+    for trial, order in ((1, 4), (2, 12)):
+        for fold in (1, 2):
+            run = swept[1] / f"trial{trial}-fold{fold}"
+            assert weights(run)["solver.spectral.sine"].shape == (order, 32)
+            assert {row["subject"] for row in rows(run / "probabilities.csv")} == {str(fold)}
+
+
+def test_it_continues_and_ranks_by_the_mean_over_folds(cli, swept, tmp_path):
+    command, run_dir = swept[0], shutil.copytree(swept[1], tmp_path / "trials")
+    for run, accuracy in {"1-fold1": 0.9, "1-fold2": 0.1, "2-fold1": 0.5, "2-fold2": 0.7}.items():
+        path = run_dir / f"trial{run}/result.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"accuracy": accuracy}))
+    ranking = cli(*command, "--run_dir", run_dir).json
+    assert [(row["trial"], row["val/accuracy"]) for row in ranking] == [(2, 0.6), (1, 0.5)]
+    assert [row["model.spectral_order"] for row in rows(run_dir / "ranking.csv")] == ["12", "4"]
+
+    (run_dir / "trial2-fold2/result.json").unlink()
+    outcome = cli(*command, "--run_dir", run_dir)
+    assert outcome.err.count("Starting") == 1 and len(outcome.json) == 2
+
+
+def test_its_report_has_a_heat_map_and_the_ranking(cli, swept):
+    assert cli("report", swept[1], "--format", "svg").status == 0
+    drawn = (swept[1] / "figures/heat-map.svg").read_text()
+    for row in rows(swept[1] / "ranking.csv"):
+        assert f">{float(row['val/accuracy']):.3f}<" in drawn
+        assert (
+            f"<td>{float(row['val/accuracy']):.4f}</td>" in (swept[1] / "report.html").read_text()
+        )
+
+
+@pytest.mark.parametrize("name", [path.name for path in SHIPPED.glob("*.yaml")])
+def test_a_shipped_sweep_holds_out_subjects_and_varies_the_mask_ratio(name, tmp_path):
+    sweep = read_sweep(name)
+    assert len({trial["model.mask_ratio"] for trial in sweep.trials}) == 4
+    stages = Job(tuple(sweep.arguments(sweep.trials[0])), tmp_path).stages()
+    assert stages[0][0].model.mask_ratio == 0.25
+    assert all(config.data.val_subjects for config, _ in stages)
+
+
+def test_random_trials_keep_to_their_ranges_and_come_again(tmp_path):
+    parameters = {
+        "model.lr": {"distribution": "log_uniform_values", "min": "1e-5", "max": 0.1},
+        "model.spectral_order": {"min": 2, "max": 4},
+        "model.mask_ratio": {"min": 0.5, "max": 1.0},
+        "data.frames": {"value": 8},
+    }
+    file = str(sweep_file(tmp_path, method="random", run_cap=200, parameters=parameters))
+    rates, orders, ratios, frames = zip(*map(dict.values, read_sweep(file).trials), strict=True)
+    assert 80 < sum(1e-5 <= rate < 1e-3 for rate in rates) < 120 and max(rates) <= 0.1
+    assert ({*orders}, {*frames}, len({*ratios})) == ({2, 3, 4}, {8}, 200) and min(ratios) >= 0.5
+    assert read_sweep(file) == read_sweep(file)
+
+
+@pytest.mark.parametrize(
+    ("changes", "flags", "words"),
+    [
+        ({"method": "bayes"}, [], "grid, or random"),
+        ({"method": "random"}, [], "run_cap"),
+        ({"metric": {"name": "test/accuracy"}}, [], "test split"),
+        ({"command": ["python", "other.py", "${args}"]}, [], "must be motion-pde"),
+        ({"command": ["motion-pde", "fit", "-c", "msr.yaml", "${args}"]}, [], "val_subjects"),
+        ({"parameters": {"model.mask_ratio": {"values": [1, 0]}}}, [], "mask_ratio must be above"),
+        ({"parameters": {k: {"min": 1, "max": 9000} for k in "abc"}}, [], "10,000 trials"),
+        ({}, ["--model.mask_ratio=1"], "varies"),
+        ({"run_cap": 1}, ["--data.val_subjects=[]"], "never scores the test split"),
+    ],
+)
+def test_mistakes_are_named_before_anything_runs(cli, tmp_path, changes, flags, words):
+    file = sweep_file(tmp_path, **changes)
+    cli("sweep", file, *flags, "--run_dir", tmp_path / "trials").refused(words)
+    assert not (tmp_path / "trials").exists()

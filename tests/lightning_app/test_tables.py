@@ -1,0 +1,229 @@
+import json
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+from runs import ended, rows, started, wait_for
+
+from lightning_app.checkpoints import read_checkpoint
+from lightning_app.commands.reproduce import own_part
+from lightning_app.experiments.jobs import slots
+from lightning_app.experiments.reproduction import Reproduction
+from lightning_app.experiments.table import SHIPPED, read_table
+
+MAKEFILE = Path(__file__).parents[2] / "Makefile"
+
+
+@pytest.fixture(scope="module")
+def table2(small_yaml, msr_root, tmp_path_factory):
+    """The command line of two columns of Table 2, less the seeds and the folder."""
+    quick = ["--trainer.max_epochs=3", "--trainer.check_val_every_n_epoch=1", "--jobs=2"]
+    data = ["--config", small_yaml, "--data.root", msr_root]
+    return ["reproduce", "table2", "--columns", 4, 8, *data, *quick]
+
+
+@pytest.fixture(scope="module")
+def finished(cli, table2, tmp_path_factory):
+    """The folder of seed 0, after a sitting that was stopped and one that went on."""
+    out = tmp_path_factory.mktemp("tables")
+    with started(*table2, "--seeds", 0, "--out", out) as process:
+        wait_for(process, "3 of 3 runs are to do, 2 at a time: about")
+        wait_for(process, f"Starting {out}/seed0/finetune-4")
+        process.terminate()
+        assert ended(process)[0] == 128 + signal.SIGTERM
+    pretrained = (out / "seed0/pretrain/last.ckpt").stat()
+    outcome = cli(*table2, "--seeds", 0, "--out", out)
+    assert outcome.status == 0 and "2 of 3 runs are to do" in outcome.err, outcome.err
+    assert (out / "seed0/pretrain/last.ckpt").stat().st_mtime_ns == pretrained.st_mtime_ns
+    assert outcome.out.strip() == (out / "table2.md").read_text().strip()
+    return out
+
+
+def measured(out, name="table2"):
+    return [row for row in rows(out / f"{name}.csv") if row["source"] == "measured"]
+
+
+def test_every_column_is_finetuned_from_the_one_pretraining(finished):
+    pretrained = read_checkpoint(finished / "seed0/pretrain/last.ckpt")
+    for frames in (4, 8):
+        finetuned = read_checkpoint(finished / f"seed0/finetune-{frames}/last.ckpt")
+        assert finetuned.started_from == pretrained.digest()
+        assert finetuned.config["data"]["frames"] == frames
+
+
+def test_the_figures_follow_from_the_runs_own_files(finished):
+    for cell, frames in zip(measured(finished), (4, 8), strict=True):
+        run = finished / f"seed0/finetune-{frames}"
+        scored = rows(run / "probabilities.csv")
+        right = [row["label"] == row["predicted"] for row in scored]
+        whole = [
+            hit for hit, row in zip(right, scored, strict=True) if int(row["frames"]) >= frames
+        ]
+        curve = [float(row["as_published/accuracy"]) for row in rows(run / "metrics.csv")[:-1]]
+        assert float(cell["final"]) == pytest.approx(100 * sum(right) / 6, abs=1e-3)
+        best = 100 * max(*curve, sum(whole) / 3)
+        assert float(cell["as_published"]) == pytest.approx(best, abs=1e-3)
+        counts = [
+            cell[key] for key in ("frames", "recordings", "as_published_recordings", "scorings")
+        ]
+        assert counts == [str(frames), "6", "3", "3"]
+        assert "15 of the 567" in cell["note"] and "--trainer.max_epochs=3" in cell["note"]
+
+
+def test_published_rows_are_marked_and_never_final(finished):
+    published = [row for row in rows(finished / "table2.csv") if row["source"] == "published"]
+    assert len(published) == 20 and not any(row["final"] for row in published)
+    assert [row["as_published"] for row in published[:2]] == ["79.46", "85.88"]
+
+
+def test_scoring_the_test_split_on_the_way_changes_no_weight(cli, small, trained, tmp_path):
+    flags = ["--trainer.max_epochs=6", "--trainer.check_val_every_n_epoch=2", "--json"]
+    result = cli("fit", *small, *flags, "--data.as_published=true", "--run_dir", tmp_path).json
+    assert result["as_published"]["scorings"] == 3
+    digests = {read_checkpoint(run / "last.ckpt").digest() for run in (trained, tmp_path)}
+    assert len(digests) == 1
+    assert "as_published" not in json.loads((trained / "result.json").read_text())
+    cli("fit", *small, "--data.as_published=true", "--data.val_subjects=[1]").refused("test split")
+
+
+def test_it_is_collected_from_whatever_has_finished(cli, table2, finished, tmp_path):
+    shutil.copytree(finished / "seed0", tmp_path / "seed0")
+    shutil.copytree(finished / "seed0/finetune-4", other := tmp_path / "seed1/finetune-4")
+    config = yaml.safe_load((other / "config.yaml").read_text()) | {"seed_everything": 1}
+    (other / "config.yaml").write_text(yaml.safe_dump(config))
+    for seed, accuracy in enumerate((0.5, 0.8)):
+        path = tmp_path / f"seed{seed}/finetune-4/result.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"accuracy": accuracy}))
+    (tmp_path / "seed0/finetune-8/result.json").unlink()
+    outcome = cli(*table2, "--seeds", 0, 1, 2, "--out", tmp_path, "--collect")
+    assert "65.0 ± 21.2 (6), 2 of 3 seeds | not run" in outcome.out
+    assert [(cell["final"], cell["seeds"]) for cell in measured(tmp_path)] == [
+        ("65.0", "2"),
+        ("", "0"),
+    ]
+    assert r"65.0 $\pm$ 21.2" in (tmp_path / "table2.tex").read_text()
+
+
+def test_a_folder_of_other_settings_is_refused(cli, table2, finished):
+    cli(*table2, "--seeds", 0, "--out", finished, "--model.lr=1").refused("model.lr was")
+
+
+def test_a_failed_run_stops_no_other_and_names_stay_text(cli, small, tmp_path):
+    name = "=A_1 & <b>|50%"
+    table = {
+        "title": "Costs $5",
+        "runs": {"bad": "--model.lr 1e30", "after": "", "good": ""},
+        "weights": {"after": "bad"},
+        "rows": {"broken": ["after"], name: ["good"]},
+    }
+    (path := tmp_path / "own.yaml").write_text(yaml.safe_dump(table, sort_keys=False))
+    outcome = cli("reproduce", path, *small, "--out", tmp_path, "--jobs=2")
+    outcome.refused("2 of the runs did not finish", "seed0/bad.log")
+    assert "not finite" in outcome.err
+    broken, good = measured(tmp_path, "own")
+    assert (broken["note"], good["method"], good["recordings"]) == ("not run", f"'{name}", "6")
+    assert r"=A\_1 \& \<b\>\|50%" in outcome.out
+    latex = (tmp_path / "own.tex").read_text()
+    assert r"=A\_1 \& \textless{}b\textgreater{}\textbar{}50\%" in latex and r"Costs \$5" in latex
+
+
+def work_of(name, recipe, seeds=(0,)):
+    table = read_table(name)
+    return Reproduction(table, table.recipes[recipe], seeds, table.columns, [], Path("nowhere"))
+
+
+def test_tables_that_share_a_run_agree_on_it_and_every_run_is_valid():
+    jobs = {}
+    for name in (path.stem for path in SHIPPED.glob("*.yaml")):
+        for recipe in read_table(name).recipes:
+            for job in work_of(name, recipe).jobs():
+                assert jobs.setdefault((recipe, job.folder), job) == job
+    assert len(jobs) > 60 and all(job.stages() for job in jobs.values())
+
+
+def test_the_paper_recipe_is_the_authors_protocol():
+    work = work_of("table2", "paper")
+    [(pretrain, _)], [(finetune, _)] = (work.job(r, 0).stages() for r in ("pretrain", "finetune-8"))
+    for config in (pretrain, finetune):
+        data, changes = config.data, config.plain["data"]["augmentation"]
+        assert (data.windows, data.normalisation, config.model.optimiser) == ("all", "clip", "sgd")
+        assert [name for name, limit in changes.items() if limit] == ["scale"]
+    assert (pretrain.data.frames, finetune.data.frames, len(work.recipe.seeds)) == (24, 8, 10)
+    assert (pretrain.trainer["max_epochs"], finetune.trainer["max_epochs"]) == (200, 50)
+    [(utd, _)] = work_of("table7", "paper").job("utd", 0).stages()
+    assert len(utd.model.encoder.centres) == 5
+
+
+def test_with_all_windows_an_epoch_has_each_once(cli, small):
+    flags = ["--data.windows=all", "--data.batch_size=1", "--trainer.max_epochs=1", "--json"]
+    assert cli("fit", *small, *flags).json["steps"] == 3 * (5 + 6 + 7)
+
+
+def test_the_parts_of_an_array_cover_the_jobs_and_wait_for_no_other():
+    jobs = work_of("table10", "default", seeds=(0, 1)).jobs()
+    parts = [own_part(jobs, part, 5) for part in range(5)]
+    assert sorted(job.folder for part in parts for job in part) == sorted(j.folder for j in jobs)
+    assert all(job.after in [None, *part] for part in parts for job in part)
+
+
+def test_each_visible_gpu_takes_one_job(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
+    assert [slot["CUDA_VISIBLE_DEVICES"] for slot in slots()] == ["3", "5"]
+
+
+def test_costs_agree_with_a_count_by_hand(cli, tmp_path):
+    flags = ["--data.points=512", "--out", tmp_path, "--json"]
+    cells = cli("reproduce", "table6", *flags).json
+    ours = [cell["final"] for cell in cells if cell["source"] == "measured"]
+    a_frame = 64 * 48 * 6 * 64 + 8 * 32 * (67 * 128 + 128 * 256) + 4 * 8 * (259 * 512 + 512 * 1024)
+    encoder = 24 * a_frame + 1024 * 20
+    solver = 1024**2 * (3 * 24 + 4 + 2 * 24) + 2 * 1024 * 24 * (24 + 4)
+    weights = 723_092 + 6 * 1024**2 + (2 * 12 + 4) * 1024
+    expected = [encoder / 1e9, 0.723092, (encoder + solver) / 1e9, weights / 1e6]
+    assert ours[:4] == pytest.approx(expected, abs=1e-6)
+    assert ours[5] == pytest.approx(1.64, abs=0.005)
+
+
+def test_inference_is_timed_and_the_hardware_named(cli, small_yaml, tmp_path):
+    table = {"title": "T", "measures": ["milliseconds"], "models": {"ours": "-c msr.yaml"}}
+    (path := tmp_path / "own.yaml").write_text(yaml.safe_dump(table))
+    outcome = cli("reproduce", path, "-c", small_yaml, "--out", tmp_path)
+    assert float(measured(tmp_path, "own")[0]["final"]) > 0 and "in float32 on" in outcome.out
+
+
+def test_make_passes_its_variables_on():
+    variables = ["RECIPE=paper", "SEEDS=0 1", "FRAMES=4 8", "OUT=my tables"]
+    command = [
+        "make",
+        "-f",
+        MAKEFILE,
+        "-n",
+        "-o",
+        ".venv/installed",
+        "reproduce-table2",
+        *variables,
+    ]
+    words = " ".join(subprocess.check_output(command, text=True).replace("\\", "").split())
+    assert 'reproduce table2 --recipe "paper" --seeds 0 1 --columns 4 8 --out "my tables"' in words
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["table11"], "no table is called table11"),
+        (["table2", "--recipe", "quick"], "default or paper"),
+        (["table2", "--columns", 5], "4, 8, 12, 16, 24"),
+        (["table2", "--data.val_subjects=[1]"], "does not apply"),
+        (["table2", "--model.mask_ration=1"], "Did you mean --model.mask_ratio"),
+        (["table2", "--parts=2", "--part=2"], "--part"),
+        (["table2", "--seeds", 0], "Depth.rar"),
+    ],
+)
+def test_mistakes_are_named_before_anything_runs(cli, tmp_path, arguments, words):
+    cli("reproduce", *arguments, "--out", tmp_path / "out").refused(words)
+    assert not (tmp_path / "out").exists()
