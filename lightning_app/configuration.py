@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -94,6 +95,7 @@ def model_key(flag: str) -> str:
     return flag.partition("=")[0].removeprefix("--model.").partition(".")[0]
 
 
+@cache
 def make_parser(modality: str, stage: str) -> ArgumentParser:
     parser = ArgumentParser(exit_on_error=False, allow_abbrev=False, add_help=False, usage="")
     parser.add_argument("--seed_everything", type=int, default=0, help="Seed of every random draw.")
@@ -112,7 +114,7 @@ def resolve(layers: Sequence[Layer], flags: Sequence[str]) -> Config:
     values = parser.get_defaults()
     for name, content in layers:
         own = _section(name, _section(name, content, "stages"), stage)
-        for part in (content, own):
+        for part in filter(None, (content, own)):
             settings = {k: v for k, v in part.items() if k not in ("modality", "stage", "stages")}
             for section in ("data", "model", "trainer"):
                 settings[section] = _section(name, part, section)

@@ -49,13 +49,17 @@ def forecast(config: Config) -> tuple[int, float]:
     size = config.data.batch_size if device == "cuda" else min(config.data.batch_size, TIMED_CLIPS)
     task = make_task(config).to(device)
     data = make_data(replace(config, data=replace(config.data, batch_size=size)), task, "train")
-    batch = move_data_to_device(next(iter(data.train_dataloader())), device)
+    loader, optimiser = data.train_dataloader(), torch.optim.AdamW(task.parameters(), fused=True)
+    batch = move_data_to_device(next(iter(loader)), device)
     groups: Any = data.scoring_dataloader(config.data.scored).dataset
 
     def step() -> None:
+        if device == "cpu":  # a GPU's workers load meanwhile
+            next(iter(loader))
         with torch.autocast(device, torch.bfloat16, config.trainer["precision"] == "bf16-mixed"):
             loss = task.train().losses(batch)["loss"]
         loss.backward()
+        optimiser.step()
 
     @torch.no_grad()
     def score() -> None:

@@ -67,7 +67,7 @@ class Reproduction:
                 results = [result for seed in seeds if (result := self.job(run, seed).result)]
                 cells.append(self._cell(method, column, measure, results))
                 everything += results
-        legend = [*self._explanation(cells), *self._caveats(everything)]
+        legend = [*self._explanation(cells), self.recipe.remark, *self._caveats(everything)]
         return self.table.sheet(self.columns, cells, legend, len(self.seeds))
 
     def _cell(self, method: str, column: str, measure: str, results: Sequence[Result]) -> Cell:

@@ -22,12 +22,14 @@ class Recipe:
         arguments: Those that begin every run.
         runs: Further ones for some of the runs.
         skipped: Runs that are too costly for this recipe.
+        remark: What the table's legend has to say of it.
     """
 
     seeds: list[int] = field(default_factory=list)
     arguments: str = ""
     runs: dict[str, str] = field(default_factory=dict)
     skipped: list[str] = field(default_factory=list)
+    remark: str = ""
 
 
 @dataclass
@@ -95,7 +97,7 @@ class Table:
         ]
         credit = [f"Published figures are copied from {self.source}."] if published else []
         columns = {column: measure for column, measure, _ in self.entries(self.columns, chosen)}
-        words = " ".join([*legend, *credit, self.remark]).strip()
+        words = " ".join(filter(None, [*legend, *credit, self.remark])).strip()
         return Sheet(self.title, self.heading, columns, [*cells, *published], words, seeds)
 
 

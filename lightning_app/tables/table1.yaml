@@ -15,7 +15,8 @@ recipes:
     arguments: -c msr.yaml
     runs:
       finetune-24: --trainer.check_val_every_n_epoch 9
-      small-transformer: --trainer.check_val_every_n_epoch 25 --trainer.max_epochs 75
+      small-transformer: --model.backbone_args.anchors 32 --data.as_published false --trainer.max_epochs 75
+    remark: To suit a CPU, the transformer has 32 anchors a frame in place of 64.
     skipped: [pstnet]  # it needs a GPU
   paper:
     seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]

@@ -16,8 +16,10 @@ recipes:
     runs:  # from scratch, for the steps of pretraining and finetuning together
       finetune-24: --trainer.check_val_every_n_epoch 9
       scratch: --trainer.check_val_every_n_epoch 15 --trainer.max_epochs 75
-      small-transformer-finetune: --trainer.check_val_every_n_epoch 15
-      small-transformer: --trainer.check_val_every_n_epoch 25 --trainer.max_epochs 75
+      small-transformer-pretrain: --model.backbone_args.anchors 32
+      small-transformer-finetune: --model.backbone_args.anchors 32 --data.as_published false
+      small-transformer: --model.backbone_args.anchors 32 --data.as_published false --trainer.max_epochs 75
+    remark: To suit a CPU, the transformer has 32 anchors a frame in place of 64.
   paper:
     seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
     arguments: -c msr.yaml -c paper.yaml

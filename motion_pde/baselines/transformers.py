@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu, pad, scaled_dot_product_attention
+from torch.nn.functional import gelu, max_pool2d, pad, scaled_dot_product_attention
 
 from motion_pde.baselines.layers import Pool, Search
 from motion_pde.ops.plain import take
@@ -27,8 +27,15 @@ class Tubes(Search):
             xyz = clips[:, (centres + dt).clamp(0, clips.shape[1] - 1)].flatten(0, 1)
             near = take(xyz, self.neighbours(anchors, xyz, *self.ball))
             offsets.append(pad(near - anchors[:, :, None], (0, 1), value=dt))
-        features = self.project(torch.cat(offsets, 2)).max(2).values
+        features = self._maximum(torch.cat(offsets, 2))
         return Tokens(*(part.unflatten(0, (len(clips), -1)) for part in (features, anchors)))
+
+    def _maximum(self, rows: Tensor) -> Tensor:
+        """`project(rows).amax(2)` for (frames, anchors, k, 4). Only the winners get a gradient."""
+        k = rows.shape[2]
+        with torch.no_grad():
+            _, winners = max_pool2d(self.project(rows).movedim(3, 1), (1, k), return_indices=True)
+        return (rows.take_along_dim(winners.transpose(1, 2) % k, 2) * self.project.weight).sum(3)
 
 
 class Block(nn.Module):

@@ -14,6 +14,7 @@ from lightning_app.commands.reproduce import own_part
 from lightning_app.experiments.jobs import slots
 from lightning_app.experiments.reproduction import Reproduction
 from lightning_app.experiments.table import SHIPPED, read_table
+from lightning_app.main import make_parser
 
 MAKEFILE = Path(__file__).parents[2] / "Makefile"
 
@@ -168,6 +169,16 @@ def test_the_parts_of_an_array_cover_the_jobs_and_wait_for_no_other():
     parts = [own_part(jobs, part, 5) for part in range(5)]
     assert sorted(job.folder for part in parts for job in part) == sorted(j.folder for j in jobs)
     assert all(job.after in [None, *part] for part in parts for job in part)
+
+
+def test_the_batch_script_gives_each_task_of_an_array_its_part(tmp_path):
+    (tmp_path / "motion-pde").symlink_to(shutil.which("echo"))
+    variables = {"PATH": str(tmp_path), "SLURM_ARRAY_TASK_COUNT": "5", "SLURM_ARRAY_TASK_ID": "3"}
+    command = [shutil.which("bash"), MAKEFILE.parent / "cluster/table.sbatch", "table2"]
+    options = make_parser().parse_args(
+        subprocess.check_output(command, env=variables).decode().split()
+    )
+    assert (options.table, options.part, options.parts) == ("table2", 3, 5)
 
 
 def test_each_visible_gpu_takes_one_job(monkeypatch):
