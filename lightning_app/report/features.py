@@ -104,7 +104,8 @@ def circles(vectors: dict[str, Tensor]) -> Section:
         x, y = torch.nn.functional.pad(left * values, (0, 1)).T[:2]
         angles = torch.atan2(y, x).numpy()
         counts, edges = np.histogram(angles, 36, (-np.pi, np.pi))
-        axes = figure.add_subplot(1, len(names), place, polar=True, title=name)
+        axes = figure.add_subplot(1, len(names), place, polar=True)
+        axes.set_title(name, y=1)
         heights, colour = 0.5 * counts / counts.max(), COLOURS[name]
         axes.bar(edges[:-1], heights, np.diff(edges), 1.1, align="edge", color=colour, alpha=0.5)
         axes.scatter(angles, np.ones_like(angles), 8, colour, alpha=0.5, linewidths=0)
@@ -152,5 +153,5 @@ def strips(
         strip = drawing.Figure(rows, layout).strip()
         figure = Figure(figsize=(10, 10 * strip.height / strip.width))
         axes = figure.add_subplot(frame_on=False, xticks=[], yticks=[])
-        axes.imshow(strip, interpolation="none")
+        axes.imshow(strip, interpolation="lanczos")
         yield Section(f"Generation: {mode}", f"From a scored recording of {name}.", figure)

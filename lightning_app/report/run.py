@@ -41,7 +41,7 @@ def summary(result: dict[str, Any]) -> Section:
         "seed": str(result["seed"]),
         "hardware": f"{hardware['devices']} × {device}",  # noqa: RUF001
     }
-    text = ". ".join(map(str.strip, describe_result(result).splitlines())) + "."
+    text = "; ".join(map(str.strip, describe_result(result).splitlines())) + "."
     if seen := result["scored_subjects_seen_in_training"]:
         text += f" The weights were trained on subjects {seen}, who are scored here."
     return Section("Result", text, table=[[*facts], [*facts.values()]])

@@ -13,6 +13,14 @@ from motion_pde.ops.matmul import WideLinear
 both = pytest.mark.parametrize("operations", [plain, cpu], ids=["plain", "cpu"])
 
 
+@pytest.fixture(autouse=True)
+def several_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
 def lattice(frames, n):
     """Points with many equal distances and some repeats, all exact in float32."""
     return torch.randint(0, 5, (frames, n, 3)) / 4
