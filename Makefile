@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test benchmark gpu-check
+.PHONY: demo test benchmark gpu-check msr-model
 
 demo: .venv/installed data/demo.zip
 	$(BIN)/motion-pde fit --config demo.yaml --data.root data/demo.zip
@@ -16,6 +16,7 @@ test: .venv/installed
 benchmark: .venv/installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[benchmarks]'
 	$(BIN)/python benchmarks/point_clouds.py
+	$(BIN)/python benchmarks/stream.py
 	$(BIN)/python benchmarks/ntu_cache.py
 
 gpu-check: .venv/installed
@@ -28,6 +29,12 @@ gpu-check: .venv/installed
 reproduce-%: .venv/installed
 	$(BIN)/motion-pde reproduce $* $(if $(RECIPE),--recipe "$(RECIPE)") $(if $(SEEDS),--seeds $(SEEDS)) \
 		$(if $(FRAMES),--columns $(FRAMES)) $(if $(OUT),--out "$(OUT)") $(FLAGS)
+
+# Trains the shipped model again, and scores it as it is shipped.
+msr-model: .venv/installed
+	OMP_NUM_THREADS=1 $(BIN)/motion-pde fit --config msr.yaml --trainer.max_epochs 75 --run_dir runs/msr-model
+	$(BIN)/python -m lightning_app.export runs/msr-model/last.ckpt lightning_app/models/msr.ckpt
+	$(BIN)/motion-pde test --ckpt_path msr
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -13,7 +13,7 @@ from datamodules.description import Description, Identity, ProtocolName, Side
 
 
 class Recording(NamedTuple):
-    """A usable recording. `label` is from 0, and `position` is its place in the cache."""
+    """A usable recording. `label` is from 0, or -1 if it has none. `position` is in the cache."""
 
     path: str
     label: int
@@ -22,6 +22,7 @@ class Recording(NamedTuple):
     position: int
     side: Side
     bodies: int = 1
+    digest: str = ""
 
 
 class LeftOut(NamedTuple):
@@ -54,7 +55,6 @@ class Catalogue:
 
         self.left_out = [*unread]
         copies: dict[Identity, list[Recording]] = defaultdict(list)
-        digests = {}
         for position, entry in enumerate(index.entries):
             path, identity = str(Path(index.base, entry.name)), entry.identity
             if not entry.stored:
@@ -63,18 +63,17 @@ class Catalogue:
                 self.left_out.append(LeftOut(path, fault))
             else:
                 label, side = identity.action - 1, entry.side or dataset.side(identity, protocol)
-                frames, bodies, digests[position] = entry.stored.facts
+                frames, bodies, digest = entry.stored.facts
                 copies[identity].append(
-                    Recording(path, label, identity.subject, frames, position, side, bodies)
+                    Recording(path, label, identity.subject, frames, position, side, bodies, digest)
                 )
 
         self.recordings: list[Recording] = []
         contents = []
         for identity, (first, *others) in sorted(copies.items()):
-            digest = digests[first.position]
-            if all(digests[other.position] == digest for other in others):
+            if all(other.digest == first.digest for other in others):
                 self.recordings.append(first)
-                contents.append((identity, digest))
+                contents.append((identity, first.digest, *[first.side] * dataset.is_own))
                 self.left_out += [LeftOut(o.path, f"a copy of {first.path}", False) for o in others]
             else:
                 reason = "the same recording twice, with different content: also in "

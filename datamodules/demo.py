@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from datamodules.atomic import replacing
-from datamodules.description import Camera
 from datamodules.formats.msr_binary import encode_bin
+from datamodules.points.sensor import Camera, Pinhole
 
 ACTIONS, SUBJECTS, TRIALS = 6, 8, 2
 UP, RIGHT, FORWARD = np.array([0, -1.0, 0]), np.array([1.0, 0, 0]), np.array([0, 0, -1.0])
@@ -44,7 +44,7 @@ def limbs(motion: int, progress: float) -> list[tuple[np.ndarray, np.ndarray, fl
     ]
 
 
-def draw_limb(depth: np.ndarray, ends: np.ndarray, thickness: float, camera: Camera) -> None:
+def draw_limb(depth: np.ndarray, ends: np.ndarray, thickness: float, camera: Pinhole) -> None:
     """Add a rounded rod between `ends` (2, 3) to `depth` (height, width), which is inf if empty."""
     a, b = ends[:, :2] / ends[:, 2:] * (camera.fx, camera.fy) + (camera.cx, camera.cy)
     radius = thickness * camera.fx / ends[:, 2].mean()
@@ -61,7 +61,7 @@ def draw_limb(depth: np.ndarray, ends: np.ndarray, thickness: float, camera: Cam
 
 def perform(action: int, subject: int, trial: int) -> np.ndarray:
     """One recording, as uint16 (frames, 240, 320) in MSR Action3D's unit. Numbers are from 1."""
-    camera, rng = Camera(), np.random.default_rng([action, subject, trial])
+    camera, rng = Camera().fitted(320, 240), np.random.default_rng([action, subject, trial])
     build = np.random.default_rng(subject).uniform(0.88, 1.12, 3) * 300
     place = rng.uniform((-30, -8, 500), (30, 8, 560))
     motion, backwards = divmod(action - 1, 2)

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from datamodules.errors import InputError
 
@@ -10,37 +10,10 @@ ProtocolName = Literal["xsub", "xview", "xset"]
 Side = Literal["train", "test"]
 
 
-@dataclass
-class Camera:
-    """A pinhole camera, with x to the right, y down and z away from it.
-
-    Args:
-        width: Columns of a depth map.
-        height: Rows of a depth map.
-        fx: Horizontal focal length, in pixels.
-        fy: Vertical focal length, in pixels.
-        cx: Column of the principal point.
-        cy: Row of the principal point.
-    """
-
-    width: int = 320
-    height: int = 240
-    fx: float = 280.0
-    fy: float = 280.0
-    cx: float = 160.0
-    cy: float = 120.0
-
-    def __post_init__(self) -> None:
-        if not all(size > 0 for size in (self.width, self.height, self.fx, self.fy)):
-            raise ValueError("the camera's width, height, fx and fy must be positive")
-        if max(self.width, self.height) > 4096:
-            raise ValueError("the camera's width and height must be at most 4096")
-
-
 class Identity(NamedTuple):
     """What makes a recording the same recording, in any folder or format.
 
-    All count from 1. A field that the data set does not record is 0.
+    All count from 1. A field that the data set does not record is 0, as is a missing label.
     """
 
     action: int = 0
@@ -55,12 +28,13 @@ class Description:
     """A data set.
 
     Args:
-        name: What to call it in messages.
+        name: What to call it in messages. By default its root's name.
         folder: Its folder under $MOTION_PDE_DATA, or under ./data.
         instructions: Where to get it and how to lay it out.
         pattern: Regular expression for a file's name without its suffix, with the numeric groups
             `action` (from 1), `subject` and `trial`, and if need be `setup` and `camera`.
-        classes: The actions' names, in order.
+            Without one, the folders or a labels.csv say what each recording is.
+        classes: The actions' names, in order. Without a pattern, they can be found there too.
         recordings: How many recordings the whole data set has, if that is known.
         train_subjects: Who is trained on, under the xsub protocol.
         test_subjects: Who is scored. By default, everyone else.
@@ -71,8 +45,8 @@ class Description:
     name: str
     folder: str
     instructions: str
-    pattern: str
-    classes: list[str]
+    pattern: str | None = None
+    classes: list[str] = field(default_factory=list)
     recordings: int | None = None
     train_subjects: list[int] = field(default_factory=list)
     test_subjects: list[int] = field(default_factory=list)
@@ -80,16 +54,30 @@ class Description:
     train_setups: list[int] = field(default_factory=list)
 
     def __post_init__(self) -> None:
+        if both := set(self.train_subjects) & set(self.test_subjects):
+            raise ValueError(f"subjects {sorted(both)} are in train_subjects and test_subjects")
+        if self.pattern is None:
+            return
         try:
             groups = re.compile(self.pattern).groupindex
         except re.error as error:
             raise ValueError(f"pattern is not a regular expression: {error}") from error
         if not set(self.groups) <= set(groups):
             raise ValueError(f"pattern needs the groups {', '.join(self.groups)}")
-        if both := set(self.train_subjects) & set(self.test_subjects):
-            raise ValueError(f"subjects {sorted(both)} are in train_subjects and test_subjects")
         if len(self.classes) < 2:
             raise ValueError("a data set needs two classes or more")
+
+    @property
+    def is_own(self) -> bool:
+        """Whether it is labelled by its folders or its labels.csv, and not by its files' names."""
+        return self.pattern is None
+
+    @property
+    def labelling(self) -> list[Any]:
+        """The settings that decide what an index says of each recording."""
+        if self.is_own:
+            return [self.classes, self.train_subjects, self.test_subjects]
+        return [self.pattern, len(self.classes)]
 
     @property
     def groups(self) -> tuple[str, ...]:
@@ -103,10 +91,10 @@ class Description:
             "xview": self.train_cameras,
             "xset": self.train_setups,
         }
-        return [name for name, trained in lists.items() if trained]
+        return ["xsub"] if self.is_own else [name for name, trained in lists.items() if trained]
 
     def match(self, stem: str) -> re.Match[str] | None:
-        return re.fullmatch(self.pattern, stem, re.IGNORECASE)
+        return re.fullmatch(self.pattern or "", stem, re.IGNORECASE)
 
     def identify(self, stem: str) -> Identity | None:
         """Who and what a file of this name shows, or None for a stray file."""
@@ -124,6 +112,8 @@ class Description:
 
     def fault(self, identity: Identity) -> str:
         """Why this recording cannot belong to the data set, or nothing if it can."""
+        if self.is_own:
+            return ""
         if not 1 <= identity.action <= len(self.classes):
             return f"{self.name} has no action {identity.action}"
         if self.test_subjects and identity.subject not in self.train_subjects + self.test_subjects:

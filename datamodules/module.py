@@ -1,11 +1,12 @@
 """What the DataModules of both modalities share: the root, the splits and the order of batches."""
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import platformdirs
 from lightning.pytorch import LightningDataModule
@@ -13,6 +14,7 @@ from lightning.pytorch.utilities import suggested_max_num_workers
 from torch.utils.data import DataLoader, Dataset, default_collate
 
 from datamodules.batches import OwnBatches, OwnGroups, ShuffledBatches
+from datamodules.build import Build
 from datamodules.cache import FORMAT
 from datamodules.cache.building import current_index
 from datamodules.cache.detached import detached_index
@@ -21,12 +23,16 @@ from datamodules.cache.plan import Plan, key_of
 from datamodules.catalogue import Catalogue, LeftOut, Recording
 from datamodules.description import Description, ProtocolName
 from datamodules.errors import InputError
-from datamodules.sources import Source, close_zips
+from datamodules.own.survey import Survey
+from datamodules.sources import close_zips
 from datamodules.workers import leave_signals_to_parent
 
 Split = Literal["train", "val", "test"]
 BROKEN_ZIP = "truncated, or not a zip"
 MOST_WORKERS = 8  # unless more are asked for
+MEASURED = 100  # recordings that stand for a data set's builds
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(kw_only=True)
@@ -55,6 +61,9 @@ class DataSettings:
     batch_size: int = 16
     skip_bad_files: bool = False
     workers: int | None = None
+
+    suffixes: ClassVar[tuple[str, ...]]  # of recordings that are one file
+    is_recording: ClassVar[Any]  # whether a `Source` is one, by its kind alone
 
     def __post_init__(self) -> None:
         self.require("frames", 1, 1024)
@@ -88,9 +97,47 @@ class DataSettings:
         """The settings that a result states."""
         return {"protocol": self.protocol, "frames": self.frames}
 
-    def scoring_clips(self, source: Source) -> Iterator[Any]:
-        """The batches of clips that one raw recording is labelled from."""
+    @property
+    def location(self) -> Path:
+        """The root, or the default one."""
+        default = Path(os.environ.get("MOTION_PDE_DATA") or "data", self.dataset.folder)
+        return Path(self.root or default).expanduser()
+
+    def survey(self) -> Survey:
+        """Of a user's own recordings."""
+        if not self.location.exists():
+            raise self.dataset.absence(f"{self.location} does not exist")
+        survey = Survey(self.location, self.suffixes, self.is_recording)
+        if not survey.entries:
+            raise self.dataset.absence(f"{self.location} holds no recording")
+        return survey
+
+    def discover(self) -> dict[str, Any]:
+        """Whatever the description of a user's own recordings leaves to be found in them."""
+        dataset = self.dataset
+        if not dataset.is_own or (dataset.name and dataset.classes):
+            return {}
+        classes = dataset.classes or self.survey().classes
+        return {"name": dataset.name or self.location.absolute().name, "classes": classes}
+
+    def read(self, recording: Any) -> Any:
+        """What the cache would hold of a raw recording, given as a `Source` or as arrays."""
         raise NotImplementedError
+
+    def scoring_clips(self, content: Any) -> Iterator[Any]:
+        """The batches of clips that a recording is labelled from."""
+        raise NotImplementedError
+
+    def middle_clip(self, content: Any) -> Any:
+        """A batch of one of those clips."""
+        raise NotImplementedError
+
+    def build(self, content: Any) -> Build:
+        raise NotImplementedError
+
+    def suspicions(self, typical: Build) -> Iterator[str]:
+        """The ways in which these settings do not suit a `typical` recording."""
+        return iter(())
 
 
 class ActionData(LightningDataModule):
@@ -100,24 +147,26 @@ class ActionData(LightningDataModule):
 
     Args:
         seed: Decides the order and the content of the training clips.
-        with_references: Put the training recordings in front of each scored split, for a
-            nearest-neighbour classifier to look labels up in.
+        self_supervised: Train on the unlabelled recordings too. And put the labelled ones in front
+            of each scored split, for a nearest-neighbour classifier to look labels up in.
     """
 
     collate: Any = staticmethod(default_collate)
 
-    def __init__(self, settings: Any, seed: int = 0, with_references: bool = False) -> None:
+    def __init__(self, settings: Any, seed: int = 0, self_supervised: bool = False) -> None:
         super().__init__()
-        self.settings, self.seed, self.with_references = settings, seed, with_references
-        self.resumed_step = 0
-        default_root = Path(os.environ.get("MOTION_PDE_DATA") or "data", settings.dataset.folder)
-        self.root = Path(settings.root or default_root).expanduser()
+        self.settings, self.seed, self.self_supervised = settings, seed, self_supervised
+        self.resumed_step, self.root = 0, settings.location
 
     def conversion(self) -> tuple[str, Any]:
         """The kind of the cache, and the settings that decide what a recording becomes."""
         raise NotImplementedError
 
     def plan(self) -> Plan:
+        raise NotImplementedError
+
+    def open(self, recording: Recording) -> Any:
+        """Its content in the cache, as the settings' `read` would give it."""
         raise NotImplementedError
 
     def training_set(self, recordings: Sequence[Recording]) -> Dataset:
@@ -139,6 +188,8 @@ class ActionData(LightningDataModule):
         cache_dir = Path(settings.cache_dir or platformdirs.user_cache_dir("motion-pde"))
         folder = cache_dir.expanduser() / f"{kind}-v{FORMAT}-{key_of(conversion)}"
         plan = self.plan() if self.root.exists() else Plan([], [])
+        for note in plan.notes:
+            log.info("%s", note)
         index: Index | None
         if plan.sources:
             path = folder / index_name(dataset, plan.protocol, self.root)
@@ -159,19 +210,29 @@ class ActionData(LightningDataModule):
         raise dataset.absence(f"{dataset.name} is not at {self.root}, which does not exist")
 
     def recordings(self, split: Split) -> list[Recording]:
-        def split_of(recording: Recording) -> Split:
-            held_out = recording.side == "train" and recording.subject in self.settings.val_subjects
-            return "val" if held_out else recording.side
+        """The labelled ones."""
+        return [r for r in self.catalogue.recordings if r.label >= 0 and self._split_of(r) == split]
 
-        return [r for r in self.catalogue.recordings if split_of(r) == split]
+    def unlabelled(self) -> list[Recording]:
+        """Those that may be trained on."""
+        return [
+            r for r in self.catalogue.recordings if r.label < 0 and self._split_of(r) == "train"
+        ]
+
+    def trained_on(self) -> list[Recording]:
+        return [*self.recordings("train"), *(self.unlabelled() if self.self_supervised else [])]
 
     def examples(self) -> list[Recording]:
         """The training recordings, each as often as an epoch takes a clip from it."""
-        return self.recordings("train")
+        return self.trained_on()
+
+    def some_builds(self, recordings: Sequence[Recording]) -> list[Build]:
+        some = recordings[:: len(recordings) // MEASURED + 1]
+        return [self.settings.build(self.open(recording)) for recording in some]
 
     def references(self) -> list[Recording]:
         """The recordings in front of each scored split."""
-        return self.recordings("train") if self.with_references else []
+        return self.recordings("train") if self.self_supervised else []
 
     def check(self, *needed: Split) -> None:
         """Refuse bad files, unless they are to be skipped, and a `needed` split that is empty."""
@@ -182,7 +243,7 @@ class ActionData(LightningDataModule):
         if self.settings.val_subjects and not any(r.subject for r in self.catalogue.recordings):
             raise InputError(f"--data.val_subjects: {self.root} does not say who performs")
         for split in needed:
-            if not self.recordings(split):
+            if not (self.trained_on() if split == "train" else self.recordings(split)):
                 whose = f"subjects {self.settings.val_subjects}" if split == "val" else "split"
                 raise InputError(f"{self.root} has no recording of the {split} {whose}")
 
@@ -204,6 +265,10 @@ class ActionData(LightningDataModule):
         references = self.references()
         groups = self.scoring_set([*references, *self.recordings(split)], len(references))
         return self._loader(OwnGroups(groups, *self._process))
+
+    def _split_of(self, recording: Recording) -> Split:
+        held_out = recording.side == "train" and recording.subject in self.settings.val_subjects
+        return "val" if held_out else recording.side
 
     def _loader(self, batches: Dataset, order: ShuffledBatches | None = None) -> DataLoader:
         workers, on_gpu = self.settings.workers, False

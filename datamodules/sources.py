@@ -84,12 +84,16 @@ def file_source(root: Path, name: str) -> Source:
 
 
 def list_sources(
-    root: Path, suffixes: Collection[str], is_recording: Callable[[Source], bool]
+    root: Path,
+    suffixes: Collection[str],
+    is_recording: Callable[[Source], bool],
+    unique_names: bool = True,
 ) -> tuple[list[Source], list[Source]]:
     """The files with these `suffixes` and each folder that `is_recording`, and the broken zips.
 
     `root` is a zip or a folder. Where a folder has loose recordings, its zips add only the
-    recordings that have not been unpacked.
+    recordings that have not been unpacked. With `unique_names`, a recording's own name tells that,
+    and otherwise its path in the zip.
     """
     if not root.is_dir():
         return sorted(_list_zip(root, "", suffixes, is_recording), key=attrgetter("name")), []
@@ -99,13 +103,19 @@ def list_sources(
             sources.append(_summed_up(folder))
         sources += [file_source(root, n) for n in names if _suffix(n) in suffixes]
         zips += [n for n in names if _suffix(n) == ".zip" and PurePath(n).name[0] != "."]
-    loose = {source.stem for source in sources if is_recording(source)}
+    found = [source for source in sources if is_recording(source)]
+    tails = (PurePath(s.name).parts[at:] for s in found for at in range(s.name.count("/") + 1))
+    loose = {source.stem for source in found} if unique_names else {*map("/".join, tails)}
+
+    def is_new(source: Source) -> bool:
+        assert source.member is not None
+        name = source.stem if unique_names else source.member.name
+        return is_recording(source) and name not in loose
+
     for name in sorted(zips):
         try:
             members = _list_zip(root, name, suffixes, is_recording)
-            sources += [
-                s for s in members if not loose or (is_recording(s) and s.stem not in loose)
-            ]
+            sources += [source for source in members if not loose or is_new(source)]
         except InputError:
             broken.append(file_source(root, name))
     return sorted(sources, key=attrgetter("name")), broken
@@ -128,13 +138,12 @@ def _summed_up(folder: Source) -> Source:
 
 def _walk(root: Path) -> Iterator[tuple[Source, list[str]]]:
     """Each folder, and its files' names from the root."""
-    visited = set()
     for folder, children, names in os.walk(root, followlinks=True):
-        real, name = Path(folder).resolve(), Path(folder).relative_to(root).as_posix()
-        if real in visited:
-            children.clear()
+        path, name = Path(folder), Path(folder).relative_to(root).as_posix()
+        above = (root / parent for parent in Path(name).parents)
+        if path.is_symlink() and any(a.resolve().is_relative_to(path.resolve()) for a in above):
+            children.clear()  # a loop
             continue
-        visited.add(real)
         children.sort()
         prefix = "" if name == "." else f"{name}/"
         yield Source(root, name, is_folder=True), [prefix + file for file in names]

@@ -2,14 +2,16 @@
 
 Beside Lightning's own keys, `motion_pde` holds the format version, the config, the data's
 fingerprint, the subjects that the weights have been trained on, a digest of the weights that the
-run started from, the metrics and the seconds so far, and the sums of an unfinished epoch.
+run started from, the range of the training recordings' shapes, the metrics and the seconds so far,
+and the sums of an unfinished epoch.
 """
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, is_dataclass
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 import torch
 from lightning.pytorch import Trainer
@@ -17,9 +19,11 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 from torch import Tensor
 
 from datamodules.atomic import write_whole
+from datamodules.build import Profile
 from datamodules.errors import InputError
 from lightning_app import team
-from lightning_app.configuration import Layer
+from lightning_app.configuration import Layer, checkpoint_path, read_layer
+from lightning_app.modalities import MODALITIES
 
 KEY, FORMAT = "motion_pde", 1
 
@@ -33,6 +37,7 @@ class Checkpoint:
     fingerprint: str
     trained_subjects: list[int]
     started_from: str | None
+    profile: Profile
 
     @property
     def dataset(self) -> dict[str, Any]:
@@ -45,6 +50,15 @@ class Checkpoint:
             digest.update(tensor.numpy().tobytes())
         return digest.hexdigest()[:16]
 
+    def overlays(self, names: Sequence[str]) -> list[Layer]:
+        """These config files, less a shipped folder config whose defaults would undo its own."""
+        generic = [
+            name for name in names if name.endswith("-folder.yaml") and not Path(name).exists()
+        ]
+        return [
+            read_layer(name) for name in names if self.dataset["pattern"] or name not in generic
+        ]
+
     def layer(self) -> Layer:
         """The settings needed to use the model.
 
@@ -52,6 +66,9 @@ class Checkpoint:
         Folders that this machine does not have give way to the defaults.
         """
         layer = {key: self.config[key] for key in ("modality", "stage", "seed_everything", "model")}
+        modality = MODALITIES[layer["modality"]]
+        _require_plain(layer["model"], modality.stages[layer["stage"]].settings)
+        _require_plain(self.config["data"], modality.settings)
         layer["data"] = dict(self.config["data"], workers=None)
         layer["data"].pop("corruption", None)  # damage is done only when it is asked for
         for key in ("root", "cache_dir"):
@@ -60,8 +77,16 @@ class Checkpoint:
         return str(self.path), layer
 
 
+def _require_plain(values: dict[str, Any], settings: type) -> None:
+    """In place of a group of settings, the parser would import a class path or read a file."""
+    kinds = get_type_hints(settings)
+    for name, value in values.items():
+        if isinstance(kind := kinds[name], type) and is_dataclass(kind):
+            _require_plain(value, kind)
+
+
 def read_checkpoint(path: Path) -> Checkpoint:
-    if not path.is_file():
+    if not (path := checkpoint_path(path)).is_file():
         hint = f" Did you mean {path / 'last.ckpt'}?" if (path / "last.ckpt").exists() else ""
         raise InputError(f"{path}: no such checkpoint file.{hint}")
     try:
@@ -75,11 +100,12 @@ def read_checkpoint(path: Path) -> Checkpoint:
         own = content[KEY] if isinstance(content, dict) else {}
         if own["format"] > FORMAT:
             raise InputError(f"{path} has format {own['format']}, and needs a newer motion-pde")
-        facts = (own[key] for key in ("config", "fingerprint", "trained_subjects", "started_from"))
+        facts = [own[key] for key in ("config", "fingerprint", "trained_subjects", "started_from")]
+        facts.append({k: [float(a), float(b)] for k, (a, b) in own.get("profile", {}).items()})
         checkpoint = Checkpoint(path, content["state_dict"], content["global_step"], *facts)
         checkpoint.layer()  # fails here, if at all, on a config of the wrong shape
         return checkpoint
-    except (KeyError, TypeError, ValueError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{path} is not a motion-pde checkpoint") from error
 
 

@@ -78,7 +78,7 @@ def stage_of(layers: Sequence[Layer]) -> str:
     stage = next(iter(stages))
     for name, content in layers:
         stage = content.get("stage", stage)
-        for named in (stage, *_section(name, content, "stages")):
+        for named in (stage, *section(name, content, "stages")):
             if not isinstance(named, str) or named not in stages:
                 raise InputError(f"{name}: no stage is called {named}. Use {', '.join(stages)}")
     return stage
@@ -106,18 +106,19 @@ def make_parser(modality: str, stage: str) -> ArgumentParser:
     return parser
 
 
-def resolve(layers: Sequence[Layer], flags: Sequence[str]) -> Config:
+def resolve(layers: Sequence[Layer], flags: Sequence[str], discover: bool = True) -> Config:
+    """To `discover` is to look into a user's own recordings for their classes and the like."""
     modality, stage = modality_of(layers), stage_of(layers)
     parser = make_parser(modality, stage)
     foreign = model_keys(modality, MODALITIES[modality].stages) - model_keys(modality, [stage])
     _check_flags(parser, flags, stage, foreign)
     values = parser.get_defaults()
     for name, content in layers:
-        own = _section(name, _section(name, content, "stages"), stage)
+        own = section(name, section(name, content, "stages"), stage)
         for part in filter(None, (content, own)):
             settings = {k: v for k, v in part.items() if k not in ("modality", "stage", "stages")}
-            for section in ("data", "model", "trainer"):
-                settings[section] = _section(name, part, section)
+            for key in ("data", "model", "trainer"):
+                settings[key] = section(name, part, key)
             settings["model"] = {k: v for k, v in settings["model"].items() if k not in foreign}
             values = _apply(parser, values, name, settings)
     if values["data.dataset.name"] is None:
@@ -126,7 +127,21 @@ def resolve(layers: Sequence[Layer], flags: Sequence[str]) -> Config:
         values = parser.parse_args(list(flags), values, defaults=False)
     except ArgumentError as error:
         raise InputError(one_line(error)) from error
-    return _build(parser, values, modality, stage)
+    config = _build(parser, values, modality, stage)
+    if discover and (found := config.data.discover()):
+        values = _apply(parser, values, str(config.data.location), {"data": {"dataset": found}})
+        return _build(parser, values, modality, stage)
+    return config
+
+
+def checkpoint_path(name: str | Path) -> Path:
+    """The file of this name or, failing that, the shipped model."""
+    shipped = {path.stem: path for path in SHIPPED.with_name("models").glob("*.ckpt")}
+    return Path(name) if Path(name).is_file() else shipped.get(str(name), Path(name))
+
+
+def defaults_of(modality: str, stage: str) -> dict[str, Any]:
+    return make_parser(modality, stage).get_defaults().as_dict()
 
 
 def one_line(error: BaseException) -> str:
@@ -134,7 +149,7 @@ def one_line(error: BaseException) -> str:
     return text if len(text) <= 300 else f"{text[:297]}..."
 
 
-def _section(name: str, content: dict[str, Any], key: str) -> dict[str, Any]:
+def section(name: str, content: dict[str, Any], key: str) -> dict[str, Any]:
     section = content.get(key) or {}
     if not isinstance(section, dict):
         raise InputError(f"{name}: '{key}' must map settings to values")
@@ -173,6 +188,8 @@ def _precision(accelerator: object) -> str:
 
 
 def _build(parser: ArgumentParser, values: Namespace, modality: str, stage: str) -> Config:
+    if values.model.weights:
+        values.model.weights = str(checkpoint_path(values.model.weights))
     for key in ("data.root", "data.cache_dir", "model.weights"):  # to hold from any folder
         if values[key]:
             values[key] = str(Path(values[key]).expanduser().absolute())

@@ -7,7 +7,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from scipy.spatial.transform import Rotation
 
-from datamodules.skeletons.layouts import JOINTS, LayoutName, bones
+from datamodules.skeletons.description import SkeletonDescription
+from datamodules.skeletons.layouts import JOINTS
 
 HEIGHT, CAPTION, MARGIN, COLUMNS = 220, 24, 110, 10  # pixels, but for the last
 FINENESS = 2  # Pillow draws no smooth lines, so poses are drawn larger and shrunk
@@ -19,10 +20,11 @@ VIEW = Rotation.from_euler("yx", [25, -10], degrees=True).as_matrix()[:2]  # so 
 class Figure:
     """Draws named clips (people, frames, joints, 3) to one scale. A joint at NaN is not drawn."""
 
-    def __init__(self, clips: Mapping[str, np.ndarray], layout: LayoutName) -> None:
+    def __init__(self, clips: Mapping[str, np.ndarray], dataset: SkeletonDescription) -> None:
         self.flat = {n.replace("_", " "): clip @ VIEW.T * (1, -1) for n, clip in clips.items()}
-        self.bones = bones(layout)
-        self.colours = [COLOURS.get(name.split()[0], TRUNK) for name in JOINTS[layout]]
+        self.bones, layout = dataset.connections, dataset.layout
+        names = [""] * layout if isinstance(layout, int) else JOINTS[layout]
+        self.colours = [COLOURS.get(name.partition(" ")[0], TRUNK) for name in names]
         self.font = ImageFont.load_default(15)
         first = next(iter(self.flat.values()))
         self.frames = first.shape[1]

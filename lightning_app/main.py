@@ -21,8 +21,9 @@ COMMANDS = {
     "chain": "fit one stage after another, each from the weights of the one before",
     "validate": "score a checkpoint on the validation subjects",
     "test": "score a checkpoint on the test subjects",
-    "prepare": "build the cache, and list the recordings in each split and those left out",
+    "prepare": "build the cache, list and check the recordings, and draw what the model will see",
     "predict": "label raw recordings",
+    "embed": "write one feature row for each raw recording",
     "generate": "denoise, vary, complete or repair a skeleton recording, as arrays and pictures",
     "reproduce": "run a table of a paper, and write it beside the published figures",
     "sweep": "run a W&B sweep file on this machine, with no account, and rank the trials",
@@ -32,6 +33,11 @@ SETTINGS = (
     "It also takes --seed_everything, --data.*, --model.* and Lightning's --trainer.*. "
     "`motion-pde fit --settings` lists them."
 )
+SENSOR = (
+    "Another sensor is described by --data.dataset.camera.*, .unit, .up, .depth_range and .box."
+)
+EPILOGS = {"predict": SENSOR, "embed": SENSOR, "generate": None, "report": None}
+MODULES = {"validate": "score", "test": "score", "embed": "predict"}
 # Lightning's advice on matters that are decided on purpose here.
 UNHELPFUL = (
     r".*does not have many workers",
@@ -56,22 +62,25 @@ def make_parser() -> Parser:
     parser.set_defaults(imports=None)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
-        epilog = None if name in ("predict", "generate", "report") else SETTINGS
+        epilog = EPILOGS.get(name, SETTINGS)
         command = commands.add_parser(
             name, help=summary, description=summary, epilog=epilog, allow_abbrev=False
         )
         add = command.add_argument
         if name == "chain":
             add("stages", nargs="+", metavar="STAGE.yaml", help="directly after `chain`, in order")
-        if name in ("validate", "test", "predict", "generate"):
-            add("--ckpt_path", type=Path, required=True, metavar="FILE", help="the checkpoint")
-        if name == "predict":
-            add(
-                "recordings",
-                nargs="+",
-                metavar="RECORDING",
-                help="a raw file, or a folder of frames",
-            )
+        if name in ("validate", "test", "predict", "embed", "generate"):
+            text = "the checkpoint, or msr for the shipped model"
+            add("--ckpt_path", type=Path, required=True, metavar="FILE", help=text)
+        if name == "embed":
+            add("--out", type=Path, required=True, metavar="OUT.npz", help="paths and features")
+        if name == "prepare":
+            add("--sheet", type=Path, metavar="OUT.png", help="default: in the cache's folder")
+        if name in ("predict", "embed"):
+            text = "a raw file, a folder of frames, or a folder or a zip of recordings"
+            add("recordings", nargs="+", metavar="RECORDING", help=text)
+            text = "a data config whose sensor recorded them"
+            add("-c", "--config", action="append", default=[], metavar="FILE", help=text)
         elif name == "generate":
             add_generation_options(command)
         elif name == "report":
@@ -93,6 +102,7 @@ def make_parser() -> Parser:
             add("--run_dir", type=Path, metavar="DIR", help=text)
             text = "the longest time between checkpoints within an epoch (default: 300)"
             add("--checkpoint_seconds", type=float, default=300, metavar="SECONDS", help=text)
+            add("--wait", action="store_true", help="wait if another run has the run folder")
             add("--wandb", action="store_true", help="log to Weights & Biases as well")
         if name in ("reproduce", "sweep"):
             add("--jobs", type=positive, help="runs at a time (default: one for each GPU, or core)")
@@ -110,7 +120,7 @@ def make_parser() -> Parser:
 
 def add_generation_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("recording", metavar="RECORDING", help="a .skeleton, .mat or .txt file")
+    add("recording", metavar="RECORDING", help="a file of one skeleton recording")
     modes = ("denoise", "vary", "complete", "repair")
     add("--mode", choices=modes, action="append", help="may be repeated (default: all four)")
     add("--out", type=Path, metavar="DIR", help="default: generated/ and the recording's name")
@@ -147,7 +157,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     try:
         options, flags = make_parser().parse_known_args(arguments)
-        module = "score" if options.command in ("validate", "test") else options.command
+        module = MODULES.get(options.command, options.command)
         command = import_module(f"lightning_app.commands.{module}")
         with warnings.catch_warnings():
             set_up_messages()

@@ -15,6 +15,7 @@ from datamodules.atomic import remove_abandoned, write_whole
 from datamodules.errors import InputError
 from datamodules.locks import locked
 from lightning_app import team
+from lightning_app.configuration import defaults_of
 from lightning_app.tasks.votes import Scores
 
 FORMAT = 1
@@ -22,6 +23,7 @@ FORMAT = 1
 INCIDENTAL = (
     "data.root",
     "data.cache_dir",
+    "data.dataset.name",
     "data.workers",
     "data.skip_bad_files",
     "model.weights",
@@ -31,6 +33,7 @@ RECIPE_IN_TRAINER = (
     "max_epochs",
     "max_steps",
     "max_time",
+    "fast_dev_run",
     "limit_train_batches",
     "precision",
     "accumulate_grad_batches",
@@ -54,8 +57,9 @@ class Predictions(NamedTuple):
 
 
 class RunFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, patient: bool = False) -> None:
+        """If it is `patient`, it waits for another run to leave, and does not refuse."""
+        self.path, self.patient = path, patient
         self.config = path / "config.yaml"
         self.metrics = path / "metrics.csv"
         self.checkpoint = path / "last.ckpt"
@@ -71,7 +75,7 @@ class RunFolder:
                 if team.is_first():
                     if not self.path.exists():
                         stack.callback(self._remove_if_empty)
-                    self.confirm_lock = stack.enter_context(locked(self.path, wait=False))
+                    self.confirm_lock = stack.enter_context(locked(self.path, wait=self.patient))
             yield
 
     def _remove_if_empty(self) -> None:
@@ -85,6 +89,10 @@ class RunFolder:
         if not self.config.exists():
             raise InputError(f"--run_dir {self.path} already holds other results. Choose another")
         before, now = _recipe(yaml.safe_load(self.config.read_bytes())), _recipe(plain)
+        if all(before.get(key) == now[key] for key in ("modality", "stage")):
+            before = (
+                _recipe(defaults_of(now["modality"], now["stage"])) | before
+            )  # for newer settings
         keys = [key for key in ("modality", "stage") if before.get(key) != now[key]] or [*now]
         changes = [
             f"{k} was {before.get(k)}, now {now[k]}" for k in keys if before.get(k) != now[k]

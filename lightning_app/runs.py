@@ -8,7 +8,9 @@ from typing import Any
 
 from lightning.pytorch import Trainer, seed_everything
 
+from datamodules.build import profile_of
 from datamodules.errors import InputError
+from datamodules.inspection import suspicions
 from datamodules.module import ActionData, Split
 from lightning_app import team
 from lightning_app.checkpoints import Checkpoint, read_checkpoint
@@ -57,23 +59,32 @@ def _train(
             origin = read_checkpoint(Path(config.model.weights))
             start_from(task, origin, config)
             facts["started_from"] = origin.digest()
-    data = make_data(config, task, "train", split)
+    # Recordings of one's own can be pretrained on with no labels at all, and so with no score.
+    optional = task.needs_references and config.data.dataset.is_own and not config.data.monitored
+    data = make_data(config, task, "train", *([] if optional else [split]))
+    for suspicion in suspicions(data) if config.data.dataset.is_own and not resumed else ():
+        log.warning("Warning: %s.", suspicion)
     with team.together():
         refuse_unworkable(config, trainer, data, resumed)
     require_same("--run_dir", "the same checkpoint", resumed and resumed.steps)
-    subjects = {r.subject for r in data.recordings("train")} | known_subjects(origin, config)
+    subjects = {r.subject for r in data.trained_on()} | known_subjects(origin, config)
     facts |= {"fingerprint": data.catalogue.fingerprint, "trained_subjects": sorted(subjects)}
+    facts["profile"] = profile_of(data.some_builds(data.trained_on()))
     team.on_first(lambda: folder.write_config(config.plain))
     team.on_first(lambda: sitting.tracker.begin(config, folder.path))
 
     doing = f"Continuing from step {resumed.steps}" if resumed else "Training"
-    count = len(data.recordings("train"))
+    count = len(data.trained_on())
     log.info("%s: %s on %d recordings, in %s", doing, config.stage, count, folder.path)
     fit(trainer, task, data, resumed)
     if recorder.saved_step is None:  # a run of no steps
         recorder.save(trainer)
 
-    result = score(config, task, data, trainer, split, subjects)
+    if data.recordings("train") and data.recordings(split) and config.data.dataset.classes[1:]:
+        result = score(config, task, data, trainer, split, subjects)
+    else:
+        result = {"accuracy": None, "correct": 0, "recordings": 0}
+        result |= circumstances(config, data, trainer, split)
     result |= {"steps": trainer.global_step, "seconds": recorder.seconds}
     result |= {"precision": trainer.precision}
     if config.data.monitored == "test":
@@ -151,6 +162,8 @@ def evaluate(
         load_model(task, checkpoint, config)
         trainer = make_trainer(config, folder.path if folder else None)
     data = make_data(config, task, split)
+    if task.needs_references and not (data.references() and config.data.dataset.classes[1:]):
+        raise InputError(f"{data.root} needs training recordings of two classes to look labels up")
     result = score(config, task, data, trainer, split, known_subjects(checkpoint, config))
     result |= {"steps": checkpoint.steps, "seconds": round(time.monotonic() - started, 1)}
     if folder:
@@ -159,6 +172,8 @@ def evaluate(
 
 
 def make_task(config: Config) -> Task:
+    if config.stage != "pretrain" and not (dataset := config.data.dataset).classes[1:]:
+        raise dataset.absence(f"{config.data.location} needs labelled recordings of two classes")
     try:
         return MODALITIES[config.modality].stages[config.stage].task(config.model, config.data)
     except ValueError as error:
@@ -214,19 +229,24 @@ def score(
         )
     leaked = sorted(trained_subjects & {r.subject for r in task.scores.recordings} - {0})
     # Splits by camera or setup share their subjects on purpose.
-    shared = split == "test" and set(leaked) <= {r.subject for r in data.recordings("train")}
+    shared = split == "test" and set(leaked) <= {r.subject for r in data.trained_on()}
     if leaked and not shared:
         log.warning(
             "Warning: the weights were trained on subjects %s, who are scored here.", leaked
         )
+    leak = {"scored_subjects_seen_in_training": leaked}
+    return task.scores.summary() | leak | circumstances(config, data, trainer, split)
+
+
+def circumstances(
+    config: Config, data: ActionData, trainer: Trainer, split: Split
+) -> dict[str, Any]:
     return {
-        **task.scores.summary(),
         "split": split,
         "stage": config.stage,
         "readout": config.model.readouts[0],
         **config.data.summary(),
         "seed": config.seed,
-        "scored_subjects_seen_in_training": leaked,
         "data": {
             "name": config.data.dataset.name,
             "fingerprint": data.catalogue.fingerprint,
@@ -240,8 +260,8 @@ def score(
 
 def save(folder: RunFolder, config: Config, task: Task, result: dict[str, Any]) -> None:
     def write() -> None:
-        assert task.scores is not None
-        folder.write_probabilities(task.scores, config.data.dataset.classes)
+        if task.scores:
+            folder.write_probabilities(task.scores, config.data.dataset.classes)
         folder.write_result(result)
 
     team.on_first(write)

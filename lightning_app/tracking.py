@@ -49,7 +49,7 @@ class Tracker:
 
     def conclude(self, row: Mapping[str, Any], folder: RunFolder) -> None:
         """Log the final scores, with the confusion matrix and the figures of the run's report."""
-        if not self.run:
+        if not (self.run and folder.probabilities.exists()):
             return
         import wandb
 

@@ -54,6 +54,14 @@ def load_model(task: Task, checkpoint: Checkpoint, config: Config) -> None:
 def start_from(task: Task, checkpoint: Checkpoint, config: Config) -> None:
     """Take the encoder, and also every other part that can carry on."""
     state, parts = _state_for(checkpoint, config), ["solver", "learner", "neck"]
+    fresh = {k: v for k, v in task.state_dict().items() if k.endswith(BY_JOINT)}
+    if any(name in state and len(state[name]) != len(own) for name, own in fresh.items()):
+        log.warning(
+            "Warning: %s has other joints, so their embeddings start afresh.", checkpoint.path
+        )
+        state = state | {name: own for name, own in fresh.items() if name in state}
+    else:
+        task.has_statistics = True
     same_classes = checkpoint.dataset["classes"] == config.data.dataset.classes
     if same_classes and _same_joints(checkpoint, config) and not isinstance(task, Probe):
         parts += [f"heads.{readout}" for readout in config.model.readouts]
@@ -92,7 +100,10 @@ def _state_for(checkpoint: Checkpoint, config: Config) -> dict[str, Tensor]:
             log.warning(message, checkpoint.path, key, before, now)
     if _same_joints(checkpoint, config):
         return checkpoint.state
-    joints = mapping(checkpoint.dataset["layout"], _setting(config.plain, "data.dataset.layout"))
+    layouts = checkpoint.dataset["layout"], _setting(config.plain, "data.dataset.layout")
+    if any(isinstance(layout, int) for layout in layouts):  # joints without names stay in order
+        return checkpoint.state
+    joints = mapping(*layouts)
     return {k: v[joints] if k.endswith(BY_JOINT) else v for k, v in checkpoint.state.items()}
 
 

@@ -1,5 +1,7 @@
 """Any module from clips to tokens, made into an `Encoder`."""
 
+from inspect import ismethod
+
 import torch
 from torch import Tensor, nn
 
@@ -28,6 +30,8 @@ class Backbone(nn.Module):
     def forward(self, clips: Tensor) -> Tokens:
         """Encode `clips` (batch, time, points, 3)."""
         tokens = self.network(clips)
+        if not isinstance(tokens, Tensor | Tokens):
+            raise ValueError(f"it gives a {type(tokens).__name__}, not one tensor of features")
         return Tokens(tokens) if isinstance(tokens, Tensor) else tokens
 
     def encode_windows(self, frames: Tensor, windows: Tensor) -> Tokens:
@@ -37,7 +41,7 @@ class Backbone(nn.Module):
 
     def make_neck(self) -> tuple[nn.Module | None, int]:
         """The network's own way from features to a clip's vector, if it has one, and its width."""
-        if not callable(make := getattr(self.network, "neck", None)):
+        if not ismethod(make := getattr(self.network, "neck", None)):
             return None, 0
         with torch.no_grad():
             neck = make().eval()

@@ -60,8 +60,8 @@ class MotionPointNet(nn.Module):
         shape = clips.shape[:2]
         xyz, features = clips.flatten(0, 1), None
         for layer in range(len(self.layers)):
-            queries = following(self._sample(layer, xyz).unflatten(0, shape)).flatten(0, 1)
-            xyz, features = queries, self._pool(layer, queries, xyz, features)  # Eq. 5
+            queries = following(self.sample(layer, xyz).unflatten(0, shape)).flatten(0, 1)
+            xyz, features = queries, self.pool(layer, queries, xyz, features)  # Eq. 5
         assert features is not None
         return Tokens(features.unflatten(0, shape), xyz.unflatten(0, shape))
 
@@ -81,23 +81,23 @@ class MotionPointNet(nn.Module):
         path = windows  # which distinct path each slot has followed
         xyz, features = frames, None  # one entry a path
         for layer in range(len(self.layers)):
-            frames, windows = self._sample(layer, frames), following(windows)
+            frames, windows = self.sample(layer, frames), following(windows)
             extended, path = (path * count + windows).unique(return_inverse=True)
             before, queries = extended // count, frames[extended % count]
             features = None if features is None else features.index_select(0, before)
             xyz, features = (
                 queries,
-                self._pool(layer, queries, xyz.index_select(0, before), features),
+                self.pool(layer, queries, xyz.index_select(0, before), features),
             )
         assert features is not None
         return Tokens(features.index_select(0, path.flatten()).unflatten(0, path.shape), xyz[path])
 
-    def _sample(self, layer: int, xyz: Tensor) -> Tensor:
+    def sample(self, layer: int, xyz: Tensor) -> Tensor:
         """(frames, n, 3) to the layer's centres (frames, centres, 3)."""
         operations = operations_for(xyz, self.settings.kernels)
         return take(xyz, operations.farthest_points(xyz, self.settings.centres[layer]))
 
-    def _pool(self, layer: int, queries: Tensor, xyz: Tensor, features: Tensor | None) -> Tensor:
+    def pool(self, layer: int, queries: Tensor, xyz: Tensor, features: Tensor | None) -> Tensor:
         """Eq. 4: the features (frames, centres, c) of the points `xyz` round `queries`."""
         operations = operations_for(xyz, self.settings.kernels)
         radius, k = self.settings.radii[layer], self.settings.neighbours[layer]

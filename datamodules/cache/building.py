@@ -64,9 +64,8 @@ def _build(shards: Shards, plan: Plan, version: str) -> list[Entry]:
 
     def unconverted() -> Iterator[tuple[str, Job]]:
         for position, job in enumerate(plan.jobs):
-            key = key_of(
-                [job.name, version_of(job.sources) if job.sources else [version, position]]
-            )
+            content = version_of(job.sources) if job.sources else [version, position]
+            key = key_of([job.salt + job.name, content])
             listed.append((key, Entry(job.name, job.identity, job.side)))
             if key not in stored:
                 yield key, job

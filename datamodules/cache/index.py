@@ -39,7 +39,7 @@ class Index(NamedTuple):
 def index_name(dataset: Description, protocol: ProtocolName | None, root: Path | None) -> str:
     """The name of an index or, given no root, a pattern for those of all roots."""
     place = key_of(str(root.absolute())) if root else "*"
-    kind = key_of([dataset.pattern, len(dataset.classes)])
+    kind = key_of(dataset.labelling)
     return f"index-{kind}-{protocol or 'all'}-{place}.json.gz"
 
 

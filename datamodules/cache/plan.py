@@ -29,6 +29,7 @@ class Job(NamedTuple):
     Attributes:
         side: given only by a file that fixes the split itself.
         sources: the files that decide its content. By default, all of the plan's.
+        salt: what else tells it from other recordings, where names are not unique.
     """
 
     name: str
@@ -36,6 +37,7 @@ class Job(NamedTuple):
     convert: Callable[[], Content]
     side: Side | None = None
     sources: Sequence[Source] = ()
+    salt: str = ""
 
 
 class Plan(NamedTuple):
@@ -45,6 +47,7 @@ class Plan(NamedTuple):
     jobs: Iterable[Job]
     protocol: ProtocolName | None = None
     broken_zips: Sequence[Source] = ()
+    notes: Sequence[str] = ()
 
 
 def key_of(value: Any) -> str:

@@ -7,10 +7,9 @@ import h5py
 import numpy as np
 from scipy.io import loadmat, matlab, whosmat
 
-from datamodules.description import Camera
 from datamodules.errors import InputError
-from datamodules.formats.limits import check_shape, depth_video
-from datamodules.points.video import Video
+from datamodules.formats.limits import check_shape
+from datamodules.points.sensor import Camera
 
 
 def read_variable(
@@ -39,8 +38,8 @@ def read_variable(
     return loadmat(file, variable_names=[name])[name]
 
 
-def read_mat(file: IO[bytes], size: int, camera: Camera) -> Video:
-    """Depth maps, as (height, width, frames)."""
+def read_mat(file: IO[bytes], size: int, camera: Camera) -> np.ndarray:
+    """Depth maps, from (height, width, frames) to (frames, height, width)."""
 
     def check(shape: tuple[int, ...]) -> None:
         if len(shape) not in (2, 3):  # MATLAB drops the last axis of a single frame
@@ -49,4 +48,4 @@ def read_mat(file: IO[bytes], size: int, camera: Camera) -> Video:
         check_shape(frames, height, width, camera)
 
     depth = read_variable(file, ("depth", "d_depth"), "depth maps", check)
-    return depth_video(depth.reshape(*depth.shape[:2], -1).transpose(2, 0, 1), camera)
+    return np.ascontiguousarray(depth.reshape(*depth.shape[:2], -1).transpose(2, 0, 1))

@@ -5,15 +5,15 @@ from typing import IO
 
 import numpy as np
 
-from datamodules.description import Camera
 from datamodules.errors import InputError
-from datamodules.formats.limits import check_shape, depth_video
-from datamodules.points.video import Video
+from datamodules.formats.limits import check_shape
+from datamodules.points.sensor import Camera
 
 HEADER = struct.Struct("<3I")
 
 
-def read_bin(file: IO[bytes], size: int, camera: Camera) -> Video:
+def read_bin(file: IO[bytes], size: int, camera: Camera) -> np.ndarray:
+    """(frames, height, width)."""
     if size < HEADER.size:
         raise InputError(f"truncated: {size} bytes do not hold a header")
     frames, width, height = HEADER.unpack(file.read(HEADER.size))
@@ -25,7 +25,7 @@ def read_bin(file: IO[bytes], size: int, camera: Camera) -> Video:
     if size != expected:
         fault = "truncated" if size < expected else "too long"
         raise InputError(f"{fault}: {frames} frames take {expected:,} bytes, and it has {size:,}")
-    return depth_video(np.frombuffer(file.read(), "<u4").reshape(frames, height, width), camera)
+    return np.frombuffer(file.read(), "<u4").reshape(frames, height, width)
 
 
 def encode_bin(depth: np.ndarray) -> bytes:

@@ -9,6 +9,7 @@ from numpy.lib import format as npy
 
 from datamodules.errors import InputError
 from datamodules.formats.limits import check_bytes
+from datamodules.formats.pickled_arrays import load_ragged
 
 
 class Header(NamedTuple):
@@ -20,6 +21,18 @@ class Header(NamedTuple):
 def read_header(file: IO[bytes]) -> Header:
     old = npy.read_magic(file) == (1, 0)
     return Header(*(npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file))
+
+
+def read_array(file: IO[bytes]) -> np.ndarray:
+    """The whole array. A ragged one is pickled, and may hold nothing but arrays."""
+    shape, _, dtype = read_header(file)
+    check_bytes(math.prod(shape) * dtype.itemsize)
+    if not dtype.hasobject:
+        file.seek(0)
+        return npy.read_array(file, allow_pickle=False)
+    rows = load_ragged(file)
+    check_bytes(sum(row.nbytes for row in rows))  # a pickle can name one array many times
+    return np.fromiter(rows, object)
 
 
 def read_rows(file: IO[bytes], header: Header) -> Iterator[np.ndarray]:

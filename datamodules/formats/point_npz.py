@@ -1,23 +1,20 @@
 """The `.npz` that the field's scripts write: `point_clouds`, one (points, 3) array a frame."""
 
-import math
 import zipfile
 from typing import IO
 
 import numpy as np
-from numpy.lib import format as npy
 
-from datamodules.description import Camera
 from datamodules.errors import InputError
 from datamodules.formats.limits import check_bytes, check_frames
-from datamodules.formats.npy import read_header
-from datamodules.formats.pickled_arrays import load_ragged
-from datamodules.points.video import DepthVideo, PointVideo, Video
+from datamodules.formats.npy import read_array
+from datamodules.points.conversion import Frames
+from datamodules.points.sensor import Camera, Pinhole
 
 NAMES = ("point_clouds", "data")
 
 
-def read_npz(file: IO[bytes], size: int, camera: Camera) -> Video:
+def read_npz(file: IO[bytes], size: int, camera: Camera) -> Frames:
     with zipfile.ZipFile(file) as archive:
         members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
         name = next((name for name in NAMES if name in members), None)
@@ -25,35 +22,20 @@ def read_npz(file: IO[bytes], size: int, camera: Camera) -> Video:
             raise InputError(f"not point clouds: it holds {list(members)}, not 'point_clouds'")
         check_bytes(members[name].file_size)
         with archive.open(members[name]) as member:
-            clouds = _read_clouds(member)
-    if not any(len(cloud) for cloud in clouds):
-        raise InputError("no frame has any points")
-    depth = _depth_maps(clouds, camera)
-    if depth is not None:
-        return DepthVideo.crop(depth, camera)
-    return PointVideo(np.concatenate(clouds, dtype="<f4"), np.array([len(c) for c in clouds]))
-
-
-def _read_clouds(member: IO[bytes]) -> list[np.ndarray]:
-    """Each frame's finite points, as (points, 3)."""
-    shape, _, dtype = read_header(member)
-    check_frames(shape[0] if shape else 0)
-    check_bytes(math.prod(shape) * dtype.itemsize)
-    if dtype.hasobject:
-        clouds = load_ragged(member)
-    else:
-        member.seek(0)
-        clouds = list(npy.read_array(member, allow_pickle=False))
-    check_frames(len(clouds))
-    check_bytes(sum(cloud.nbytes for cloud in clouds))  # a pickle can name one array many times
-    for cloud in clouds:
+            array = read_array(member)
+    check_frames(len(array))
+    for cloud in array:
         if cloud.dtype.kind not in "uif" or (cloud.size and cloud.shape[1:] != (3,)):
             raise InputError(f"a frame is {cloud.dtype} {cloud.shape}, not numbers (points, 3)")
-    clouds = [cloud.reshape(-1, 3) for cloud in clouds]
-    return [cloud[np.isfinite(cloud).all(1)] for cloud in clouds]
+    clouds = [cloud.reshape(-1, 3) for cloud in array]
+    clouds = [cloud[np.isfinite(cloud).all(1)] for cloud in clouds]
+    if camera.width and camera.height:
+        depth = _depth_maps(clouds, camera.fitted(camera.width, camera.height))
+        return clouds if depth is None else depth
+    return clouds
 
 
-def _depth_maps(clouds: list[np.ndarray], camera: Camera) -> np.ndarray | None:
+def _depth_maps(clouds: list[np.ndarray], camera: Pinhole) -> np.ndarray | None:
     """The depth maps (frames, height, width) that these clouds were made from, if there are any.
 
     They take a tenth of the room, and give the same samples as the recording's `.bin` would.

@@ -1,19 +1,24 @@
-"""One skeleton recording, in the raw format of NTU RGB+D, UTD-MHAD, MSR Action3D or PKU-MMD."""
+"""One skeleton recording, in the raw format of a public data set, or as an array or a table."""
 
+from collections.abc import Callable
 from typing import IO, NamedTuple
 
 import numpy as np
 
 from datamodules.errors import InputError
+from datamodules.formats.joint_table import read_joint_table
 from datamodules.formats.limits import check_frames
 from datamodules.formats.matlab import read_variable
+from datamodules.formats.npy import read_array
 from datamodules.formats.opening import opened
-from datamodules.skeletons.layouts import LayoutName
+from datamodules.skeletons.description import MAX_JOINTS
+from datamodules.skeletons.layouts import Layout
 from datamodules.skeletons.tracks import untangle
 from datamodules.sources import Source
 
 MAX_TEXT = 2**28
 MAX_BODIES = 200  # over a whole recording. A Kinect follows six at a time
+MOST_PEOPLE = 10  # in an array. More means that its axes are in another order
 NTU_BODY, NTU_JOINT = 10, 12  # values on a body's first line, and on a joint's
 
 
@@ -21,7 +26,7 @@ class Tracks(NamedTuple):
     """Everything that was taken for a body: `xyz` (tracks, frames, joints, 3), zero if unseen."""
 
     xyz: np.ndarray
-    layout: LayoutName
+    layout: Layout
 
 
 def read_ntu(file: IO[bytes]) -> Tracks:
@@ -97,7 +102,31 @@ def read_table(file: IO[bytes], widths: tuple[int, ...]) -> np.ndarray:
     return table
 
 
-READERS = {".skeleton": read_ntu, ".mat": read_utd, ".txt": read_text}
+def array_tracks(array: np.ndarray) -> Tracks:
+    """From (frames, joints, 3) or (people, frames, joints, 3). The joints have no names."""
+    wanted = "not (frames, joints, 3) or (people, frames, joints, 3)"
+    if array.dtype.kind not in "uif":
+        raise InputError(f"it holds {array.dtype} values, {wanted} numbers")
+    if array.ndim in (3, 4) and array.shape[-1] == 2:
+        raise InputError(f"it is {array.shape}, and 2D keypoints are not a skeleton")
+    people = array[None] if array.ndim == 3 else array
+    if people.ndim != 4 or people.shape[3] != 3 or len(people) > min(people.shape[1], MOST_PEOPLE):
+        raise InputError(f"it is {array.shape}, {wanted}")
+    if people.shape[2] > MAX_JOINTS:
+        raise InputError(
+            f"it has {people.shape[2]:,} points a frame: a point cloud, not a skeleton"
+        )
+    check_frames(people.shape[1])
+    return Tracks(untangle(people.astype(np.float32)), people.shape[2])
+
+
+READERS: dict[str, Callable[[IO[bytes]], Tracks]] = {
+    ".skeleton": read_ntu,
+    ".mat": read_utd,
+    ".txt": read_text,
+    ".npy": lambda file: array_tracks(read_array(file)),
+    ".csv": lambda file: array_tracks(read_joint_table(file)),
+}
 
 
 def read_tracks(source: Source) -> Tracks:

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 import torch
+from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 
@@ -14,6 +15,7 @@ class Augmentation:
     Args:
         speed: The natural logarithm of the playback speed is uniform within this.
         yaw: Rotation about the vertical axis, in radians.
+        pitch: Rotation about the sideways axis, as if the camera stood higher or lower.
         scale: Each axis is scaled by 1 plus or minus this.
         shear: Each axis leans towards each other by up to this.
         shift: Translation along each axis, in normalised units.
@@ -21,6 +23,7 @@ class Augmentation:
 
     speed: float = 0.3
     yaw: float = 0.2
+    pitch: float = 0.0
     scale: float = 0.2
     shear: float = 0.15
     shift: float = 0.12
@@ -40,6 +43,8 @@ class Augmentation:
         shear = rng.uniform(-self.shear, self.shear, (3, 3))
         np.fill_diagonal(shear, 1)
         turn = shear @ np.array([[cos, 0, sin], [0, 1, 0], [-sin, 0, cos]])
+        if self.pitch:
+            turn = turn @ Rotation.from_euler("x", rng.uniform(-self.pitch, self.pitch)).as_matrix()
         scale = 1 + rng.uniform(-self.scale, self.scale, 3)
         # Turn about the body, which `fixed` normalisation leaves far from the origin.
         pivot = clip[:, :32].numpy().mean((0, 1))

@@ -12,6 +12,7 @@ from datamodules.points.sampling import choose
 from datamodules.points.video import Video
 
 Normalisation = Literal["recording", "clip", "fixed"]
+Sphere = tuple[np.ndarray, float]
 
 FEWEST_POINTS = 64  # a frame with fewer is specks, and says nothing about the body's size
 SHARED_WINDOWS = 64  # scored at a time, where they share their frames
@@ -35,10 +36,15 @@ class Clips:
     normalisation: Normalisation
     fixed_scale: float
 
+    @property
+    def span(self) -> int:
+        """From a window's first frame to its last."""
+        return (self.frames - 1) * self.stride
+
     def random_clip(self, video: Video, speed: float, rng: np.random.Generator) -> Tensor:
         """One window at a random place, with fresh points: (frames, points, 3)."""
         last = len(video.counts) - 1
-        span = min((self.frames - 1) * self.stride * speed, last)
+        span = min(self.span * speed, last)
         # Starting up to half a frame outside makes the end windows as likely as the others.
         start = rng.uniform(-0.5, last - span + 0.5)
         window = np.linspace(start, start + span, self.frames).round().clip(0, last).astype(int)
@@ -46,19 +52,18 @@ class Clips:
 
     def fresh_clip(self, video: Video, window: np.ndarray, rng: np.random.Generator) -> Tensor:
         """The frames `window` (frames,), with fresh points: (frames, points, 3)."""
-        clouds = self._read(video, window, rng.integers(2**63, size=self.frames))
+        clouds = self.read(video, window, rng.integers(2**63, size=self.frames))
         return self._normalise(clouds, video, window)
 
     def fits(self, length: int) -> bool:
         """Whether a recording of this length holds a whole window."""
-        return (self.frames - 1) * self.stride < length
+        return self.span < length
 
     def windows(self, length: int) -> np.ndarray:
         """Every window (windows, frames) of a recording. A short one is stretched into one."""
-        span = (self.frames - 1) * self.stride
         if not self.fits(length):
             return np.linspace(0, length - 1, self.frames).round().astype(int)[None]
-        return np.arange(length - span)[:, None] + np.arange(self.frames) * self.stride
+        return np.arange(length - self.span)[:, None] + np.arange(self.frames) * self.stride
 
     def window_groups(self, length: int) -> Iterator[np.ndarray]:
         """`windows`, in groups small enough to be scored at once."""
@@ -73,13 +78,13 @@ class Clips:
         """
         frames = np.unique(windows)
         rows = np.searchsorted(frames, windows)
-        clouds = self._read(video, frames, seeds=video.counts[frames])
+        clouds = self.read(video, frames, seeds=video.counts[frames])
         if self.normalisation != "clip":
             return Windows(self._normalise(clouds, video, frames), torch.from_numpy(rows))
         clips = torch.cat([self._normalise(clouds[row], video, frames[row]) for row in rows])
         return Windows(clips, torch.arange(len(clips)).view(windows.shape))
 
-    def _read(self, video: Video, frames: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+    def read(self, video: Video, frames: np.ndarray, seeds: np.ndarray) -> np.ndarray:
         """(frames, 3, points), in the camera's unit."""
         clouds = np.zeros((len(frames), 3, self.points), np.float32)
         for cloud, frame, seed in zip(clouds, frames.tolist(), seeds.tolist(), strict=True):
@@ -87,23 +92,33 @@ class Clips:
                 cloud[:] = video.points(frame, choose(count, self.points, seed))
         return clouds
 
-    def _normalise(self, clouds: np.ndarray, video: Video, frames: np.ndarray) -> Tensor:
-        """(frames, 3, points) to (frames, points, 3). An empty frame's points are at the origin."""
-        occupied = video.counts[frames] > 0
+    def normalise(self, clouds: np.ndarray, occupied: np.ndarray, first: Sphere | None) -> Tensor:
+        """(frames, 3, points) to (frames, points, 3). An empty frame's points are at the origin.
+
+        Args:
+            occupied: (frames,), whether each has points.
+            first: the sphere of the recording's first frame.
+        """
         centre, radius = np.zeros((3, 1), np.float32), 0.0
-        if self.normalisation == "recording":
-            enough = min(FEWEST_POINTS, video.counts.max())
-            first = int(np.argmax(video.counts >= enough))
-            everything = np.arange(video.counts[first], dtype=np.uint32)
-            centre, radius = _sphere(video.points(first, everything))
+        if self.normalisation == "recording" and first:
+            centre, radius = first
         elif self.normalisation == "clip" and occupied.any():
-            centre, radius = _sphere(np.concatenate(clouds[occupied], 1))
+            centre, radius = sphere_of(np.concatenate(clouds[occupied], 1))
         clouds = (clouds - centre) / (radius or self.fixed_scale)
         clouds[~occupied] = 0
         return torch.from_numpy(np.stack(list(clouds.swapaxes(0, 1)), -1))
 
+    def _normalise(self, clouds: np.ndarray, video: Video, frames: np.ndarray) -> Tensor:
+        first = sphere_of(first_cloud(video)) if self.normalisation == "recording" else None
+        return self.normalise(clouds, video.counts[frames] > 0, first)
 
-def _sphere(points: np.ndarray) -> tuple[np.ndarray, float]:
+
+def first_cloud(video: Video) -> np.ndarray:
+    """The first frame (3, points) that is more than specks or, failing that, the fullest."""
+    return video.cloud(int(np.argmax(video.counts >= min(FEWEST_POINTS, video.counts.max()))))
+
+
+def sphere_of(points: np.ndarray) -> Sphere:
     """The centroid (3, 1) of `points` (3, n), and the distance to the farthest of them."""
     centre = points.mean(1, keepdims=True, dtype=np.float64).astype(np.float32)
     return centre, float(np.sqrt(np.square(points - centre).sum(0).max()))

@@ -1,40 +1,46 @@
 """The DataModule for point cloud video."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
 
+from torch import Tensor
 from torch.utils.data import Dataset
 
+from datamodules.build import Build
 from datamodules.cache.plan import Plan
 from datamodules.catalogue import Recording
-from datamodules.description import Camera, Description
-from datamodules.formats.depth import read_video
+from datamodules.description import Description
+from datamodules.formats import depth
 from datamodules.module import ActionData, DataSettings, Split
 from datamodules.points.augmentation import Augmentation
-from datamodules.points.clips import Clips, Normalisation, Windows
+from datamodules.points.clips import Clips, Normalisation, Windows, first_cloud
+from datamodules.points.conversion import Frames, to_video
 from datamodules.points.loading import Opener, ScoringWindows, TrainingClips
-from datamodules.points.storage import open_video, plan_depth
+from datamodules.points.sensor import Sensor
+from datamodules.points.storage import convert, open_video, plan_depth
+from datamodules.points.video import Video
 from datamodules.sources import Source
+
+LEAST_COVERED = 0.25  # of a typical recording, by one clip
 
 
 @dataclass(kw_only=True)
-class DepthDescription(Description):
-    """A data set of depth recordings.
+class DepthDescription(Sensor, Description):
+    """A data set of depth maps or of point clouds.
 
     Args:
-        camera: The camera that recorded it.
-        fixed_scale: The divisor of `fixed` normalisation, in the depth maps' unit.
+        fixed_scale: The divisor of `fixed` normalisation, in the files' unit.
         frame_folders: A recording may be a folder of PNG frames, as in NTU RGB+D.
     """
 
-    camera: Camera
     fixed_scale: float
     frame_folders: bool = False
 
     def __post_init__(self) -> None:
-        super().__post_init__()
+        Sensor.__post_init__(self)
+        Description.__post_init__(self)
         if not self.fixed_scale > 0:
             raise ValueError("fixed_scale must be positive")
 
@@ -62,6 +68,9 @@ class PointCloudSettings(DataSettings):
     windows: Literal["random", "all"] = "random"
     as_published: bool = False
 
+    suffixes = (*depth.READERS,)
+    is_recording = staticmethod(depth.is_recording)
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require("points", 1, 65_536)
@@ -75,15 +84,38 @@ class PointCloudSettings(DataSettings):
 
     @property
     def clips(self) -> Clips:
-        scale = self.dataset.fixed_scale
+        scale = self.dataset.fixed_scale * self.dataset.gain
         return Clips(self.frames, self.points, self.frame_stride, self.normalisation, scale)
 
     def summary(self) -> dict[str, Any]:
         return {**super().summary(), "points": self.points}
 
-    def scoring_clips(self, source: Source) -> Iterator[Windows]:
-        video, clips = read_video(source, self.dataset.camera), self.clips
+    def read(self, recording: Source | Frames) -> Video:
+        if isinstance(recording, Source):
+            return depth.read_video(recording, self.dataset)
+        return to_video(recording, self.dataset)
+
+    def scoring_clips(self, video: Video) -> Iterator[Windows]:
+        clips = self.clips
         return (clips.scoring_frames(video, w) for w in clips.window_groups(len(video.counts)))
+
+    def middle_clip(self, video: Video) -> Tensor:
+        windows = self.clips.windows(len(video.counts))
+        frames, window = self.clips.scoring_frames(video, windows[len(windows) // 2][None])
+        return frames[window]
+
+    def build(self, video: Video) -> Build:
+        return Build.of(
+            len(video.counts), first_cloud(video).T, self.dataset.unit / self.dataset.gain
+        )
+
+    def suspicions(self, typical: Build) -> Iterator[str]:
+        if self.clips.span < LEAST_COVERED * typical.frames and self.frames > 1:
+            stride = round(0.6 * typical.frames / (self.frames - 1))
+            yield (
+                f"a clip spans {self.clips.span + 1} of a typical recording's {typical.frames:.0f} "
+                f"frames. If an action takes longer, try --data.frame_stride {stride}"
+            )
 
 
 class PointCloudData(ActionData):
@@ -92,11 +124,16 @@ class PointCloudData(ActionData):
     settings: PointCloudSettings
 
     def conversion(self) -> tuple[str, Any]:
-        return "depth", asdict(self.settings.dataset.camera)
+        return "depth", self.settings.dataset.conversion
 
     def plan(self) -> Plan:
         dataset = self.settings.dataset
-        return plan_depth(dataset, dataset.camera, dataset.frame_folders, self.root)
+        if dataset.is_own:
+            return self.settings.survey().plan(dataset, partial(convert, sensor=dataset))
+        return plan_depth(dataset, dataset, dataset.frame_folders, self.root)
+
+    def open(self, recording: Recording) -> Video:
+        return self._opener()(recording)
 
     def examples(self) -> list[Recording]:
         recordings, windows = super().examples(), self.settings.clips.windows

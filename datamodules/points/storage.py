@@ -3,16 +3,19 @@
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from datamodules.cache.plan import Content, Job, Plan
 from datamodules.cache.shards import Reader
 from datamodules.catalogue import Recording
-from datamodules.description import Camera, Description
+from datamodules.description import Description
 from datamodules.formats.depth import READERS, read_video
+from datamodules.points.sensor import Camera, Sensor
 from datamodules.points.video import DepthVideo, PointVideo, Video
 from datamodules.sources import Source, list_sources
 
 
-def plan_depth(dataset: Description, camera: Camera, folders: bool, root: Path) -> Plan:
+def plan_depth(dataset: Description, sensor: Sensor, folders: bool, root: Path) -> Plan:
     def is_recording(source: Source) -> bool:
         readable = folders if source.is_folder else source.suffix in READERS
         return readable and bool(dataset.match(source.stem))
@@ -20,11 +23,21 @@ def plan_depth(dataset: Description, camera: Camera, folders: bool, root: Path) 
     listed, broken = list_sources(root, READERS, is_recording)
     sources = [*filter(is_recording, listed)]
     jobs = [
-        Job(source.name, identity, partial(_convert, source, camera), sources=[source])
+        Job(source.name, identity, partial(convert, source, sensor), sources=[source])
         for source in sources
         if (identity := dataset.identify(source.stem))
     ]
     return Plan(sources, jobs, broken_zips=broken)
+
+
+def convert(source: Source, sensor: Sensor) -> Content:
+    video = read_video(source, sensor)
+    attributes = {"counts": video.counts}
+    if isinstance(video, DepthVideo):
+        attributes["corner"] = video.corner
+        if not (sensor.camera.width and sensor.camera.height):
+            attributes["size"] = np.array(video.camera[:2])
+    return Content(len(video.counts), video.values, attributes)
 
 
 def open_video(cache: Reader, camera: Camera, recording: Recording) -> Video:
@@ -32,10 +45,5 @@ def open_video(cache: Reader, camera: Camera, recording: Recording) -> Video:
     values = cache.open(recording.position)
     if values.ndim == 2:
         return PointVideo(values, values.attrs["counts"])
-    return DepthVideo(values, values.attrs["counts"], values.attrs["corner"], camera)
-
-
-def _convert(source: Source, camera: Camera) -> Content:
-    video = read_video(source, camera)
-    corner = {"corner": video.corner} if isinstance(video, DepthVideo) else {}
-    return Content(len(video.counts), video.values, {"counts": video.counts, **corner})
+    size = (camera.width, camera.height) if camera.width and camera.height else values.attrs["size"]
+    return DepthVideo(values, values.attrs["counts"], values.attrs["corner"], camera.fitted(*size))

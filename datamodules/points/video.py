@@ -1,12 +1,14 @@
 """A recording as a sequence of point clouds, whether it is in memory or in the cache."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
 
-from datamodules.description import Camera
 from datamodules.points.sampling import back_project
+from datamodules.points.sensor import Pinhole
 
 
 @dataclass
@@ -22,15 +24,21 @@ class DepthVideo:
     values: Any
     counts: np.ndarray
     corner: np.ndarray
-    camera: Camera
+    camera: Pinhole
 
     @classmethod
-    def crop(cls, depth: np.ndarray, camera: Camera) -> Self:
-        """From whole depth maps (frames, height, width) with at least one point."""
-        rows, columns = np.nonzero(depth.max(0))
-        top, left = rows.min(), columns.min()
-        box = depth[:, top : rows.max() + 1, left : columns.max() + 1].astype("<u2", order="C")
-        return cls(box, np.count_nonzero(box, axis=(1, 2)), np.array([top, left]), camera)
+    def crop(cls, maps: Sequence[np.ndarray], camera: Pinhole) -> Self:
+        """From whole depth maps (height, width), as uint16."""
+        anywhere = reduce(np.maximum, maps)
+        rows, columns = (np.flatnonzero(anywhere.any(axis)).tolist() or [0] for axis in (1, 0))
+        box = np.array(
+            [depth[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] for depth in maps], "<u2"
+        )
+        return cls(box, np.count_nonzero(box, axis=(1, 2)), np.array([rows[0], columns[0]]), camera)
+
+    def cloud(self, frame: int) -> np.ndarray:
+        """All the points of one frame, as float32 (3, points)."""
+        return self.points(frame, np.arange(self.counts[frame], dtype=np.uint32))
 
     def points(self, frame: int, chosen: np.ndarray) -> np.ndarray:
         """The `chosen` points of one frame, counted row by row, as float32 (3, chosen)."""
@@ -52,6 +60,10 @@ class PointVideo:
 
     values: Any
     counts: np.ndarray
+
+    def cloud(self, frame: int) -> np.ndarray:
+        """All the points of one frame, as float32 (3, points)."""
+        return self.points(frame, np.arange(self.counts[frame]))
 
     def points(self, frame: int, chosen: np.ndarray) -> np.ndarray:
         """The `chosen` points of one frame, as float32 (3, chosen)."""

@@ -6,11 +6,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from datamodules.skeletons.layouts import JOINTS, LayoutName, bones, mapping, right_arm
+from datamodules.skeletons.layouts import JOINTS, Layout, bones, mapping, right_arm
 
 Corruption = Literal["none", "noise", "arm"]
 
 MEAN_BONE = 0.21  # metres: that of an adult, over the 19 bones that every Kinect has
+MEAN_RADIUS = 0.55  # metres: from the centre of an adult's joints, where they have no names
 SCORED_SHARE = 0.95
 CORRUPTING_NOISE = 0.1  # metres
 COMMON_BONES = np.array(bones("kinect_v1")).T
@@ -23,8 +24,12 @@ class Placement(NamedTuple):
     metre: float
 
     @classmethod
-    def of(cls, people: np.ndarray, layout: LayoutName) -> "Placement":
+    def of(cls, people: np.ndarray, layout: Layout) -> "Placement":
         """Every body is taken to be of one size, so that neither units nor stature matter."""
+        if isinstance(layout, int):
+            centres = people[0].mean(1, keepdims=True)
+            radius = float(np.median(np.sqrt(np.square(people[0] - centres).sum(2).mean(1))))
+            return cls(centres[0, 0], radius / MEAN_RADIUS or 1.0)
         inner, outer = people[0][:, mapping(layout, "kinect_v1")][:, COMMON_BONES].swapaxes(0, 1)
         bone = float(np.median(np.linalg.norm(outer - inner, axis=2).mean(1)))
         return cls(people[0, 0, JOINTS[layout].index("spine")], bone / MEAN_BONE or 1.0)
@@ -44,12 +49,14 @@ class SkeletonAugmentation:
         least_share: A crop keeps from this share of the recording to all of it.
         least_seconds: But it keeps this long, if the recording has it.
         rotation: Limit of the rotation about each axis, in radians.
+        yaw: Limit of a further rotation about the vertical axis.
         scale: Each axis is scaled by 1 plus or minus this.
     """
 
     least_share: float = 0.5
     least_seconds: float = 2.1
     rotation: float = 0.3
+    yaw: float = 0.0
     scale: float = 0.0
 
     def __post_init__(self) -> None:
@@ -57,10 +64,8 @@ class SkeletonAugmentation:
             raise ValueError(
                 "least_share must be above 0 and at most 1, and scale from 0 to under 1"
             )
-        if not (0 <= self.least_seconds < 1e4 and 0 <= self.rotation < 10):
-            raise ValueError(
-                "least_seconds and rotation must be at least 0, and under 10000 and 10"
-            )
+        if not (0 <= self.least_seconds < 1e4 and 0 <= self.rotation < 10 and 0 <= self.yaw < 10):
+            raise ValueError("least_seconds must be from 0 to 10000, rotation and yaw from 0 to 10")
 
     def random_clip(
         self, people: np.ndarray, frames: int, frame_rate: float, rng: np.random.Generator
@@ -70,6 +75,8 @@ class SkeletonAugmentation:
         span = min(span, whole)
         clip = resample(people, rng.uniform(0, whole - span), span, frames)
         turn = Rotation.from_euler("xyz", rng.uniform(-self.rotation, self.rotation, 3)).as_matrix()
+        if self.yaw:
+            turn = turn @ Rotation.from_euler("y", rng.uniform(-self.yaw, self.yaw)).as_matrix()
         return clip @ (turn.T * (1 + rng.uniform(-self.scale, self.scale, 3))).astype(np.float32)
 
 
@@ -88,7 +95,7 @@ def resample(people: np.ndarray, start: float, span: float, frames: int) -> np.n
     return (1 - weight) * people[:, before] + weight * people[:, (before + 1).clip(max=last)]
 
 
-def corrupt(clip: np.ndarray, corruption: Corruption, layout: LayoutName, seed: int) -> np.ndarray:
+def corrupt(clip: np.ndarray, corruption: Corruption, layout: Layout, seed: int) -> np.ndarray:
     """`clip` (people, frames, joints, 3) with noise on every joint, or its right arm at zero."""
     clip = clip.copy()
     if corruption == "noise":

@@ -4,16 +4,19 @@ from typing import NoReturn
 
 import numpy as np
 
+from datamodules.axes import upright
 from datamodules.cache.plan import Content
 from datamodules.errors import InputError
-from datamodules.formats.skeleton import Tracks
+from datamodules.formats.skeleton import Tracks, read_tracks
 from datamodules.skeletons.clips import Placement
-from datamodules.skeletons.layouts import LayoutName, mapping
-from datamodules.skeletons.tracks import choose_people
+from datamodules.skeletons.description import SkeletonDescription
+from datamodules.skeletons.layouts import Layout, mapping
+from datamodules.skeletons.tracks import choose_people, seen_joints
+from datamodules.sources import Source
 
 
 def standard_people(
-    tracks: Tracks, layout: LayoutName, centred: bool = False
+    tracks: Tracks, layout: Layout, centred: bool = False
 ) -> tuple[np.ndarray, Placement]:
     """(people, frames, joints, 3), and the placement that was removed from them."""
     people = choose_people(tracks.xyz, centred)[:, :, mapping(tracks.layout, layout)]
@@ -21,7 +24,37 @@ def standard_people(
     return np.ascontiguousarray(placement.remove(people), "<f4"), placement
 
 
-def to_content(tracks: Tracks, layout: LayoutName, centred: bool = False) -> Content:
+def described_people(tracks: Tracks, dataset: SkeletonDescription) -> tuple[np.ndarray, Placement]:
+    """`standard_people`, for tracks in the data set's own axes."""
+    centred = False
+    if isinstance(tracks.layout, int):  # an array or a table, which anything may have written
+        seen = tracks.xyz[seen_joints(tracks.xyz)]
+        if len(seen) and not dataset.surely_3d and _ends_in_confidence(seen):
+            raise InputError(
+                f"its third values run from {seen[:, 2].min():.3g} to {seen[:, 2].max():.3g}, like "
+                "the confidences of 2D keypoints. If not, pass --data.dataset.surely_3d true"
+            )
+        centred = bool((~np.nan_to_num(tracks.xyz).any((0, 1, 3))).sum() == 1)
+    turned = tracks._replace(xyz=upright(tracks.xyz, dataset.up, "y"))
+    return standard_people(turned, dataset.layout, centred)
+
+
+def _ends_in_confidence(joints: np.ndarray) -> bool:
+    """Whether `joints` (n, 3) are places in a picture, in pixels or not, with a score for each."""
+    (low, high), places = np.quantile(joints[:, 2], (0.1, 0.99)), joints[:, :2]
+    pictured, extent = (places >= 0).mean() > 0.85, np.ptp(places)
+    as_share = high <= 1.1 and (pictured or high > 0.8)
+    in_percent = high <= 100 and pictured and extent > 200
+    return bool(low >= 0 and (as_share or in_percent or extent > 20 * high))
+
+
+def own_content(source: Source, dataset: SkeletonDescription) -> Content:
+    """With its scale, so that a wrong unit can be noticed."""
+    people, placement = described_people(read_tracks(source), dataset)
+    return Content(people.shape[1], people, {"metre": np.array(placement.metre)}, len(people))
+
+
+def to_content(tracks: Tracks, layout: Layout, centred: bool = False) -> Content:
     people, _ = standard_people(tracks, layout, centred)
     return Content(people.shape[1], people, bodies=len(people))
 

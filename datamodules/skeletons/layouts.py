@@ -2,7 +2,11 @@
 
 from typing import Literal
 
+from datamodules.errors import InputError
+
 LayoutName = Literal["kinect_v1", "kinect_v2", "utd", "msr"]
+Layout = LayoutName | int
+"""A known order of joints, or just how many there are."""
 
 ARM, LEG = ("shoulder", "elbow", "wrist", "hand"), ("hip", "knee", "ankle", "foot")
 SIDES = ("left", "right")
@@ -41,8 +45,19 @@ STAND_INS = {"neck": "chest"} | {
 }
 
 
-def mapping(source: LayoutName, target: LayoutName) -> list[int]:
-    """Each target joint's place in `source`. A neighbour stands in for one that is not there."""
+def joint_count(layout: Layout) -> int:
+    return layout if isinstance(layout, int) else len(JOINTS[layout])
+
+
+def mapping(source: Layout, target: Layout) -> list[int]:
+    """Each target joint's place in `source`. A neighbour stands in for one that is not there.
+
+    Joints without names are taken to be in the right order.
+    """
+    if isinstance(source, int) or isinstance(target, int):
+        if (given := joint_count(source)) != (wanted := joint_count(target)):
+            raise InputError(f"it has {given} joints, and the model's layout has {wanted}")
+        return [*range(given)]
     joints = JOINTS[source]
     return [joints.index(name if name in joints else STAND_INS[name]) for name in JOINTS[target]]
 
@@ -54,7 +69,9 @@ def bones(layout: LayoutName) -> list[tuple[int, int]]:
     return [(chain[i], chain[i + 1]) for chain in chains for i in range(len(chain) - 1)]
 
 
-def right_arm(layout: LayoutName) -> list[int]:
+def right_arm(layout: Layout) -> list[int]:
     """The joints from the right elbow outwards."""
+    if isinstance(layout, int):
+        raise InputError("only a named --data.dataset.layout says which joints are the arm")
     names = _named((*ARM[1:], "tip", "thumb"), ("right",))
     return [place for place, name in enumerate(JOINTS[layout]) if name in names]

@@ -15,7 +15,7 @@ from datamodules.formats.pku import read_labels, read_split
 from datamodules.formats.skeleton import MAX_TEXT, pku_tracks, read_table
 from datamodules.skeletons.conversion import fail, to_content
 from datamodules.skeletons.description import SkeletonDescription
-from datamodules.skeletons.layouts import LayoutName
+from datamodules.skeletons.layouts import Layout
 from datamodules.sources import Source
 
 SPLIT_NAMES = {"xsub": "cross-subject", "xview": "cross-view"}
@@ -74,7 +74,7 @@ def _jobs(
             yield Job(f"{video.name}:{start}-{end}", identity, convert, sides[name], [video])
 
 
-def _convert(rows: np.ndarray, start: int, end: int, layout: LayoutName) -> Content:
+def _convert(rows: np.ndarray, start: int, end: int, layout: Layout) -> Content:
     if not 0 <= start < end:
         raise NothingRecorded("its label covers no frame")
     if end > len(rows) + 1:  # a label that counts frames from 1 may end one beyond

@@ -13,7 +13,7 @@ from datamodules.formats.packed import Packed, read_ctr_gcn, read_pyskl, read_st
 from datamodules.formats.skeleton import Tracks
 from datamodules.skeletons.conversion import to_content
 from datamodules.skeletons.description import SkeletonDescription
-from datamodules.skeletons.layouts import LayoutName
+from datamodules.skeletons.layouts import Layout
 from datamodules.skeletons.tracks import untangle
 from datamodules.sources import Source
 
@@ -86,6 +86,6 @@ def _jobs(
         yield Job(f"{source.name}/{packed.name}", identity, convert, packed.side)
 
 
-def _convert(packed: Packed, layout: LayoutName, centred: bool) -> Content:
+def _convert(packed: Packed, layout: Layout, centred: bool) -> Content:
     check_frames(packed.slots.shape[1] or 1)
     return to_content(Tracks(untangle(packed.slots), "kinect_v2"), layout, centred)

@@ -8,9 +8,8 @@ from datamodules.description import ProtocolName
 from datamodules.errors import NothingRecorded
 from datamodules.formats.opening import naming, opened
 from datamodules.formats.skeleton import READERS, read_tracks
-from datamodules.skeletons.conversion import fail, to_content
+from datamodules.skeletons.conversion import described_people, fail
 from datamodules.skeletons.description import SkeletonDescription
-from datamodules.skeletons.layouts import LayoutName
 from datamodules.skeletons.long_videos import plan_long_videos
 from datamodules.skeletons.packed import SUFFIXES, plan_packed
 from datamodules.sources import Source, file_source, list_sources
@@ -49,13 +48,14 @@ def _plan_raw(dataset: SkeletonDescription, raw: list[Source], sources: list[Sou
             refusal = partial(fail, NothingRecorded(f"it is listed in {listing.name}"))
             jobs.append(Job(source.name, identity, refusal))
         else:
-            convert = partial(_convert, source, dataset.layout)
+            convert = partial(_convert, source, dataset)
             jobs.append(Job(source.name, identity, convert, sources=[source]))
     return Plan([*raw, *lists], jobs)
 
 
-def _convert(source: Source, layout: LayoutName) -> Content:
-    return to_content(read_tracks(source), layout)
+def _convert(source: Source, dataset: SkeletonDescription) -> Content:
+    people, _ = described_people(read_tracks(source), dataset)
+    return Content(people.shape[1], people, bodies=len(people))
 
 
 def _listed(source: Source) -> list[str]:

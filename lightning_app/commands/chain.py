@@ -36,7 +36,8 @@ def run(options: Namespace, flags: Sequence[str]) -> int:
     [(first, _), *_] = plan_stages(stacks, flags, Path())  # all are checked before any trains
 
     with assembled(first, options) as signals:
-        top = RunFolder(options.run_dir or new_run_dir([*options.config, *options.stages]))
+        path = options.run_dir or new_run_dir([*options.config, *options.stages])
+        top = RunFolder(path, options.wait)
         plan = plan_stages(stacks, flags, top.path)
         finished = team.on_first(top.result.exists)
         with (

@@ -39,7 +39,7 @@ def run(options: Namespace, flags: Sequence[str]) -> int:
         print(yaml.safe_dump(config.plain, sort_keys=False, allow_unicode=True), end="")
         return 0
     with assembled(config, options) as signals:
-        folder = RunFolder(options.run_dir or new_run_dir(options.config))
+        folder = RunFolder(options.run_dir or new_run_dir(options.config), options.wait)
         with tracking(options.wandb, folder.path, folder.path) as tracker:
             result = train(config, folder, Sitting(signals, options.checkpoint_seconds, tracker))
         print_result(result, options.json)

@@ -10,12 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from datamodules.axes import upright
 from datamodules.errors import InputError
 from datamodules.formats.opening import naming
 from datamodules.formats.skeleton import read_tracks
 from datamodules.skeletons.clips import Corruption, corrupt, resample
-from datamodules.skeletons.conversion import standard_people
-from datamodules.skeletons.layouts import LayoutName, mapping, right_arm
+from datamodules.skeletons.conversion import described_people
+from datamodules.skeletons.layouts import Layout, mapping, right_arm
 from datamodules.skeletons.module import SkeletonSettings
 from datamodules.sources import file_source
 from lightning_app.checkpoints import read_checkpoint
@@ -39,7 +40,7 @@ class Modes:
 
     generation: Generation
     adaptation: Adaptation
-    layout: LayoutName
+    layout: Layout
     level: float = 0.3
     hide: str = "random"
     corruption: Corruption = "none"
@@ -91,7 +92,7 @@ def run(options: Namespace, flags: Sequence[str]) -> int:
     if not (0 <= options.level <= 1 and options.hops >= 1):
         raise InputError("--level must be from 0 to 1, and --hops at least 1")
     checkpoint = read_checkpoint(options.ckpt_path)
-    config = resolve([checkpoint.layer()], flags)
+    config = resolve([checkpoint.layer()], flags, discover=False)
     task, data = make_task(config).eval(), config.data
     if not (isinstance(task, IdempotentPretrain) and isinstance(data, SkeletonSettings)):
         raise InputError(f"{checkpoint.path} has no generator. Use one from skeleton pretraining")
@@ -100,7 +101,7 @@ def run(options: Namespace, flags: Sequence[str]) -> int:
     source, layout = file_source(Path(), options.recording), data.dataset.layout
     with naming(source):
         tracks = read_tracks(source)
-        people, placement = standard_people(tracks, layout)
+        people, placement = described_people(tracks, data.dataset)
     clip = torch.from_numpy(resample(people, 0, people.shape[1] - 1, data.frames))
     generation = Generation(task.encoder, task.learner, options.sampler, options.hops)
     modes = Modes(
@@ -111,13 +112,15 @@ def run(options: Namespace, flags: Sequence[str]) -> int:
         mapping(layout, tracks.layout),
     )
 
+    turn = upright(np.eye(3, dtype=np.float32), data.dataset.up, "y")
+
     for mode in options.mode or MODES:
         rows = {name: row.numpy() for name, row in modes.rows(mode, clip, config.seed).items()}
         files = {kind: folder / f"{mode}.{kind}" for kind in ("npz", "png", "gif")}
         folder.mkdir(parents=True, exist_ok=True)
-        arrays = {name: placement.restore(row[:, :, own_order]) for name, row in rows.items()}
+        arrays = {name: placement.restore(r[:, :, own_order]) @ turn.T for name, r in rows.items()}
         np.savez(files["npz"], allow_pickle=False, **arrays)
-        figure = Figure(rows, layout)
+        figure = Figure(rows, data.dataset)
         figure.strip().save(files["png"])
         figure.save_animation(files["gif"], people.shape[1] / data.dataset.frame_rate)
         paths = {kind: str(path) for kind, path in files.items()}

@@ -13,6 +13,8 @@ def print_result(result: dict[str, Any], as_json: bool) -> None:
 
 def describe_result(result: dict[str, Any]) -> str:
     data = result["data"]
+    if not result["recordings"]:
+        return f"{data['name']}: pretrained. A score needs two classes, and both splits"
     method = "nearest-neighbour accuracy" if result["stage"] == "pretrain" else "accuracy"
     line = (
         f"{data['name']}, {result['split']} {method}: {result['accuracy']:.2%} "

@@ -1,36 +1,55 @@
 """`motion-pde prepare`."""
 
 import json
+import logging
 from argparse import Namespace
 from collections.abc import Sequence
 from typing import get_args
 
+from datamodules.errors import InputError
+from datamodules.inspection import suspicions
 from datamodules.module import Split
 from lightning_app.configuration import read_layer, resolve
+from lightning_app.contact_sheet import draw_contact_sheet
 from lightning_app.modalities import MODALITIES
+
+log = logging.getLogger(__name__)
 
 
 def run(options: Namespace, flags: Sequence[str]) -> int:
+    if options.sheet and options.sheet.suffix != ".png":
+        raise InputError(f"--sheet {options.sheet} must end in .png")
     config = resolve([read_layer(name) for name in options.config], flags)
     data = MODALITIES[config.modality].data(config.data)
     cache, left_out = data.catalogue.cache.folder, data.catalogue.left_out
     splits = [split for split in get_args(Split) if split != "val" or config.data.val_subjects]
-    counts = {split: len(data.recordings(split)) for split in splits}
+    parts = {split: data.recordings(split) for split in splits}
+    if config.data.dataset.is_own:
+        parts["unlabelled"] = data.unlabelled()
+    counts = {name: len(recordings) for name, recordings in parts.items()}
+    warnings, sheet = [*suspicions(data)], None
+    if data.catalogue.recordings:
+        sheet = options.sheet or cache / f"sheet-{data.catalogue.fingerprint}.png"
+        draw_contact_sheet(data, sheet)
     if options.json:
         files = [{"path": file.path, "reason": file.reason} for file in left_out]
-        print(json.dumps({**counts, "left_out": files, "cache": str(cache)}))
+        found = {"left_out": files, "warnings": warnings, "classes": config.data.dataset.classes}
+        print(json.dumps({**counts, **found, "cache": str(cache), "sheet": sheet and str(sheet)}))
     else:
         dataset = config.data.dataset
         whole = f" of {dataset.recordings}" if dataset.recordings else ""
         print(f"{dataset.name}: {sum(counts.values())}{whole} recordings")
         for split, count in counts.items():
-            subjects = sorted({recording.subject for recording in data.recordings(split)} - {0})
+            subjects = sorted({recording.subject for recording in parts[split]} - {0})
             named = f", of subjects {subjects}" if 0 < len(subjects) <= 20 else ""
             print(f"  {split}: {count}{named}")
         size = sum(shard.stat().st_size for shard in data.catalogue.shards)
         print(f"  cache: {cache} ({size / 1e6:,.0f} MB)")
+        print(f"  contact sheet: {sheet or 'none'}")
         for file in left_out:
             if config.data.skip_bad_files or not file.bad:  # the error below lists the others
                 print(f"  left out {file.path}: {file.reason}")
+    for warning in warnings:
+        log.warning("Warning: %s.", warning)
     data.check()
     return 0

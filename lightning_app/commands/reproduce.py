@@ -33,12 +33,10 @@ def run(options: Namespace, flags: Sequence[str]) -> int:
             publish(cost_sheet(table, columns, flags), path, options.json)
         return 0
 
-    recipe = table.recipes[options.recipe]
-    seeds = [*dict.fromkeys(options.seeds or recipe.seeds or [0])]
-    work = Reproduction(table, recipe, seeds, columns, passed_on(options, flags), folder)
+    seeds = [*dict.fromkeys(options.seeds or table.recipes[options.recipe].seeds or [0])]
+    work = Reproduction(table, options.recipe, seeds, columns, passed_on(options, flags), folder)
     jobs, failed = own_part(work.jobs(), options.part, options.parts), []
-    for job in work.jobs():
-        job.stages()
+    work.check()
     if not options.collect:
         free = slots(options.jobs)
         alike = {run: [job for job in jobs if job.folder.name == run] for run in work.runs()}

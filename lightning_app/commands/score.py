@@ -6,10 +6,11 @@ from contextlib import nullcontext
 
 from datamodules.errors import InputError
 from datamodules.module import Split
+from datamodules.own.labels import folded
 from lightning_app import team
 from lightning_app.checkpoints import Checkpoint, read_checkpoint
 from lightning_app.commands.output import print_result
-from lightning_app.configuration import Layer, modality_of, read_layer, resolve
+from lightning_app.configuration import Layer, modality_of, resolve
 from lightning_app.run_folder import RunFolder
 from lightning_app.runs import evaluate
 from lightning_app.trainers import make_trainer
@@ -19,14 +20,18 @@ from lightning_app.weights import shape_of
 def run(options: Namespace, flags: Sequence[str]) -> int:
     checkpoint = read_checkpoint(options.ckpt_path)
     # The model is the checkpoint's. A config only says which data to score, and on what.
-    layers = [read_layer(name) for name in options.config]
+    layers = checkpoint.overlays(options.config)
     overlays: list[Layer] = [
         (name, {key: content[key] for key in ("data", "trainer") if key in content})
         for name, content in layers
     ]
-    config = resolve([own_settings(checkpoint, layers), *overlays, *shape_of(checkpoint)], flags)
+    stack = [own_settings(checkpoint, layers), *overlays, *shape_of(checkpoint)]
+    config, known = resolve(stack, flags), checkpoint.dataset["classes"]
+    found = {*map(folded, config.data.dataset.classes)}
+    if config.data.dataset.is_own and found <= {*map(folded, known)}:
+        config = resolve([*stack, ("classes", {"data": {"dataset": {"classes": known}}})], flags)
     config.seed = checkpoint.config["seed_everything"]  # scoring itself draws nothing
-    if config.stage != "pretrain" and config.data.dataset.classes != checkpoint.dataset["classes"]:
+    if config.stage != "pretrain" and config.data.dataset.classes != known:
         raise InputError(f"{checkpoint.path} knows other classes than {config.data.dataset.name}'s")
     if options.command == "validate" and not config.data.val_subjects:
         raise InputError(f"{checkpoint.path} was trained without --data.val_subjects")

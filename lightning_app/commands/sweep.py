@@ -10,7 +10,14 @@ from typing import Any
 from datamodules.errors import InputError
 from lightning_app.commands.fit import require_validation
 from lightning_app.experiments.forecast import announce
-from lightning_app.experiments.jobs import Job, passed_on, require_success, run_jobs, slots
+from lightning_app.experiments.jobs import (
+    Job,
+    passed_on,
+    refuse_other_data,
+    require_success,
+    run_jobs,
+    slots,
+)
 from lightning_app.experiments.sweep import Sweep, read_sweep
 from lightning_app.run_folder import RunFolder, write_records
 from lightning_app.signals import stopping_on_signals
@@ -29,11 +36,15 @@ def run(options: Namespace, flags: Sequence[str]) -> int:
     for job in jobs:
         for config, _ in job.stages():
             require_validation(config)
+    refuse_other_data(jobs)
 
     free = slots(options.jobs)
     announce({"trials": jobs}, len(free))
     with stopping_on_signals(resumable=True), RunFolder(folder).held():
         try:
+            if sweep.metric != "val/accuracy":  # see that it is logged, before all the trials run
+                run_jobs(trials[0], free)
+                rank(sweep, trials)
             failed = run_jobs(jobs, free)
         finally:
             write_records(folder / "ranking.csv", ranking := rank(sweep, trials))

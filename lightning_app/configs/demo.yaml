@@ -10,6 +10,7 @@ data:
     test_subjects: [6, 7, 8]
     recordings: 96
     camera: {width: 320, height: 240, fx: 280, fy: 280, cx: 160, cy: 120}
+    unit: 0.005
     fixed_scale: 300
   frames: 8
   frame_stride: 2

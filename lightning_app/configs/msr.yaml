@@ -17,6 +17,7 @@ data:
     test_subjects: [6, 7, 8, 9, 10]
     recordings: 567
     camera: {width: 320, height: 240, fx: 280, fy: 280, cx: 160, cy: 120}
+    unit: 0.005  # about: it is not documented
     fixed_scale: 300
 
 stages:

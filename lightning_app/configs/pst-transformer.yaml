@@ -2,4 +2,6 @@
 data: {normalisation: fixed}  # the unit of its radii
 model:
   backbone: motion_pde.baselines.PSTTransformer
+  optimiser: adamw
   lr: 1.0e-4
+  dropout: 0

@@ -2,3 +2,4 @@
 data: {normalisation: fixed}  # the unit of its radii
 model:
   backbone: motion_pde.baselines.PSTNet
+  dropout: 0

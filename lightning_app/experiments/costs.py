@@ -13,12 +13,13 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from datamodules.demo import perform
-from datamodules.description import Camera
 from datamodules.errors import InputError
+from datamodules.points.conversion import to_video
 from datamodules.points.module import PointCloudSettings
-from datamodules.points.video import DepthVideo
+from datamodules.points.sensor import Sensor
 from lightning_app.commands.fit import config_of
-from lightning_app.experiments.reproduction import changes
+from lightning_app.configuration import one_line
+from lightning_app.experiments.changes import Changes
 from lightning_app.experiments.sheet import Cell, Sheet
 from lightning_app.experiments.table import Table
 from lightning_app.main import make_parser
@@ -66,7 +67,7 @@ class Costs:
         """From one clip's points to its logits, sampling and grouping included: the median."""
         task, data = self._make(f"--data.frames={TIMED_FRAMES}")
         # How full the balls are decides the time, so the clip is of a figure and not of noise.
-        video = DepthVideo.crop(perform(1, 1, 1), Camera())
+        video = to_video(perform(1, 1, 1), Sensor())
         clips = data.clips.random_clip(video, 1, np.random.default_rng(0))[None].to(self.device)
         task, times = task.to(self.device), []
         for _ in range(1 + REPEATS):
@@ -81,11 +82,13 @@ class Costs:
         task, data = self._make("--model.encoder.kernels=plain")
         clips = torch.empty(1, data.frames, data.points, 3, device="meta")
         task.to("meta")
-        with sdpa_kernel(SDPBackend.MATH):  # the counter cannot see into the fused kernel
-            with FlopCounterMode(display=False) as classifier:
+        try:  # on tensors with no data, and with attention that the counter can see into
+            with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as classifier:
                 task.logits("max", features := task.encoder(clips).features, clips)
-            with FlopCounterMode(display=False) as solver:
-                task.solver(features)
+        except (RuntimeError, TypeError) as error:
+            raise InputError(f"the backbone's work cannot be counted: {one_line(error)}") from error
+        with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as solver:
+            task.solver(features)
         return task, classifier.get_total_flops() / 2e9, solver.get_total_flops() / 2e9
 
     def _make(self, flag: str) -> tuple[EndToEnd, PointCloudSettings]:
@@ -100,9 +103,11 @@ def cost_sheet(table: Table, columns: Sequence[str], flags: Sequence[str]) -> Sh
     if unknown := {*table.measures} - {*MEASURES}:
         raise InputError(f"no cost is called {min(unknown)}. Use {', '.join(MEASURES)}")
     device, cells = torch.device("cuda" if torch.cuda.is_available() else "cpu"), []
-    for method, arguments in table.models.items():
+    changes = Changes(flags)
+    for name, arguments in table.models.items():
+        method = changes.method(name, own := shlex.split(arguments))
         log.info("Measuring %s", method)
-        costs = Costs([*shlex.split(arguments), *flags], device)
+        costs = Costs([*own, *changes.reaching(own)], device)
         for column, measure, _ in table.entries(table.columns, columns):
             cells.append(Cell(method, "measured", column, round(getattr(costs, measure), 6)))
     legend = ["Multiply-adds are those of one clip's matrix products, with every ball full."]
@@ -113,7 +118,7 @@ def cost_sheet(table: Table, columns: Sequence[str], flags: Sequence[str]) -> Sh
             f"Times are for one clip of {TIMED_FRAMES} frames, from points to logits with the "
             f"sampling included, in float32 on {cpu if device.type == 'cpu' else facts['device']}."
         )
-    return table.sheet(columns, cells, [*legend, *changes(flags)])
+    return table.sheet(columns, cells, [*legend, *changes.sentences(harmless=())])
 
 
 def _millions(module: torch.nn.Module) -> float:

@@ -1,5 +1,6 @@
 """About how long runs will take, from a few steps timed on this machine."""
 
+import gc
 import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -32,11 +33,19 @@ def announce(alike: Mapping[str, Sequence[Job]], at_once: int) -> None:
         except InputError as error:
             errors.append(error)
             continue
+        except torch.OutOfMemoryError:
+            errors.append(InputError(f"{name} does not fit on a GPU. Lower --data.batch_size"))
+            continue
+        finally:
+            gc.collect()
+            torch.cuda.empty_cache()  # the jobs need it
         steps, each = map(sum, zip(*stages, strict=True))
         seconds += each * len(jobs)
         log.info("%s: %d x %s steps, about %.1f min each", name, len(jobs), f"{steps:,}", each / 60)
     if errors and len(errors) == len(left):
         raise errors[0]
+    for reason in dict.fromkeys(map(str, errors)):
+        log.warning("Warning: some runs will fail: %s", reason)
     count, total = (sum(map(len, groups.values())) for groups in (left, alike))
     minutes = seconds / 60 / max(min(at_once, count), 1)
     span = f"{minutes:.0f} minutes" if minutes < 180 else f"{minutes / 60:.0f} hours"

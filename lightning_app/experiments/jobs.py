@@ -16,10 +16,13 @@ from lightning.pytorch.utilities import suggested_max_num_workers
 
 from datamodules.errors import InputError
 from lightning_app.backbones import allow
+from lightning_app.checkpoints import read_checkpoint
 from lightning_app.commands import chain, fit
 from lightning_app.commands.output import describe_result
 from lightning_app.main import make_parser
+from lightning_app.modalities import MODALITIES
 from lightning_app.run_folder import RunFolder
+from lightning_app.runs import refuse_other_start
 
 MOST_CPU_JOBS = 8  # each takes a gigabyte or two
 
@@ -53,7 +56,30 @@ class Job:
             stages = [(fit.config_of(options, flags), RunFolder(self.folder))]
         for config, folder in stages:
             folder.refuse_other_experiment(config.plain)
+            if folder.checkpoint.exists():
+                refuse_other_start(read_checkpoint(folder.checkpoint), config.model.weights)
         return stages
+
+
+def refuse_other_data(jobs: Sequence[Job]) -> None:
+    """Finished runs on one data set must agree with each other, and with a --data.root."""
+    seen: dict[tuple[str, str], tuple[str, Path]] = {}
+    for job in jobs:
+        if result := job.result:
+            key, fingerprint = (
+                (result["data"]["name"], result["protocol"]),
+                result["data"]["fingerprint"],
+            )
+            if key not in seen:
+                config = job.stages()[-1][0]
+                seen[key] = fingerprint, job.folder
+                if config.data.root and (root := config.data.location).exists():
+                    seen[key] = (
+                        MODALITIES[config.modality].data(config.data).catalogue.fingerprint,
+                        root,
+                    )
+            if seen[key][0] != fingerprint:
+                raise InputError(f"{job.folder} was run on other recordings than {seen[key][1]}")
 
 
 def passed_on(options: Namespace, flags: Sequence[str]) -> list[str]:
@@ -102,7 +128,8 @@ def run_jobs(jobs: Sequence[Job], free: list[dict[str, str]]) -> list[Job]:
 def _start(job: Job, slot: dict[str, str]) -> subprocess.Popen:
     log.info("Starting %s", job.folder)
     job.folder.parent.mkdir(parents=True, exist_ok=True)
-    command = [sys.executable, "-m", "lightning_app", *job.arguments, f"--run_dir={job.folder}"]
+    command = [sys.executable, "-P", "-m", "lightning_app", *job.arguments]
+    command += [f"--run_dir={job.folder}", "--wait"]  # another table may be running it
     # A job is not a task of SLURM's, and must neither look for its peers nor requeue them all.
     variables = {name: v for name, v in os.environ.items() if not name.startswith("SLURM_")}
     with job.messages.open("ab") as file:

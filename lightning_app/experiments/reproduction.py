@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from datamodules.errors import InputError
-from lightning_app.commands.chain import without, without_settings
+from lightning_app.commands.chain import without_settings
 from lightning_app.configuration import modality_of, model_keys, read_layer, stage_of
-from lightning_app.experiments.jobs import Job
+from lightning_app.experiments.changes import Changes
+from lightning_app.experiments.jobs import Job, refuse_other_data
 from lightning_app.experiments.sheet import NOT_RUN, Cell, Sheet
 from lightning_app.experiments.table import Recipe, Table
 from lightning_app.main import make_parser
 from lightning_app.modalities import MODALITIES
-from lightning_app.run_folder import INCIDENTAL
 
 Result = dict[str, Any]
 
@@ -25,11 +25,15 @@ class Reproduction:
     """Some `columns` of a table under one recipe, with the user's `flags` laid over every run."""
 
     table: Table
-    recipe: Recipe
+    recipe_name: str
     seeds: Sequence[int]
     columns: Sequence[str]
     flags: Sequence[str]
     folder: Path
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.table.recipes[self.recipe_name]
 
     def job(self, run: str, seed: int) -> Job:
         parts = self.recipe.arguments, self.table.runs[run], self.recipe.runs.get(run, "")
@@ -38,7 +42,8 @@ class Reproduction:
         modality = modality_of(layers)
         foreign = model_keys(modality, MODALITIES[modality].stages)
         foreign -= model_keys(modality, [stage_of(layers)])
-        arguments = [*own, *without_settings(self.flags, foreign), f"--seed_everything={seed}"]
+        flags = Changes(self.flags).reaching(shlex.split(self.table.runs[run]))
+        arguments = [*own, *without_settings(flags, foreign), f"--seed_everything={seed}"]
         after = self.job(self.table.weights[run], seed) if run in self.table.weights else None
         if after:
             arguments.append(f"--model.weights={after.folder / 'last.ckpt'}")
@@ -58,16 +63,33 @@ class Reproduction:
         """Seed by seed, so that a table cut short has whole seeds."""
         return [self.job(run, seed) for seed in self.seeds for run in self.runs()]
 
+    def check(self) -> None:
+        """Refuse settings and finished runs that would put a cell under the wrong name."""
+        jobs = self.jobs()
+        configs = {job.folder.name: job.stages()[0][0] for job in jobs}
+        refuse_other_data(jobs)
+        taken = {word for job in jobs for word in job.arguments}
+        if idle := [f for f in self.flags if f.startswith("--model.") and f not in taken]:
+            raise InputError(f"{idle[0]} applies to none of this table's runs")
+        for row in self.table.rows.values() if self.table.heading == "frames" else ():
+            for column, _, run in self.table.entries(row, self.columns):
+                if run in configs and str(frames := configs[run].data.frames) != column:
+                    raise InputError(f"--data.frames: the column {column} would have {frames}")
+        if any(word.partition("=")[0] == f"--data.{self.table.heading}" for word in self.flags):
+            raise InputError(f"--data.{self.table.heading} is what this table varies")
+
     def sheet(self) -> Sheet:
         """The table, from whatever has finished."""
+        refuse_other_data(self.jobs())
         cells, everything = [], []
         for method, row in self.table.rows.items():
             for column, measure, run in self.table.entries(row, self.columns):
                 seeds = self.seeds if run in self.runs() else []
                 results = [result for seed in seeds if (result := self.job(run, seed).result)]
-                cells.append(self._cell(method, column, measure, results))
+                name = Changes(self.flags).method(method, shlex.split(self.table.runs[run]))
+                cells.append(self._cell(name, column, measure, results))
                 everything += results
-        legend = [*self._explanation(cells), self.recipe.remark, *self._caveats(everything)]
+        legend = [*self._explanation(cells, everything), *self._caveats(everything)]
         return self.table.sheet(self.columns, cells, legend, len(self.seeds))
 
     def _cell(self, method: str, column: str, measure: str, results: Sequence[Result]) -> Cell:
@@ -89,13 +111,19 @@ class Reproduction:
                 cell.scorings = max(each["scorings"] for each in bests)
         return cell
 
-    def _explanation(self, cells: Sequence[Cell]) -> list[str]:
+    def _explanation(self, cells: Sequence[Cell], results: Sequence[Result]) -> list[str]:
         seeds = ", ".join(map(str, self.seeds))
         how = f"the mean ± the standard deviation over seeds {seeds}"
+        how = how if self.seeds[1:] else f"from seed {seeds} alone"
+        validated = any(result["split"] == "val" for result in results)
+        scored = (
+            "validation subjects, and not the test split" if validated else "every test recording"
+        )
         sentences = [
-            f"Our figures are {how if self.seeds[1:] else f'from seed {seeds} alone'}.",
+            f"Our figures are {how}, under the {self.recipe_name} recipe.",
+            self.recipe.remark,
             "Accuracy is in percent, with the recordings scored in brackets.",
-            "Final is the last checkpoint, on every test recording.",
+            f"Final is the last checkpoint, on {scored}.",
         ]
         if scorings := sorted({cell.scorings for cell in cells if cell.scorings}):
             sentences.append(
@@ -111,14 +139,7 @@ class Reproduction:
             for data in (result["data"] for result in results)
             if data["recordings"] < (whole := data["recordings_in_whole"] or 0)
         ]
-        return [*dict.fromkeys(caveats), *changes(self.flags)]
-
-
-def changes(flags: Sequence[str]) -> list[str]:
-    """A sentence on the `flags`, unless they only say where and how the runs are carried out."""
-    harmless = *INCIDENTAL, "import", "wandb", "checkpoint_seconds"
-    changed = without(flags, lambda flag: flag[2:].partition("=")[0] in harmless)
-    return [f"The recipe was changed by: {' '.join(changed)}."] if changed else []
+        return [*dict.fromkeys(caveats), *Changes(self.flags).sentences()]
 
 
 def _spread(values: Sequence[float]) -> tuple[float, float | None]:

@@ -45,8 +45,11 @@ def read_sweep(name: str) -> Sweep:
         trials = [*itertools.islice(drawn, min(cap or MOST_TRIALS + 1, MOST_TRIALS + 1))]
         if not 0 < len(trials) <= MOST_TRIALS:
             raise ValueError(f"a sweep has from 1 to {MOST_TRIALS:,} trials")
-        maximise = metric.get("goal", "minimize") == "maximize"
-        return Sweep(_command(content["command"]), metric["name"], maximise, trials)
+        if metric["goal"] not in ("maximize", "minimize"):
+            raise ValueError("the metric's goal must be maximize or minimize")
+        return Sweep(
+            _command(content["command"]), metric["name"], metric["goal"] == "maximize", trials
+        )
     except KeyError as error:
         raise InputError(f"{name}: {error} is missing") from error
     except (ValueError, TypeError, AttributeError) as error:

@@ -1,5 +1,6 @@
 """A table's description: what to run or to count, and what was published."""
 
+import shlex
 from collections.abc import Iterator, Sequence, Sized
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -72,6 +73,12 @@ class Table:
         named += [run for each in self.recipes.values() for run in (*each.runs, *each.skipped)]
         if unknown := {*named} - {*self.runs}:
             raise ValueError(f"no run is called {min(unknown)}")
+        texts = [t for each in self.recipes.values() for t in (each.arguments, *each.runs.values())]
+        for text in (*texts, *self.runs.values(), *self.models.values()):
+            try:
+                shlex.split(text)
+            except ValueError as error:
+                raise ValueError(f"{text}: {error}") from error
         order = [*self.runs]
         for run in order:
             if not run.replace("-", "_").isidentifier():

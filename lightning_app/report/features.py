@@ -1,6 +1,7 @@
 """What a run's model makes of its scored recordings. This needs the checkpoint and the data."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,7 +10,6 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from datamodules.errors import InputError
-from datamodules.points.clips import Windows
 from datamodules.skeletons.loading import Bodies
 from datamodules.skeletons.module import SkeletonSettings
 from lightning_app import drawing
@@ -35,7 +35,7 @@ COLOURS = {"temporal": "#0072b2", "spatial": "#cc3311", "logits": "#009e73", "fe
 
 def model_sections(folder: RunFolder, flags: Sequence[str]) -> Iterator[Section]:
     checkpoint = read_checkpoint(folder.checkpoint)
-    config = resolve([checkpoint.layer()], flags)
+    config = resolve([checkpoint.layer()], flags, discover=False)
     try:
         task = make_task(config).eval().requires_grad_(False)
         data = MODALITIES[config.modality].data(config.data)
@@ -47,13 +47,8 @@ def model_sections(folder: RunFolder, flags: Sequence[str]) -> Iterator[Section]
     recordings = data.recordings(config.data.scored)
     recordings = recordings[:: -(-len(recordings) // MOST_RECORDINGS)]
 
-    def clip_of(place: int) -> Tensor | Bodies:
-        """A batch of one, from the middle of the recording."""
-        groups = data.scoring_set([recordings[place]], 0)
-        clips = groups[len(groups) // 2].clips  # type: ignore[arg-type]
-        if isinstance(clips, Windows):
-            return clips.frames[clips.windows[len(clips.windows) // 2]][None]
-        return clips
+    def clip_of(place: int) -> Any:
+        return config.data.middle_clip(data.open(recordings[place]))
 
     rows = [vectors_of(task, clip_of(place)) for place in range(len(recordings))]
     vectors = {name: torch.cat([row[name] for row in rows]).nan_to_num() for name in rows[0]}
@@ -63,7 +58,7 @@ def model_sections(folder: RunFolder, flags: Sequence[str]) -> Iterator[Section]
     places = np.unique(np.linspace(0, len(recordings) - 1, SHOWN_CLIPS).astype(int)).tolist()
     shown = [(config.data.dataset.classes[recordings[p].label], clip_of(p)) for p in places]
     if not isinstance(config.data, SkeletonSettings):
-        yield responses(task, shown)  # type: ignore[arg-type]
+        yield responses(task, shown)
     elif isinstance(task, IdempotentPretrain) and isinstance(bodies := shown[0][1], Bodies):
         yield from strips(task, config.data, shown[0][0], bodies.xyz)
 
@@ -119,12 +114,15 @@ def circles(vectors: dict[str, Tensor]) -> Section:
 
 def responses(task: Task, shown: Sequence[tuple[str, Tensor]]) -> Section:
     """Figures 4 and 5. A gradient marks the points of any backbone, however few its tokens."""
+    title = "Points of highest response"
     frames = np.unique(np.linspace(0, shown[0][1].shape[1] - 1, SHOWN_FRAMES).round().astype(int))
     figure = Figure(figsize=(0.4 + 1.2 * len(frames), 0.3 + 1.9 * len(shown)))
     grid = figure.subplots(len(shown), len(frames), sharex="row", sharey="row", squeeze=False)
     for row, (name, clips) in zip(grid, shown, strict=True):
         with torch.enable_grad():
             feature = pooled(encode(task.encoder, points := clips.clone().requires_grad_()))["max"]
+            if not feature.requires_grad:
+                return Section(title, "This backbone has no gradient for its input.")
             response = torch.autograd.grad(feature.norm(), points)[0][0].norm(dim=2)
         high = response > response.flatten().quantile(1 - HIGHEST)
         for axes, frame in zip(row, frames, strict=True):
@@ -139,7 +137,7 @@ def responses(task: Task, shown: Sequence[tuple[str, Tensor]]) -> Section:
         f"Orange marks up to {HIGHEST:.0%} of a clip's points: those whose movement would most "
         "change the length of its feature."
     )
-    return Section("Points of highest response", text, figure)
+    return Section(title, text, figure)
 
 
 def strips(
@@ -150,7 +148,7 @@ def strips(
     modes = Modes(generation, task.settings.adaptation, layout, corruption="noise")
     for mode in MODES:
         rows = {key: row.numpy() for key, row in modes.rows(mode, clip, seed=0).items()}
-        strip = drawing.Figure(rows, layout).strip()
+        strip = drawing.Figure(rows, data.dataset).strip()
         figure = Figure(figsize=(10, 10 * strip.height / strip.width))
         axes = figure.add_subplot(frame_on=False, xticks=[], yticks=[])
         axes.imshow(strip, interpolation="lanczos")

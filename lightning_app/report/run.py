@@ -23,7 +23,7 @@ def run_sections(folder: RunFolder) -> Iterator[Section]:
         yield Section("Result", "This run has not finished.")
     if folder.metrics.exists() and (figure := curves(folder.read_metrics())):
         yield Section("Curves", "A point for each epoch, against the step.", figure)
-    if finished:
+    if finished and folder.read_result()["recordings"]:
         predictions = folder.read_predictions()
         yield confusion(predictions)
         yield accuracies(predictions)
@@ -35,14 +35,16 @@ def summary(result: dict[str, Any]) -> Section:
     device = hardware["cpu"] if hardware["device"] == "cpu" else hardware["device"]
     facts = {
         "stage": result["stage"],
-        "mean class accuracy": f"{result['mean_class_accuracy']:.2%}",
+        "mean class accuracy": f"{result['mean_class_accuracy']:.2%}"
+        if result["recordings"]
+        else "",
         "steps": f"{result['steps']:,}",
         "seconds": f"{result['seconds']:,.0f}",
         "seed": str(result["seed"]),
         "hardware": f"{hardware['devices']} × {device}",  # noqa: RUF001
     }
     text = "; ".join(map(str.strip, describe_result(result).splitlines())) + "."
-    if seen := result["scored_subjects_seen_in_training"]:
+    if seen := result.get("scored_subjects_seen_in_training"):
         text += f" The weights were trained on subjects {seen}, who are scored here."
     return Section("Result", text, table=[[*facts], [*facts.values()]])
 

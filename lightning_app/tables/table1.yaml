@@ -16,11 +16,13 @@ recipes:
     runs:
       finetune-24: --trainer.check_val_every_n_epoch 9
       small-transformer: --model.backbone_args.anchors 32 --data.as_published false --trainer.max_epochs 75
-    remark: To suit a CPU, the transformer has 32 anchors a frame in place of 64.
+    remark: Its schedule is far shorter than the authors'. The transformer has 32 anchors a frame, not 64.
     skipped: [pstnet]  # it needs a GPU
   paper:
     seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
     arguments: -c msr.yaml -c paper.yaml
+    runs:  # for the steps of pretraining and finetuning together
+      small-transformer: --trainer.max_epochs 113
 
 rows:
   Motion PointNet: [finetune-24, finetune-24, finetune-24, finetune-24, finetune-24]

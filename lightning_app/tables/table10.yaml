@@ -28,6 +28,7 @@ recipes:
   default:
     seeds: [0, 1, 2]
     arguments: -c msr.yaml
+    remark: Its schedule is far shorter than the authors'.
     runs:
       finetune-24: &scorings --trainer.check_val_every_n_epoch 9
       no-self-attention: *scorings

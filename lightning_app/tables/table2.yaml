@@ -20,6 +20,7 @@ recipes:
   default:
     seeds: [0, 1, 2]
     arguments: -c msr.yaml
+    remark: Its schedule is far shorter than the authors'.
     runs:  # an epoch of short clips sees less, so the epochs grow with the root of 24 / frames
       finetune-24: --trainer.check_val_every_n_epoch 9
       finetune-16: --trainer.check_val_every_n_epoch 11 --trainer.max_epochs 55

@@ -2,7 +2,8 @@ title: "Table 5: cost on NTU RGB+D 60, at 24 frames"
 columns: [multiply-adds (G), parameters (M), multiply-adds with the solver, parameters with the solver]
 measures: [multiply_adds, parameters, multiply_adds_with_solver, parameters_with_solver]
 
-models:  # the baselines' sizes for NTU RGB+D are not among ours
+remark: The other methods' sizes for NTU RGB+D are not built here, so they were not measured.
+models:
   Motion PointNet: -c ntu60.yaml
 
 source: Tables 5 and 6 of the Motion PointNet paper

@@ -6,7 +6,10 @@ runs:
 weights: {utd: utd-pretrain}
 
 recipes:
-  default: {seeds: [0, 1, 2], arguments: -c utd.yaml}
+  default:
+    seeds: [0, 1, 2]
+    arguments: -c utd.yaml
+    remark: Its schedule is far shorter than the authors', and its encoder has three layers, not five.
   paper:
     seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
     arguments: -c utd.yaml -c five-layer.yaml -c paper.yaml

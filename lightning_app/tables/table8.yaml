@@ -12,6 +12,7 @@ recipes:
   default:
     seeds: [0, 1, 2]
     arguments: -c msr.yaml
+    remark: Its schedule is far shorter than the authors'.
     runs:
       finetune-24: --trainer.check_val_every_n_epoch 9
       end-to-end: --trainer.check_val_every_n_epoch 15 --trainer.max_epochs 75

@@ -19,10 +19,13 @@ recipes:
       small-transformer-pretrain: --model.backbone_args.anchors 32
       small-transformer-finetune: --model.backbone_args.anchors 32 --data.as_published false
       small-transformer: --model.backbone_args.anchors 32 --data.as_published false --trainer.max_epochs 75
-    remark: To suit a CPU, the transformer has 32 anchors a frame in place of 64.
+    remark: Its schedule is far shorter than the authors'. The transformer has 32 anchors a frame, not 64.
   paper:
     seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
     arguments: -c msr.yaml -c paper.yaml
+    runs:  # for the steps of pretraining and finetuning together
+      scratch: --trainer.max_epochs 113
+      small-transformer: --trainer.max_epochs 113
 
 rows:
   Motion PointNet's encoder: [scratch]

@@ -37,6 +37,7 @@ class Task(LightningModule):
         self.encoder = settings.make_encoder(data)
         self.votes: dict[str, Votes] = defaultdict(Votes)
         self.scores: Scores | None = None
+        self.has_statistics = False  # whether starting weights have brought the encoder's
         self.tally = Tally()  # of this epoch's training
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
@@ -59,7 +60,7 @@ class Task(LightningModule):
         for module in self.modules():
             if isinstance(module, BatchNorm) and self.trainer.world_size > 1:
                 module.sum_over_processes = sum_over_processes
-        if not (self.trainer.ckpt_path or self.settings.weights):
+        if not (self.trainer.ckpt_path or self.has_statistics):
             fit_statistics(self.encoder, self.some_training_batches())
 
     def some_training_batches(self) -> Iterator[Batch]:

@@ -7,7 +7,6 @@ from typing import Any, Literal
 from torch import nn
 
 from datamodules.points.module import PointCloudSettings
-from datamodules.skeletons.layouts import JOINTS
 from datamodules.skeletons.module import SkeletonSettings
 from lightning_app.backbones import make_backbone
 from lightning_app.tasks.encoding import Readout, SkeletonReadout
@@ -95,7 +94,7 @@ class SkeletonModel(TaskSettings):
     readout: SkeletonReadout = "mean"
 
     def make_encoder(self, data: SkeletonSettings) -> SkeletonEncoder:
-        return SkeletonEncoder(self.encoder, data.frames, len(JOINTS[data.dataset.layout]))
+        return SkeletonEncoder(self.encoder, data.frames, data.dataset.joints)
 
     @property
     def readouts(self) -> list[Readout]:

@@ -6,10 +6,10 @@ from scipy.stats import chisquare
 from torch.testing import assert_close
 
 from datamodules.batches import ShuffledBatches
-from datamodules.description import Camera
 from datamodules.points.augmentation import Augmentation
 from datamodules.points.clips import Clips
 from datamodules.points.sampling import choose
+from datamodules.points.sensor import Camera
 from datamodules.points.video import DepthVideo
 
 POINTS = 25 * 20 + 12 * 12  # in each frame of `moving_block`
@@ -21,7 +21,7 @@ def clips(frames=4, points=32, stride=1, normalisation="recording"):
 
 def scored(cutter, depth):
     """Every window's clip, (windows, time, points, 3)."""
-    video = DepthVideo.crop(depth, Camera())
+    video = DepthVideo.crop(depth, Camera().fitted(320, 240))
     frames, windows = cutter.scoring_frames(video, cutter.windows(len(depth)))
     return frames[windows]
 
@@ -70,7 +70,7 @@ def test_the_points_scored_in_a_frame_depend_on_that_frame_alone():
 def test_training_clips_come_from_everywhere_with_fresh_points():
     depth = np.zeros((9, 240, 320), np.uint16)
     depth[:, :20, :20] = 300 * np.arange(1, 10)[:, None, None]
-    video, rng = DepthVideo.crop(depth, Camera()), np.random.default_rng(0)
+    video, rng = DepthVideo.crop(depth, Camera().fitted(320, 240)), np.random.default_rng(0)
     cutter = clips(3, normalisation="fixed")
     for speed in (1, 2):
         drawn = [cutter.random_clip(video, speed, rng) for _ in range(100)]

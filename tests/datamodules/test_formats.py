@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose
 from recordings import clouds_of, moving_block, ragged, write, write_matlab_73
 from scipy.io import savemat
 
-from datamodules.description import Camera
 from datamodules.errors import InputError
 from datamodules.formats.depth import read_video
+from datamodules.points.sensor import Camera, Sensor
 from datamodules.sources import file_source
 
 DEPTH = moving_block(frames=4)
@@ -21,7 +21,7 @@ MATLAB = DEPTH.transpose(1, 2, 0)
 
 
 def read(path):
-    video = read_video(file_source(path.parent, path.name), Camera())
+    video = read_video(file_source(path.parent, path.name), Sensor(camera=Camera(320, 240)))
     return [video.points(t, np.arange(n, dtype=np.uint32)).T for t, n in enumerate(video.counts)]
 
 
@@ -79,7 +79,7 @@ def test_a_cut_file_is_refused(tmp_path, suffix, share, cause):
         ("r.bin", lambda p: p.write_text("<html>Not found</html>"), "not the header"),
         ("r.mat", lambda p: p.write_text("<html>Not found</html>" * 9), "not a .mat file"),
         ("r.mat", lambda p: savemat(p, {"d_skel": np.ones((20, 3, 9))}), "d_skel"),
-        ("r.mat", lambda p: savemat(p, {"depth": MATLAB / 1000}), "whole numbers"),
+        ("r.mat", lambda p: savemat(p, {"depth": MATLAB / 1000}), "If that is metres"),
         ("r.mat", lambda p: savemat(p, {"depth": -MATLAB.astype(int)}), "outside 0 to 65535"),
         ("r.mat", lambda p: savemat(p, {"depth": DEPTH}), "the camera's are 320 x 240"),
         ("r.bin", lambda p: write(p, 0 * DEPTH), "no frame has any points"),

@@ -86,12 +86,19 @@ def test_it_works_in_a_table(cli, small, own):
 def test_a_class_path_among_a_checkpoints_arguments_is_not_imported(cli, trained, own, monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
     Path("marker.py").write_text("open('imported', 'w').close()\nclass Marker: ...")
-    content = torch.load(trained / "last.ckpt", weights_only=True)
-    for change in (
-        {"backbone": "marker.Marker"},
-        {"backbone": None, "backbone_args": {"x": {"class_path": "marker.Marker"}}},
+    marker = {"class_path": "marker.Marker"}
+    for section, key, value in (
+        ("model", "backbone", "marker.Marker"),
+        ("model", "backbone_args", {"x": marker}),
+        ("model", "encoder", marker),
+        ("model", "encoder", "marker.Marker"),
+        ("model", "encoder", json.dumps(marker)),
+        ("data", "dataset", marker),
+        ("data", "augmentation", marker),
+        ("data", "class_path", "marker.Marker"),
     ):
-        content["motion_pde"]["config"]["model"] |= change
+        content = torch.load(trained / "last.ckpt", weights_only=True)
+        content["motion_pde"]["config"][section][key] = value
         torch.save(content, "other.ckpt")
         cli("test", "--ckpt_path", "other.ckpt").refused()
     assert not Path("imported").exists()

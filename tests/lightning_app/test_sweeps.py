@@ -86,6 +86,7 @@ def test_random_trials_keep_to_their_ranges_and_come_again(tmp_path):
         ({"method": "bayes"}, [], "grid, or random"),
         ({"method": "random"}, [], "run_cap"),
         ({"metric": {"name": "test/accuracy"}}, [], "test split"),
+        ({"metric": {"name": "val/accuracy", "goal": "maximise"}}, [], "maximize or minimize"),
         ({"command": ["python", "other.py", "${args}"]}, [], "must be motion-pde"),
         ({"command": ["motion-pde", "fit", "-c", "msr.yaml", "${args}"]}, [], "val_subjects"),
         ({"parameters": {"model.mask_ratio": {"values": [1, 0]}}}, [], "mask_ratio must be above"),

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
+from recordings import write_msr
 from runs import ended, rows, started, wait_for
 
 from lightning_app.checkpoints import read_checkpoint
@@ -113,6 +114,35 @@ def test_a_folder_of_other_settings_is_refused(cli, table2, finished):
     cli(*table2, "--seeds", 0, "--out", finished, "--model.lr=1").refused("model.lr was")
 
 
+def test_runs_on_other_recordings_or_from_other_weights_are_refused(
+    cli, table2, finished, tmp_path
+):
+    root = write_msr(tmp_path / "msr", subjects=(1, 6))
+    cli(*table2, "--seeds", 0, "--out", finished, "--data.root", root).refused("other recordings")
+    shutil.copytree(finished / "seed0", seed := tmp_path / "out/seed0")
+    shutil.copy(seed / "finetune-8/last.ckpt", seed / "pretrain")
+    cli(*table2, "--seeds", 0, "--out", seed.parent, "--collect").refused("other --model.weights")
+
+
+def test_a_flag_leaves_alone_what_makes_a_row_what_it_is():
+    work = work_of("table9", "default")
+    work.flags = [
+        "--model.backbone=motion_pde.baselines.PointNet2",
+        "--model.backbone_args.narrowing",
+        "4",
+    ]
+    backbones = [
+        work.job(r, 0).stages()[0][0].model.backbone for r in ("scratch", "small-transformer")
+    ]
+    assert backbones == ["motion_pde.baselines.PointNet2", "motion_pde.baselines.PSTTransformer"]
+    methods = [cell.method for cell in work.sheet().cells]
+    assert methods[0] == "PointNet2's encoder" and methods[2] == "PST-Transformer, small"
+    work = work_of("skeleton", "default")
+    work.flags = ["--trainer.max_epochs", "3"]
+    runs = work.job("utd-nearest", 0), work.job("utd-untrained-nearest", 0)
+    assert [job.stages()[0][0].trainer["max_epochs"] for job in runs] == [3, 0]
+
+
 def test_a_failed_run_stops_no_other_and_names_stay_text(cli, small, tmp_path):
     name = "=A_1 & <b>|50%"
     table = {
@@ -134,7 +164,7 @@ def test_a_failed_run_stops_no_other_and_names_stay_text(cli, small, tmp_path):
 
 def work_of(name, recipe, seeds=(0,)):
     table = read_table(name)
-    return Reproduction(table, table.recipes[recipe], seeds, table.columns, [], Path("nowhere"))
+    return Reproduction(table, recipe, seeds, table.columns, [], Path("nowhere"))
 
 
 def test_tables_that_share_a_run_agree_on_it_and_every_run_is_valid():
@@ -231,6 +261,8 @@ def test_make_passes_its_variables_on():
         (["table2", "--columns", 5], "4, 8, 12, 16, 24"),
         (["table2", "--data.val_subjects=[1]"], "does not apply"),
         (["table2", "--model.mask_ration=1"], "Did you mean --model.mask_ratio"),
+        (["table2", "--seeds", 0, "--data.frames=8"], "--data.frames"),
+        (["table2", "--seeds", 0, "--model.pde_weight=1"], "applies to none"),
         (["table2", "--parts=2", "--part=2"], "--part"),
         (["table2", "--seeds", 0], "Depth.rar"),
     ],

@@ -1,0 +1,36 @@
+"""Time the shipped model's live stream on one core, from depth map to label."""
+
+import json
+import resource
+import time
+
+import numpy as np
+import torch
+
+from datamodules.demo import perform
+from lightning_app import Model
+from lightning_app.provenance import provenance
+
+FRAMES = 2000
+
+
+def measure(maps: np.ndarray) -> dict[str, float]:
+    stream, times, peaks = Model.load("msr", {"camera": {}}).stream(), [], []
+    for frame in range(100 + FRAMES):
+        start = time.perf_counter()
+        stream.push(maps[frame % len(maps)])
+        times.append(time.perf_counter() - start)
+        peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    return {
+        "frames a second": round(FRAMES / sum(times[100:])),
+        "slowest in 100, ms": round(1000 * float(np.quantile(times[100:], 0.99)), 1),
+        "growth of peak memory, MB": (peaks[-1] - peaks[100]) / 1000,
+    }
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    small = perform(3, 1, 1)
+    sizes = {"320 x 240": small, "640 x 480": small.repeat(2, 1).repeat(2, 2)}
+    results = {name: measure(maps) for name, maps in sizes.items()}
+    print(json.dumps(results | provenance(torch.device("cpu")), indent=2))

@@ -1,0 +1,58 @@
+"""What looks wrong with a data set that can nevertheless be trained on."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from datamodules.build import Build
+from datamodules.module import ActionData
+
+SMALLEST, LARGEST = 0.1, 4.0  # metres, from a hand to two people
+LISTED = 5
+
+
+def suspicions(data: ActionData) -> Iterator[str]:
+    sides = {split: data.recordings(split) for split in ("train", "test")}
+    classes = data.settings.dataset.classes
+    for split, recordings in sides.items():
+        present = {recording.label for recording in recordings}
+        if missing := [name for label, name in enumerate(classes) if label not in present]:
+            yield f"the {split} split has no recording of {_some(missing)}"
+    trained = [*sides["train"], *data.unlabelled()]
+    paths = {recording.digest: recording.path for recording in trained}
+    if twice := [f"{r.path} (as {paths[r.digest]})" for r in sides["test"] if r.digest in paths]:
+        yield f"these test recordings are also trained on: {_some(twice)}"
+    both = {r.subject for r in trained} & {r.subject for r in sides["test"]} - {0}
+    if both and data.settings.protocol == "xsub":
+        yield f"subjects {_some(sorted(both))} are in both splits"
+    if builds := data.some_builds(data.catalogue.recordings):
+        typical = Build(*np.median(builds, 0).tolist())
+        yield from _of_the_shape(typical)
+        if strays := sum(build.has_strays for build in builds):
+            yield (
+                f"{strays} of {len(builds)} recordings begin with stray points far from the body, "
+                "which shrink it. Cut them away with --data.dataset.depth_range or box"
+            )
+        yield from data.settings.suspicions(typical)
+
+
+def _of_the_shape(typical: Build) -> Iterator[str]:
+    extents = (
+        f"{typical.width:.3g} m wide, {typical.height:.3g} m tall and {typical.depth:.3g} m deep"
+    )
+    if not SMALLEST <= typical.size <= LARGEST:
+        yield (
+            f"a typical frame is {extents}. Check --data.dataset.unit, "
+            "and cut walls and floor away with its depth_range or box"
+        )
+    elif typical.height < typical.size:
+        yield (
+            f"a typical frame is {extents}. For someone who stands, check --data.dataset.up, "
+            "and that walls and floor are cut away"
+        )
+
+
+def _some(names: Sequence[Any]) -> str:
+    more = f" and {len(names) - LISTED} more" if names[LISTED:] else ""
+    return ", ".join(map(str, names[:LISTED])) + more

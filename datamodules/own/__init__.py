@@ -1,0 +1,1 @@
+"""A user's own recordings, labelled by their folders or by a `labels.csv`."""

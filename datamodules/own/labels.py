@@ -1,0 +1,111 @@
+"""Who performs what in each recording, by `labels.csv` or by the folders that it lies in."""
+
+import os.path
+import re
+import unicodedata
+from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from datamodules.errors import InputError
+from datamodules.formats.opening import naming, opened
+from datamodules.formats.spreadsheet import MISSING, read_rows
+from datamodules.own.finding import DEPTH_FOLDER
+from datamodules.sources import Source
+
+MAX_BYTES = 2**26
+SPLIT = re.compile(r"(train|test|val)(ing|id|idation)?[-_ ]?(set|data)?", re.IGNORECASE)
+UNLABELLED = re.compile("unlabell?ed", re.IGNORECASE)
+
+
+class Labelled(NamedTuple):
+    """What is not known is empty. A `source` is missing if only `labels.csv` knows the `name`."""
+
+    name: str
+    source: Source | None
+    label: str = ""
+    subject: str = ""
+    split: str = ""
+
+
+def folded(name: str) -> str:
+    """The form in which names are compared."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def by_folders(recordings: Sequence[Source]) -> list[Labelled]:
+    """`[SPLIT/]CLASS/.../RECORDING`, below any folders that all share. Strays are left out."""
+    folders = {source.name: PurePosixPath(source.name).parent.parts for source in recordings}
+    unlabelled = {name for name, parts in folders.items() if any(map(UNLABELLED.fullmatch, parts))}
+    splits = _splits_by_folder([*folders])
+    others = {parts for name, parts in folders.items() if parts and name not in unlabelled}
+    shared = len([*takewhile(lambda names: len({*names}) == 1, zip(*others, strict=False))])
+    found = []
+    for source in recordings:
+        split, below = splits.get(source.name, ("", folders[source.name][shared:]))
+        if source.name in unlabelled:
+            found.append(Labelled(source.name, source, split=split))
+        elif split or (not splits and (below or {*others} <= {folders[source.name]})):
+            found.append(Labelled(source.name, source, "".join(below[:1]), split=split))
+    return found
+
+
+def _splits_by_folder(names: Sequence[str]) -> dict[str, tuple[str, tuple[str, ...]]]:
+    """For each name that lies in a split's folder, that split and the folders below it."""
+    splits = {}
+    for name in names:
+        parts = PurePosixPath(name).parent.parts
+        for at in reversed(range(len(parts))):
+            if match := SPLIT.fullmatch(parts[at].removesuffix(".zip")):
+                splits[name] = match[1].lower(), parts[at + 1 :]
+    # On its own, "valid" is more likely to be a class.
+    return {} if {split for split, _ in splits.values()} == {"val"} else splits
+
+
+def by_table(table: Source, recordings: Sequence[Source]) -> list[Labelled]:
+    """Those that the `table` lists. Where it gives no split, their folders may."""
+    exact = {source.name: source for source in recordings}
+    takes = [source for source in recordings if DEPTH_FOLDER.fullmatch(source.stem)]
+    alike = {folded(str(PurePosixPath(source.name).parent)): source for source in takes}
+    alike |= {folded(source.name): source for source in recordings}
+    folders = _splits_by_folder([*exact])
+    found: dict[str, tuple[int, Labelled]] = {}
+    with naming(table):
+        rows = _read_table(table)
+        has_splits = any(row.get("split") for _, row in rows)
+        for line, row in rows:
+            path = row["path"].replace("\\", "/")
+            name = os.path.normpath(PurePosixPath(table.name).parent / path).replace("\\", "/")
+            source = exact.get(name) or alike.get(folded(name))
+            match = SPLIT.fullmatch(row.get("split", ""))
+            if not path:
+                raise InputError(f"line {line} has no path")
+            if row.get("split") and not match:
+                raise InputError(f"line {line}: the split is train or test, not {row['split']}")
+            if row["label"] and has_splits and not match:
+                raise InputError(f"line {line} has no split, and other lines have one")
+            name, subject = source.name if source else name, row.get("subject", "")
+            subject = "" if subject.casefold() in MISSING else subject
+            split = match[1].lower() if match else folders.get(name, [""])[0]
+            entry = Labelled(name, source, row["label"], subject, split)
+            before, first = found.setdefault(name, (line, entry))
+            if [*map(folded, first[2:])] != [*map(folded, entry[2:])]:
+                raise InputError(f"lines {before} and {line} disagree about {path}")
+    return [entry for _, entry in found.values()]
+
+
+def _read_table(table: Source) -> list[tuple[int, dict[str, str]]]:
+    with opened(table, [".csv"], MAX_BYTES) as file:
+        rows = read_rows(file)
+    for place, (_, cells) in enumerate(rows, 1):
+        header = [cell.casefold() for cell in cells]
+        if "path" in header and "label" in header:
+            if twice := [n for n in ("path", "label", "subject", "split") if header.count(n) > 1]:
+                raise InputError(f"it has two columns called {twice[0]}")
+            for line, row in rows[place:]:
+                if any(row[len(header) :]):
+                    raise InputError(f"line {line} has more cells than the header")
+            padding = [""] * len(header)
+            return [(n, dict(zip(header, row + padding, strict=False))) for n, row in rows[place:]]
+    raise InputError("no row names the columns path and label")

@@ -1,0 +1,139 @@
+"""What recorded a depth map or a cloud, and which part of the scene to keep."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from datamodules.axes import Axis, upright
+from datamodules.errors import InputError
+
+MILLIMETRE = 0.001
+USUAL_FOCAL_LENGTH = 0.875  # of the width, as in a Kinect v1: 60 degrees across
+WIDEST = 4096
+
+
+class Pinhole(NamedTuple):
+    """A camera of which everything is known."""
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+
+
+@dataclass
+class Camera:
+    """A pinhole camera, with x to the right, y down and z away from it.
+
+    Args:
+        width: Columns of a depth map. By default, any.
+        height: Rows of a depth map. By default, any.
+        fx: Horizontal focal length, in pixels. By default 0.875 of the width.
+        fy: Vertical focal length, in pixels. By default fx.
+        cx: Column of the principal point. By default the middle.
+        cy: Row of the principal point. By default the middle.
+    """
+
+    width: int | None = None
+    height: int | None = None
+    fx: float | None = None
+    fy: float | None = None
+    cx: float | None = None
+    cy: float | None = None
+
+    def __post_init__(self) -> None:
+        sizes = self.width, self.height, self.fx, self.fy
+        if not all(size is None or size > 0 for size in sizes):
+            raise ValueError("the camera's width, height, fx and fy must be positive")
+        if max(self.width or 0, self.height or 0) > WIDEST:
+            raise ValueError(f"the camera's width and height must be at most {WIDEST}")
+
+    def fitted(self, width: int, height: int) -> Pinhole:
+        """For depth maps of this size, which must be the camera's if it has one."""
+        claim = f"it claims frames of {width} x {height} pixels"
+        if (own := (self.width or width, self.height or height)) != (width, height):
+            raise InputError(
+                f"{claim}, and the camera's are {own[0]} x {own[1]} (--data.dataset.camera)"
+            )
+        if not (min(width, height) > 0 and max(width, height) <= WIDEST):
+            raise InputError(f"{claim}, and the limit is {WIDEST} x {WIDEST}")
+        fx = self.fx or self.fy or USUAL_FOCAL_LENGTH * width
+        cx, cy = (n / 2 if c is None else c for c, n in ((self.cx, width), (self.cy, height)))
+        return Pinhole(width, height, fx, self.fy or fx, cx, cy)
+
+
+@dataclass(kw_only=True)
+class Sensor:
+    """How to read depth maps and point clouds.
+
+    Args:
+        camera: The camera of the depth maps.
+        unit: Metres in one unit of depth, or of a coordinate.
+        up: The axis that points up. A camera's is -y.
+        depth_range: Keep only the pixels from this near to this far, in metres.
+        box: Keep only the points within [[x, x], [y, y], [z, z]], in metres and the file's axes.
+    """
+
+    camera: Camera = field(default_factory=Camera)
+    unit: float = MILLIMETRE
+    up: Axis = "-y"
+    depth_range: list[float] | None = None
+    box: list[list[float]] | None = None
+
+    def __post_init__(self) -> None:
+        def rises(pair: Sequence[float]) -> bool:
+            return len(pair) == 2 and pair[0] < pair[1]
+
+        if not 0 < self.unit < math.inf:
+            raise ValueError("unit must be positive")
+        if self.depth_range is not None and not rises(self.depth_range):
+            raise ValueError("depth_range must be [near, far]")
+        if self.box is not None and not (len(self.box) == 3 and all(map(rises, self.box))):
+            raise ValueError("box must be [low, high] for each of x, y and z")
+
+    @property
+    def gain(self) -> float:
+        """Kept values are whole numbers, so those of a coarse unit are scaled to millimetres."""
+        return self.unit / MILLIMETRE if self.unit >= 10 * MILLIMETRE else 1
+
+    @property
+    def conversion(self) -> dict[str, Any]:
+        """Everything that decides what a file becomes."""
+        changes = self.gain != 1 or self.up != "-y" or self.depth_range or self.box
+        rest = {"unit": self.unit, "up": self.up, "range": self.depth_range, "box": self.box}
+        return asdict(self.camera) | (rest if changes else {})
+
+    def kept_depth(self, depth: np.ndarray, camera: Pinhole) -> np.ndarray:
+        """One depth map (height, width) as uint16, with 0 wherever there is no point to keep."""
+        if depth.dtype.kind == "f":
+            depth = np.nan_to_num(depth.astype(np.float32), nan=0, posinf=0, neginf=0)
+        else:  # some cameras mark a pixel that they could not measure with the greatest value
+            depth = depth * (depth != 2**16 - 1) if depth.max() == 2**16 - 1 else depth
+        if self.depth_range or self.box:
+            z = depth * self.unit
+            axes = [(z, self.depth_range)] if self.depth_range else []
+            if self.box:
+                x = (np.arange(camera.width) - camera.cx) / camera.fx * z
+                y = (np.arange(camera.height)[:, None] - camera.cy) / camera.fy * z
+                axes += zip((x, y, z), self.box, strict=True)
+            depth = depth * np.all([(low <= v) & (v <= high) for v, (low, high) in axes], 0)
+        if self.gain != 1 or depth.dtype.kind == "f":
+            depth = np.rint(depth * np.float32(self.gain))
+        if depth.dtype != np.uint16 and not 0 <= depth.min() <= depth.max() < 2**16:
+            raise InputError(
+                f"its depth runs from {depth.min():g} to {depth.max():g}, outside 0 to 65535. "
+                "See --data.dataset.unit and depth_range"
+            )
+        return depth.astype(np.uint16, copy=False)
+
+    def kept_points(self, cloud: np.ndarray) -> np.ndarray:
+        """One cloud (points, 3) as float32 in a camera's axes. NaN and (0, 0, 0) are no points."""
+        kept = np.isfinite(cloud).all(1) & cloud.any(1)
+        for values, (low, high) in zip(cloud.T, self.box or [], strict=False):
+            kept &= (low <= values * self.unit) & (values * self.unit <= high)
+        return upright(cloud[kept].astype("<f4") * np.float32(self.gain), self.up, "-y")

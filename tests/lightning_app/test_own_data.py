@@ -1,0 +1,99 @@
+"""The guides' commands, on recordings that are fewer than a batch."""
+
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from own import joints_of, write_own
+from runs import rows, weights
+
+GUIDES = (Path(__file__).parents[2] / "docs/own-data.md").read_text()
+QUICK = ["--trainer.max_epochs=2", "--data.frames=4"]
+
+
+def follow(cli, heading, *flags):
+    """Run a guide's commands with a short schedule, and return the last one's outcome."""
+    guide = GUIDES.partition(f"## {heading}")[2].partition("\n## ")[0]
+    for command in map(shlex.split, re.findall(r"^motion-pde (.*)", guide, re.MULTILINE)):
+        outcome = cli(*command, *([*QUICK, *flags] if command[0] in ("fit", "chain") else []))
+        assert outcome.status == 0, outcome.err
+    return outcome
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_guide_for_depth_maps(cli):
+    write_own(Path("recordings"), "depth")
+    outcome = follow(cli, "Depth maps", "--data.points=128", "--trainer.max_epochs=40")
+    assert Path("sheet.png").read_bytes().startswith(b"\x89PNG")
+    assert re.findall(r"test/(\w+)/take3: (\w+)", outcome.out) == [("Left",) * 2, ("right",) * 2]
+    assert "Warning" not in outcome.err
+
+    shutil.rmtree("recordings/test/Left")  # the classes keep their numbers
+    flags = ["-c", "depth-folder.yaml", "--data.root=recordings", "--json"]
+    shutil.rmtree("recordings/train")
+    assert cli("test", "--ckpt_path=runs/depth/last.ckpt", *flags).json["accuracy"] == 1
+
+
+def test_the_guide_for_point_clouds_replaces_the_shipped_head(cli):
+    write_own(Path("recordings"), "points")
+    follow(cli, "Point clouds", "--model.lr=0")
+    state, name = weights(Path("runs/points")), "encoder.layers.1.linears.0.weight"
+    assert state["heads.max.linear.weight"].shape == (2, 1024)
+    assert state[name].equal(state[name].half().float())  # as the shipped weights are
+    again = ["--ckpt_path=runs/points/last.ckpt", "-c", "points-folder.yaml", "recordings"]
+    assert cli("embed", "--out=again.npz", *again).status == 0  # z is still up
+    with np.load("features.npz") as saved, np.load("again.npz") as second:
+        assert np.array_equal(saved["features"], second["features"])
+        assert saved["features"].shape == (7, 1024) and saved["paths"][-1].endswith("street")
+
+
+def test_the_guide_for_skeletons_pretrains_on_the_unlabelled_too(cli):
+    write_own(Path("recordings"), "skeleton")
+    outcome = follow(cli, "Skeletons")
+    scored = rows(Path("runs/skeleton/2-finetune/probabilities.csv"))
+    assert re.findall(r": (\w+) \(", outcome.out) == [row["predicted"] for row in scored]
+    said = cli(
+        "chain",
+        "pretrain.yaml",
+        "probe.yaml",
+        "-c",
+        "skeleton-folder.yaml",
+        *QUICK,
+        "--data.root=recordings",
+    ).err
+    assert "pretrain on 5 recordings" in said and "probe on 4 recordings" in said
+
+
+def test_recordings_with_no_labels_pretrain_and_the_weights_move_to_other_joints(cli):
+    Path("loose").mkdir()
+    for trial in range(3):
+        np.save(f"loose/{trial}.npy", joints_of(trial=trial, joints=7))
+    command = ["fit", "-c", "skeleton-folder.yaml", *QUICK, "--json"]
+    result = cli(*command, "--data.root=loose", "--run_dir=run").json
+    assert (result["accuracy"], result["recordings"], result["steps"]) == (None, 0, 2)
+    cli(*command, "--data.root=loose", "-c", "finetune.yaml").refused("two classes")
+    assert cli("report", "run").status == 0
+    assert cli("generate", "--ckpt_path=run/last.ckpt", "loose/0.npy", "--mode=denoise").status == 0
+
+    flags = ["--data.root", write_own(Path("recordings"), "skeleton"), "--run_dir=tuned"]
+    outcome = cli(*command, "-c", "finetune.yaml", "--model.weights=run/last.ckpt", *flags)
+    assert outcome.json["recordings"] == 2 and "other joints" in outcome.err
+    assert weights(Path("tuned"))["encoder.mean_pose"].all()
+
+    shutil.rmtree("loose")
+    np.save("new.npy", joints_of(joints=7))
+    outcome = cli("embed", "--ckpt_path=run/last.ckpt", "--out=f.npz", "new.npy", "--json")
+    assert json.loads(outcome.out)["recordings"] == 1
+    cli("predict", "--ckpt_path=tuned/last.ckpt", "new.npy").refused("7 joints", "has 5")
+    write_own(Path("depth"), "depth")
+    cli("predict", "--ckpt_path=tuned/last.ckpt", "depth/unlabelled/street").refused(
+        "takes skeletons"
+    )
