@@ -61,7 +61,7 @@ class MotionPointNet(nn.Module):
         xyz, features = clips.flatten(0, 1), None
         for layer in range(len(self.layers)):
             queries = following(self.sample(layer, xyz).unflatten(0, shape)).flatten(0, 1)
-            xyz, features = queries, self.pool(layer, queries, xyz, features)  # Eq. 5
+            xyz, features = queries, self._pool(layer, queries, xyz, features)  # Eq. 5
         assert features is not None
         return Tokens(features.unflatten(0, shape), xyz.unflatten(0, shape))
 
@@ -87,7 +87,7 @@ class MotionPointNet(nn.Module):
             features = None if features is None else features.index_select(0, before)
             xyz, features = (
                 queries,
-                self.pool(layer, queries, xyz.index_select(0, before), features),
+                self._pool(layer, queries, xyz.index_select(0, before), features),
             )
         assert features is not None
         return Tokens(features.index_select(0, path.flatten()).unflatten(0, path.shape), xyz[path])
@@ -97,7 +97,7 @@ class MotionPointNet(nn.Module):
         operations = operations_for(xyz, self.settings.kernels)
         return take(xyz, operations.farthest_points(xyz, self.settings.centres[layer]))
 
-    def pool(self, layer: int, queries: Tensor, xyz: Tensor, features: Tensor | None) -> Tensor:
+    def _pool(self, layer: int, queries: Tensor, xyz: Tensor, features: Tensor | None) -> Tensor:
         """Eq. 4: the features (frames, centres, c) of the points `xyz` round `queries`."""
         operations = operations_for(xyz, self.settings.kernels)
         radius, k = self.settings.radii[layer], self.settings.neighbours[layer]

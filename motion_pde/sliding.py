@@ -4,8 +4,12 @@ from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.functional import leaky_relu
 
 from motion_pde.encoder import MotionPointNet
+from motion_pde.ops import operations_for
+from motion_pde.ops.norm import BatchNorm
+from motion_pde.ops.plain import SLOPE
 
 Path = tuple[int, ...]
 """The frames that a slot has stood in, one more for each layer."""
@@ -18,7 +22,8 @@ class SlidingEncoder:
     """
 
     def __init__(self, encoder: MotionPointNet) -> None:
-        self.encoder = encoder
+        self.encoder = encoder.eval()
+        self.steps = [[_folded(*step) for step in mlp.steps()] for mlp in encoder.layers]  # type: ignore[operator]
         self.points: dict[int, list[Tensor]] = {}  # a frame's cloud, then each layer's centres
         self.features: dict[Path, Tensor] = {}
 
@@ -47,7 +52,28 @@ class SlidingEncoder:
         self.features = {path: kept for path, kept in self.features.items() if path[0] >= before}
 
     def _pool(self, layer: int, paths: Sequence[Path]) -> Tensor:
+        """Eq. 4, as (paths, centres, channel). For so few balls, fewer calls beat the kernels."""
         queries = torch.stack([self.points[path[-1]][layer + 1] for path in paths])
         xyz = torch.stack([self.points[path[-2]][layer] for path in paths])
-        features = torch.stack([self.features[path[:-1]] for path in paths]) if layer else None
-        return self.encoder.pool(layer, queries, xyz, features)
+        features = torch.stack([self.features[path[:-1]] for path in paths]) if layer else xyz
+        shape = self.encoder.settings
+        radius, k = shape.radii[layer], shape.neighbours[layer]
+        balls = operations_for(xyz, shape.kernels).ball_query(queries, xyz, radius, k)
+        counts = balls.count.clamp(min=1)
+        distinct = torch.arange(k) < counts[..., None]
+        (path, query, _), point = distinct.nonzero(as_tuple=True), balls.index[distinct]
+        offsets = (xyz[path, point] - queries[path, query]) / radius
+        rows = torch.cat([offsets, features[path, point]], 1)
+        for weight, bias in self.steps[layer]:
+            rows = leaky_relu(torch.addmm(bias, rows, weight), SLOPE, inplace=True)
+        ball = (path * counts.shape[1] + query)[:, None].expand_as(rows)
+        pooled = rows.new_empty(counts.numel(), rows.shape[1])
+        pooled.scatter_reduce_(0, ball, rows, "amax", include_self=False)
+        return pooled.unflatten(0, counts.shape)
+
+
+@torch.no_grad()
+def _folded(weight: Tensor, norm: BatchNorm) -> tuple[Tensor, Tensor]:
+    """A step's `weight` (out, in) and its normalisation, as a weight (in, out) and a bias."""
+    scale, shift = norm.as_affine(torch.empty(0), 0)
+    return (weight.T * scale).contiguous(), shift

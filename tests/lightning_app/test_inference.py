@@ -17,7 +17,7 @@ from lightning_app import InputError, Model
 from lightning_app.checkpoints import read_checkpoint
 from lightning_app.configuration import checkpoint_path
 from lightning_app.export import export
-from motion_pde.encoder import MotionPointNet
+from motion_pde.sliding import SlidingEncoder
 
 GUIDE = (Path(__file__).parents[2] / "docs/models.md").read_text()
 FIGURE = perform(1, 1, 1)
@@ -153,12 +153,13 @@ def test_a_stream_gives_each_windows_offline_answer(flags):
 
 
 def test_a_stream_reuses_its_work_and_keeps_no_more_as_it_goes_on(msr, monkeypatch):
-    stream, kept, pooled, pool = msr.stream(), [], [], MotionPointNet.pool
-    monkeypatch.setattr(
-        MotionPointNet,
-        "pool",
-        lambda s, layer, q, *r: pooled.append(len(q)) or pool(s, layer, q, *r),
-    )
+    stream, kept, pooled, pool = msr.stream(), [], [], SlidingEncoder._pool
+
+    def counted(self, layer, paths):
+        pooled.append(len(paths))
+        return pool(self, layer, paths)
+
+    monkeypatch.setattr(SlidingEncoder, "_pool", counted)
     for frame in range(120):
         stream.push(FIGURE[frame % len(FIGURE)])
         kept.append(
