@@ -29,7 +29,7 @@ from lightning_app.weights import load_model
 from skeleton_idem.coding import effective_rank
 from skeleton_idem.generation import Generation
 
-MOST_RECORDINGS, SHOWN_CLIPS, SHOWN_FRAMES, HIGHEST = 500, 4, 8, 0.1
+MOST_RECORDINGS, SHOWN_CLIPS, SHOWN_FRAMES, HIGHEST = 500, 4, 8, 0.04
 COLOURS = {"temporal": "#0072b2", "spatial": "#cc3311", "logits": "#009e73", "feature": "#555555"}
 
 
