@@ -112,12 +112,12 @@ class DataSettings:
             raise self.dataset.absence(f"{self.location} holds no recording")
         return survey
 
-    def discover(self) -> dict[str, Any]:
+    def discover(self, survey: Survey | None = None) -> dict[str, Any]:
         """Whatever the description of a user's own recordings leaves to be found in them."""
         dataset = self.dataset
         if not dataset.is_own or (dataset.name and dataset.classes):
             return {}
-        classes = dataset.classes or self.survey().classes
+        classes = dataset.classes or (survey or self.survey()).classes
         return {"name": dataset.name or self.location.absolute().name, "classes": classes}
 
     def read(self, recording: Any) -> Any:

@@ -103,14 +103,14 @@ def list_sources(
             sources.append(_summed_up(folder))
         sources += [file_source(root, n) for n in names if _suffix(n) in suffixes]
         zips += [n for n in names if _suffix(n) == ".zip" and PurePath(n).name[0] != "."]
-    found = [source for source in sources if is_recording(source)]
+    found = [source for source in sources if source.is_folder or is_recording(source)]
     tails = (PurePath(s.name).parts[at:] for s in found for at in range(s.name.count("/") + 1))
     loose = {source.stem for source in found} if unique_names else {*map("/".join, tails)}
 
     def is_new(source: Source) -> bool:
         assert source.member is not None
         name = source.stem if unique_names else source.member.name
-        return is_recording(source) and name not in loose
+        return (source.is_folder or is_recording(source)) and name not in loose
 
     for name in sorted(zips):
         try:

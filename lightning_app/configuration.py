@@ -90,6 +90,11 @@ def model_keys(modality: str, stages: Iterable[str]) -> set[str]:
     return {field.name for kind in kinds for field in fields(kind)}
 
 
+def flag_names(words: Iterable[str]) -> set[str]:
+    """The flags among a command line's `words`, without their values."""
+    return {word.partition("=")[0] for word in words if word.startswith("--")}
+
+
 def model_key(flag: str) -> str:
     """The setting directly under `model` that a flag reaches into."""
     return flag.partition("=")[0].removeprefix("--model.").partition(".")[0]

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from datamodules.atomic import write_whole
 from datamodules.module import ActionData
 from datamodules.skeletons.loading import Bodies
+from lightning_app.drawing import evenly_spaced
 from lightning_app.report.page import styled
 
 MOST_ROWS, FRAMES = 12, 8
@@ -51,7 +52,7 @@ def draw_contact_sheet(data: ActionData, path: Path) -> None:
 
 def _views(xyz: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """From (bodies, time, points, 3) with y up, to (views, bodies, points, 3), one unit apart."""
-    frames = np.unique(np.linspace(0, xyz.shape[1] - 1, FRAMES).round().astype(int))
+    frames = evenly_spaced(xyz.shape[1], FRAMES)
     low, high = xyz.min((0, 1, 2)), xyz.max((0, 1, 2))
     xyz = (xyz - (low + high) / 2) / ((high - low).max() or 1)
     views = np.stack([*(xyz[:, frame] for frame in frames), xyz[:, xyz.shape[1] // 2, :, ::-1]])

@@ -17,6 +17,11 @@ TRUNK, INK = "#444444", "#222222"
 VIEW = Rotation.from_euler("yx", [25, -10], degrees=True).as_matrix()[:2]  # so that depth shows
 
 
+def evenly_spaced(frames: int, most: int) -> np.ndarray:
+    """The frames to show of a clip: at `most` so many, from its first to its last."""
+    return np.unique(np.linspace(0, frames - 1, most).round().astype(int))
+
+
 class Figure:
     """Draws named clips (people, frames, joints, 3) to one scale. A joint at NaN is not drawn."""
 
@@ -35,7 +40,7 @@ class Figure:
 
     def strip(self) -> Image.Image:
         """A row for each clip, and a column for each of some evenly spaced frames."""
-        frames = np.unique(np.linspace(0, self.frames - 1, COLUMNS).round().astype(int))
+        frames = evenly_spaced(self.frames, COLUMNS)
         size = MARGIN + len(frames) * self.width, CAPTION + len(self.flat) * HEIGHT
         sheet = Image.new("RGB", size, "white")
         for row, (name, clip) in enumerate(self.flat.items()):

@@ -10,7 +10,6 @@ from typing import Any
 
 from datamodules.atomic import write_whole
 from datamodules.errors import InputError
-from lightning_app import team
 from lightning_app.configuration import Config, one_line
 from lightning_app.run_folder import RunFolder
 
@@ -23,7 +22,7 @@ def in_sweep() -> bool:
 
 
 class Tracker:
-    """Logs to W&B if that is `wanted`, and this is the first process.
+    """Logs to W&B if that is `wanted`. Only the first process is asked to `begin`.
 
     Args:
         top: The command's run folder.
@@ -31,7 +30,7 @@ class Tracker:
     """
 
     def __init__(self, wanted: bool, top: Path, last: Path) -> None:
-        self.wanted, self.top, self.last = wanted and team.is_first(), top, last
+        self.wanted, self.top, self.last = wanted, top, last
         self.run: Any = None
         self.prefix = ""
 

@@ -3,11 +3,12 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from datamodules.description import Identity, ProtocolName, Side
+from datamodules.errors import InputError
 from datamodules.sources import Source
 
 
@@ -48,6 +49,11 @@ class Plan(NamedTuple):
     protocol: ProtocolName | None = None
     broken_zips: Sequence[Source] = ()
     notes: Sequence[str] = ()
+
+
+def fail(error: InputError) -> NoReturn:
+    """The conversion of a recording that is known beforehand to be unusable."""
+    raise error
 
 
 def key_of(value: Any) -> str:

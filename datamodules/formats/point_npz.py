@@ -7,7 +7,7 @@ import numpy as np
 
 from datamodules.errors import InputError
 from datamodules.formats.limits import check_bytes, check_frames
-from datamodules.formats.npy import read_array
+from datamodules.formats.npy import read_array, read_header
 from datamodules.points.conversion import Frames
 from datamodules.points.sensor import Camera, Pinhole
 
@@ -22,6 +22,9 @@ def read_npz(file: IO[bytes], size: int, camera: Camera) -> Frames:
             raise InputError(f"not point clouds: it holds {list(members)}, not 'point_clouds'")
         check_bytes(members[name].file_size)
         with archive.open(members[name]) as member:
+            shape = read_header(member).shape
+            check_frames(shape[0] if shape else 0)
+            member.seek(0)
             array = read_array(member)
     check_frames(len(array))
     for cloud in array:

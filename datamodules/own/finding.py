@@ -27,9 +27,9 @@ def find_recordings(
     paths = {PurePosixPath(source.name): source for source in listed}
     paths = {path: s for path, s in paths.items() if not any(p[0] == "." for p in path.parts)}
     tables = [path for path in paths if path.name.casefold() == "labels.csv"]
-    found = {path for path in {*paths} - {*tables} if is_recording(paths[path])}
-    folders = {path for path in found if paths[path].is_folder}
-    found = {path for path in found if path in folders or path.parent not in folders}  # not frames
+    folders = {path for path, source in paths.items() if source.is_folder}  # recordings, all
+    files = {path for path in {*paths} - {*tables} - folders if is_recording(paths[path])}
+    found = folders | {path for path in files if path.parent not in folders}  # not frames
     # A folder that has recordings below it is none itself, whatever pictures lie in it.
     found -= {parent for path in found for parent in path.parents}
     # Beside a take's depth lie its colour and its infrared, and beside other takes their numbers.

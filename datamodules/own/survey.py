@@ -5,11 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NoReturn
 
 from natsort import natsorted, ns
 
-from datamodules.cache.plan import Content, Job, Plan
+from datamodules.cache.plan import Content, Job, Plan, fail
 from datamodules.description import Description, Identity, Side
 from datamodules.errors import InputError
 from datamodules.own.finding import find_recordings
@@ -61,7 +60,7 @@ class Survey:
             else:
                 fault = "labels.csv lists it, and no recording is there"
                 fault = f"{entry.label} is not among the classes" if entry.source else fault
-                jobs.append(Job(entry.name, identity, partial(_fail, fault)))
+                jobs.append(Job(entry.name, identity, partial(fail, InputError(fault))))
         sources = [entry.source for entry in self.entries if entry.source]
         sources += self.tables
         return Plan(sources, jobs, broken_zips=self.broken_zips, notes=self.notes)
@@ -124,7 +123,3 @@ def _distinct(names: Iterable[str]) -> list[str]:
     counts = Counter(filter(None, names))
     spellings = {folded(name): name for name in sorted(counts, key=lambda n: (counts[n], n))}
     return natsorted(spellings.values(), alg=ns.IGNORECASE)
-
-
-def _fail(fault: str) -> NoReturn:
-    raise InputError(fault)

@@ -17,7 +17,7 @@ class LiveWindow:
 
     def __init__(self, clips: Clips) -> None:
         self.clips, self.length = clips, 0
-        self.recent: deque[np.ndarray | None] = deque(maxlen=clips.span + 1)
+        self.recent: deque[tuple[np.ndarray, bool]] = deque(maxlen=clips.span + 1)
         self.sphere: Sphere | None = None
         self.most_points = 0
 
@@ -25,7 +25,7 @@ class LiveWindow:
         """Add a `video` of one frame. Return whether that changes the earlier frames' clouds."""
         count, self.length = int(video.counts[0]), self.length + 1
         sampled = self.clips.read(video, np.array([0]), seeds=video.counts)[0]
-        self.recent.append(sampled if count else None)
+        self.recent.append((sampled, count > 0))
         if moved := self.most_points < min(count, FEWEST_POINTS):
             self.most_points, self.sphere = count, sphere_of(video.cloud(0))
         return moved
@@ -40,8 +40,5 @@ class LiveWindow:
 
     def clouds(self, frames: list[int]) -> Tensor:
         """(frames, points, 3)."""
-        kept = [self.recent[frame - self.oldest] for frame in frames]
-        empty = np.zeros((3, self.clips.points), np.float32)
-        clouds = np.stack([empty if cloud is None else cloud for cloud in kept])
-        occupied = np.array([cloud is not None for cloud in kept])
-        return self.clips.normalise(clouds, occupied, self.sphere)
+        clouds, occupied = zip(*(self.recent[frame - self.oldest] for frame in frames), strict=True)
+        return self.clips.normalise(np.stack(clouds), np.array(occupied), self.sphere)

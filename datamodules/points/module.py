@@ -11,38 +11,18 @@ from torch.utils.data import Dataset
 from datamodules.build import Build
 from datamodules.cache.plan import Plan
 from datamodules.catalogue import Recording
-from datamodules.description import Description
 from datamodules.formats import depth
 from datamodules.module import ActionData, DataSettings, Split
 from datamodules.points.augmentation import Augmentation
 from datamodules.points.clips import Clips, Normalisation, Windows, first_cloud
 from datamodules.points.conversion import Frames, to_video
+from datamodules.points.description import DepthDescription
 from datamodules.points.loading import Opener, ScoringWindows, TrainingClips
-from datamodules.points.sensor import Sensor
 from datamodules.points.storage import convert, open_video, plan_depth
 from datamodules.points.video import Video
 from datamodules.sources import Source
 
 LEAST_COVERED = 0.25  # of a typical recording, by one clip
-
-
-@dataclass(kw_only=True)
-class DepthDescription(Sensor, Description):
-    """A data set of depth maps or of point clouds.
-
-    Args:
-        fixed_scale: The divisor of `fixed` normalisation, in the files' unit.
-        frame_folders: A recording may be a folder of PNG frames, as in NTU RGB+D.
-    """
-
-    fixed_scale: float
-    frame_folders: bool = False
-
-    def __post_init__(self) -> None:
-        Sensor.__post_init__(self)
-        Description.__post_init__(self)
-        if not self.fixed_scale > 0:
-            raise ValueError("fixed_scale must be positive")
 
 
 @dataclass(kw_only=True)
@@ -130,7 +110,7 @@ class PointCloudData(ActionData):
         dataset = self.settings.dataset
         if dataset.is_own:
             return self.settings.survey().plan(dataset, partial(convert, sensor=dataset))
-        return plan_depth(dataset, dataset, dataset.frame_folders, self.root)
+        return plan_depth(dataset, self.root)
 
     def open(self, recording: Recording) -> Video:
         return self._opener()(recording)

@@ -8,22 +8,22 @@ import numpy as np
 from datamodules.cache.plan import Content, Job, Plan
 from datamodules.cache.shards import Reader
 from datamodules.catalogue import Recording
-from datamodules.description import Description
 from datamodules.formats.depth import READERS, read_video
+from datamodules.points.description import DepthDescription
 from datamodules.points.sensor import Camera, Sensor
 from datamodules.points.video import DepthVideo, PointVideo, Video
 from datamodules.sources import Source, list_sources
 
 
-def plan_depth(dataset: Description, sensor: Sensor, folders: bool, root: Path) -> Plan:
+def plan_depth(dataset: DepthDescription, root: Path) -> Plan:
     def is_recording(source: Source) -> bool:
-        readable = folders if source.is_folder else source.suffix in READERS
+        readable = dataset.frame_folders if source.is_folder else source.suffix in READERS
         return readable and bool(dataset.match(source.stem))
 
     listed, broken = list_sources(root, READERS, is_recording)
     sources = [*filter(is_recording, listed)]
     jobs = [
-        Job(source.name, identity, partial(convert, source, sensor), sources=[source])
+        Job(source.name, identity, partial(convert, source, dataset), sources=[source])
         for source in sources
         if (identity := dataset.identify(source.stem))
     ]

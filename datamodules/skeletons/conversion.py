@@ -1,7 +1,5 @@
 """From tracks to what the cache keeps: clean people in a standard place, size and joint order."""
 
-from typing import NoReturn
-
 import numpy as np
 
 from datamodules.axes import upright
@@ -48,17 +46,13 @@ def _ends_in_confidence(joints: np.ndarray) -> bool:
     return bool(low >= 0 and (as_share or in_percent or extent > 20 * high))
 
 
-def own_content(source: Source, dataset: SkeletonDescription) -> Content:
-    """With its scale, so that a wrong unit can be noticed."""
+def file_content(source: Source, dataset: SkeletonDescription) -> Content:
+    """A user's own recording keeps its scale, so that a wrong unit can be noticed."""
     people, placement = described_people(read_tracks(source), dataset)
-    return Content(people.shape[1], people, {"metre": np.array(placement.metre)}, len(people))
+    scale = {"metre": np.array(placement.metre)} if dataset.is_own else {}
+    return Content(people.shape[1], people, scale, len(people))
 
 
 def to_content(tracks: Tracks, layout: Layout, centred: bool = False) -> Content:
     people, _ = standard_people(tracks, layout, centred)
     return Content(people.shape[1], people, bodies=len(people))
-
-
-def fail(error: InputError) -> NoReturn:
-    """The conversion of a recording that is known beforehand to be unusable."""
-    raise error

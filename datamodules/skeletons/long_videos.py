@@ -7,13 +7,13 @@ from pathlib import PurePath
 
 import numpy as np
 
-from datamodules.cache.plan import Content, Job, Plan
+from datamodules.cache.plan import Content, Job, Plan, fail
 from datamodules.description import Identity, ProtocolName, Side
 from datamodules.errors import InputError, NothingRecorded
 from datamodules.formats.opening import opened
 from datamodules.formats.pku import read_labels, read_split
 from datamodules.formats.skeleton import MAX_TEXT, pku_tracks, read_table
-from datamodules.skeletons.conversion import fail, to_content
+from datamodules.skeletons.conversion import to_content
 from datamodules.skeletons.description import SkeletonDescription
 from datamodules.skeletons.layouts import Layout
 from datamodules.sources import Source

@@ -16,8 +16,9 @@ from datamodules.catalogue import Recording
 from datamodules.errors import InputError
 from datamodules.formats.skeleton import READERS, array_tracks, read_tracks
 from datamodules.module import ActionData, DataSettings
+from datamodules.own.survey import Survey
 from datamodules.skeletons.clips import Corruption, SkeletonAugmentation, central_clip, corrupt
-from datamodules.skeletons.conversion import described_people, own_content
+from datamodules.skeletons.conversion import described_people, file_content
 from datamodules.skeletons.description import SkeletonDescription
 from datamodules.skeletons.layouts import Layout
 from datamodules.skeletons.loading import Bodies, ScoringCrops, TrainingCrops, collate
@@ -67,10 +68,11 @@ class SkeletonSettings(DataSettings):
     def is_recording(source: Source) -> bool:
         return source.suffix in READERS
 
-    def discover(self) -> dict[str, Any]:
+    def discover(self, survey: Survey | None = None) -> dict[str, Any]:
         if self.dataset.joints:
-            return super().discover()
-        sources = [entry.source for entry in self.survey().entries if entry.source]
+            return super().discover(survey)
+        survey = survey or self.survey()
+        sources = [entry.source for entry in survey.entries if entry.source]
         layouts, faults = Counter[Layout](), []
         for source in sources[:: len(sources) // LOOKED_AT + 1]:
             try:
@@ -79,7 +81,7 @@ class SkeletonSettings(DataSettings):
                 faults.append(f"{source.path}: {error}")
         if not layouts:
             raise InputError(faults[0] if faults else f"{self.location} holds no recording")
-        return super().discover() | {"layout": layouts.most_common(1)[0][0]}
+        return super().discover(survey) | {"layout": layouts.most_common(1)[0][0]}
 
     def read(self, recording: Source | np.ndarray) -> People:
         is_file = isinstance(recording, Source)
@@ -118,7 +120,7 @@ class SkeletonData(ActionData):
 
     def plan(self) -> Plan:
         if (dataset := self.settings.dataset).is_own:
-            return self.settings.survey().plan(dataset, partial(own_content, dataset=dataset))
+            return self.settings.survey().plan(dataset, partial(file_content, dataset=dataset))
         return plan_skeletons(self.settings.dataset, self.settings.protocol, self.root)
 
     def training_set(self, recordings: Sequence[Recording]) -> Dataset:

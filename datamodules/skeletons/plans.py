@@ -3,12 +3,12 @@
 from functools import partial
 from pathlib import Path
 
-from datamodules.cache.plan import Content, Job, Plan
+from datamodules.cache.plan import Job, Plan, fail
 from datamodules.description import ProtocolName
 from datamodules.errors import NothingRecorded
 from datamodules.formats.opening import naming, opened
-from datamodules.formats.skeleton import READERS, read_tracks
-from datamodules.skeletons.conversion import described_people, fail
+from datamodules.formats.skeleton import READERS
+from datamodules.skeletons.conversion import file_content
 from datamodules.skeletons.description import SkeletonDescription
 from datamodules.skeletons.long_videos import plan_long_videos
 from datamodules.skeletons.packed import SUFFIXES, plan_packed
@@ -48,14 +48,9 @@ def _plan_raw(dataset: SkeletonDescription, raw: list[Source], sources: list[Sou
             refusal = partial(fail, NothingRecorded(f"it is listed in {listing.name}"))
             jobs.append(Job(source.name, identity, refusal))
         else:
-            convert = partial(_convert, source, dataset)
+            convert = partial(file_content, source, dataset)
             jobs.append(Job(source.name, identity, convert, sources=[source]))
     return Plan([*raw, *lists], jobs)
-
-
-def _convert(source: Source, dataset: SkeletonDescription) -> Content:
-    people, _ = described_people(read_tracks(source), dataset)
-    return Content(people.shape[1], people, bodies=len(people))
 
 
 def _listed(source: Source) -> list[str]:

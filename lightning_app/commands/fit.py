@@ -13,6 +13,7 @@ from lightning_app import team
 from lightning_app.commands.output import print_result
 from lightning_app.configuration import (
     Config,
+    flag_names,
     make_parser,
     modality_of,
     read_layer,
@@ -47,7 +48,7 @@ def run(options: Namespace, flags: Sequence[str]) -> int:
 
 
 def config_of(options: Namespace, flags: Sequence[str]) -> Config:
-    if any(flag.partition("=")[0] == "--ckpt_path" for flag in flags):
+    if "--ckpt_path" in flag_names(flags):
         raise InputError(
             "fit takes no --ckpt_path. Start from a checkpoint with --model.weights, "
             "or continue a run with its --run_dir"

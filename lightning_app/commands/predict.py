@@ -12,6 +12,7 @@ import numpy as np
 
 from datamodules.atomic import write_whole
 from datamodules.errors import InputError, explain
+from datamodules.module import BROKEN_ZIP
 from datamodules.own.finding import find_recordings
 from datamodules.sources import Source, file_source
 from lightning_app.checkpoints import read_checkpoint
@@ -57,7 +58,7 @@ class Batch:
         if (source.is_folder and not data.is_recording(source)) or source.suffix == ".zip":
             found, _, broken = find_recordings(Path(name), data.suffixes, data.is_recording)
             for archive in broken:
-                self._fail(archive.path, InputError("truncated, or not a zip"))
+                self._fail(archive.path, InputError(BROKEN_ZIP))
             if found:
                 return {recording.path: recording for recording in found}
         return {name: source}

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from datamodules.atomic import write_whole
 from datamodules.errors import InputError
+from lightning_app.configuration import flag_names
 from lightning_app.experiments import typesetting
 from lightning_app.experiments.costs import cost_sheet
 from lightning_app.experiments.forecast import announce
@@ -56,7 +57,7 @@ def refuse_unfitting(table: Table, options: Namespace, flags: Sequence[str]) -> 
     if not {*(options.columns or [])} <= {*table.columns}:
         raise InputError(f"--columns of this table are {', '.join(table.columns)}")
     for flag in ("--seed_everything", "--run_dir", "--data.val_subjects", "--model.weights"):
-        if any(word.partition("=")[0] == flag for word in flags):
+        if flag in flag_names(flags):
             raise InputError(f"{flag} does not apply to a table. It has --seeds and --out")
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from datamodules.errors import InputError
 from lightning_app.commands.fit import require_validation
+from lightning_app.configuration import flag_names
 from lightning_app.experiments.forecast import announce
 from lightning_app.experiments.jobs import (
     Job,
@@ -18,6 +19,7 @@ from lightning_app.experiments.jobs import (
     run_jobs,
     slots,
 )
+from lightning_app.experiments.sheet import NOT_RUN
 from lightning_app.experiments.sweep import Sweep, read_sweep
 from lightning_app.run_folder import RunFolder, write_records
 from lightning_app.signals import stopping_on_signals
@@ -25,7 +27,7 @@ from lightning_app.signals import stopping_on_signals
 
 def run(options: Namespace, flags: Sequence[str]) -> int:
     sweep, flags = read_sweep(options.file), passed_on(options, flags)
-    if fixed := {f"--{name}" for name in sweep.trials[0]} & {f.partition("=")[0] for f in flags}:
+    if fixed := {f"--{name}" for name in sweep.trials[0]} & flag_names(flags):
         raise InputError(f"{min(fixed)} is what {options.file} varies")
     folder = options.run_dir or Path("runs", Path(options.file).stem)
     trials = [
@@ -81,9 +83,7 @@ def rank(sweep: Sweep, trials: Sequence[Sequence[Job]]) -> list[dict[str, Any]]:
 
 def describe(ranking: Sequence[dict[str, Any]]) -> str:
     def shown(value: Any) -> str:
-        return (
-            "not run" if value is None else f"{value:.4g}" if type(value) is float else str(value)
-        )
+        return NOT_RUN if value is None else f"{value:.4g}" if type(value) is float else str(value)
 
     lines = [[*ranking[0]], *([*map(shown, row.values())] for row in ranking)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]

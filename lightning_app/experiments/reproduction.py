@@ -9,7 +9,7 @@ from typing import Any
 
 from datamodules.errors import InputError
 from lightning_app.commands.chain import without_settings
-from lightning_app.configuration import modality_of, model_keys, read_layer, stage_of
+from lightning_app.configuration import flag_names, modality_of, model_keys, read_layer, stage_of
 from lightning_app.experiments.changes import Changes
 from lightning_app.experiments.jobs import Job, refuse_other_data
 from lightning_app.experiments.sheet import NOT_RUN, Cell, Sheet
@@ -75,7 +75,7 @@ class Reproduction:
             for column, _, run in self.table.entries(row, self.columns):
                 if run in configs and str(frames := configs[run].data.frames) != column:
                     raise InputError(f"--data.frames: the column {column} would have {frames}")
-        if any(word.partition("=")[0] == f"--data.{self.table.heading}" for word in self.flags):
+        if f"--data.{self.table.heading}" in flag_names(self.flags):
             raise InputError(f"--data.{self.table.heading} is what this table varies")
 
     def sheet(self) -> Sheet:

@@ -115,7 +115,7 @@ def circles(vectors: dict[str, Tensor]) -> Section:
 def responses(task: Task, shown: Sequence[tuple[str, Tensor]]) -> Section:
     """Figures 4 and 5. A gradient marks the points of any backbone, however few its tokens."""
     title = "Points of highest response"
-    frames = np.unique(np.linspace(0, shown[0][1].shape[1] - 1, SHOWN_FRAMES).round().astype(int))
+    frames = drawing.evenly_spaced(shown[0][1].shape[1], SHOWN_FRAMES)
     figure = Figure(figsize=(0.4 + 1.2 * len(frames), 0.3 + 1.9 * len(shown)))
     grid = figure.subplots(len(shown), len(frames), sharex="row", sharey="row", squeeze=False)
     for row, (name, clips) in zip(grid, shown, strict=True):

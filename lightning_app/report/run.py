@@ -17,13 +17,11 @@ UNPLOTTED = ("epoch", "step", "seconds", "singular_value_", "mean_class_accuracy
 
 
 def run_sections(folder: RunFolder) -> Iterator[Section]:
-    if finished := folder.result.exists():
-        yield summary(folder.read_result())
-    else:
-        yield Section("Result", "This run has not finished.")
+    result = folder.read_result() if folder.result.exists() else None
+    yield Section("Result", "This run has not finished.") if result is None else summary(result)
     if folder.metrics.exists() and (figure := curves(folder.read_metrics())):
         yield Section("Curves", "A point for each epoch, against the step.", figure)
-    if finished and folder.read_result()["recordings"]:
+    if result and result["recordings"]:
         predictions = folder.read_predictions()
         yield confusion(predictions)
         yield accuracies(predictions)
