@@ -14,7 +14,10 @@ from datamodules.formats.spreadsheet import MISSING, read_rows
 
 AXIS = re.compile(r"(?i:(?<![a-z])[xyz](?![a-z]))|(?<=[a-z])[XYZ](?![A-Za-z])")
 NO_JOINT = re.compile(r"|unnamed.*|index|frame.*|time.*|t", re.IGNORECASE)
-NO_PLACE = re.compile("rot|orient|quat|vel|acc", re.IGNORECASE)
+# A short form must begin a word, or a navel would be a velocity.
+NO_PLACE = re.compile(
+    r"(?i:rotation|orient|quaternion|velocity|accel|(?<![a-z])(rot|quat|vel|acc))|Rot|Quat|Vel|Acc"
+)
 FEWEST_VALUES = 6  # two joints
 
 

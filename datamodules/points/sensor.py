@@ -75,7 +75,7 @@ class Sensor:
         camera: The camera of the depth maps.
         unit: Metres in one unit of depth, or of a coordinate.
         up: The axis that points up. A camera's is -y.
-        depth_range: Keep only the pixels from this near to this far, in metres.
+        depth_range: Keep only the points whose depth, or z, is within [near, far], in metres.
         box: Keep only the points within [[x, x], [y, y], [z, z]], in metres and the file's axes.
     """
 
@@ -134,6 +134,8 @@ class Sensor:
     def kept_points(self, cloud: np.ndarray) -> np.ndarray:
         """One cloud (points, 3) as float32 in a camera's axes. NaN and (0, 0, 0) are no points."""
         kept = np.isfinite(cloud).all(1) & cloud.any(1)
-        for values, (low, high) in zip(cloud.T, self.box or [], strict=False):
+        limits = [*zip(cloud.T, self.box or [], strict=False)]
+        limits += [(cloud[:, 2], self.depth_range)] if self.depth_range else []
+        for values, (low, high) in limits:
             kept &= (low <= values * self.unit) & (values * self.unit <= high)
         return upright(cloud[kept].astype("<f4") * np.float32(self.gain), self.up, "-y")

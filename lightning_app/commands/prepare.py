@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from argparse import Namespace
 from collections.abc import Sequence
 from typing import get_args
@@ -28,7 +29,7 @@ def run(options: Namespace, flags: Sequence[str]) -> int:
         parts["unlabelled"] = data.unlabelled()
     counts = {name: len(recordings) for name, recordings in parts.items()}
     warnings, sheet = [*suspicions(data)], None
-    if data.catalogue.recordings:
+    if data.catalogue.recordings and (options.sheet or os.access(cache, os.W_OK)):
         sheet = options.sheet or cache / f"sheet-{data.catalogue.fingerprint}.png"
         draw_contact_sheet(data, sheet)
     if options.json:
@@ -45,7 +46,7 @@ def run(options: Namespace, flags: Sequence[str]) -> int:
             print(f"  {split}: {count}{named}")
         size = sum(shard.stat().st_size for shard in data.catalogue.shards)
         print(f"  cache: {cache} ({size / 1e6:,.0f} MB)")
-        print(f"  contact sheet: {sheet or 'none'}")
+        print(f"  contact sheet: {sheet or 'none (see --sheet)'}")
         for file in left_out:
             if config.data.skip_bad_files or not file.bad:  # the error below lists the others
                 print(f"  left out {file.path}: {file.reason}")

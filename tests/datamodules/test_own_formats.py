@@ -78,6 +78,7 @@ def test_the_intrinsics_are_used(tmp_path):
 def test_a_range_cuts_the_wall_away_and_a_box_the_floor(tmp_path):
     room = np.where(DEPTH, DEPTH, 4000)
     assert_clouds(saved(tmp_path, room), depth_range=[1, 3])
+    assert_clouds(saved(tmp_path, np.array(clouds_of(room))), depth_range=[1, 3])
     room[:, 220:] = 2000
     box = [[-2, 2], [-1, 0.6], [1, 3]]
     assert_clouds(saved(tmp_path, room), box=box)
@@ -179,6 +180,8 @@ NAMED = "hipX,hipY,hipZ,Neck.x,Neck.y,Neck.z,x_top,y_top,z_top"
         table("x0,x1,x2,y0,y1,y2,z0,z1,z2", [0, 3, 6, 1, 4, 7, 2, 5, 8]),
         table("j10_z,j2_y,j1_x,j1_z,j1_y,j2_x,j2_z,j10_y,j10_x", [8, 4, 0, 2, 1, 3, 5, 7, 6]),
         table(f"{NAMED},hip_rot_x,hip_rot_y,hip_rot_z,hip_rot_w", after=",0,0,0,1"),
+        table(f"{NAMED},hipVelX,HIP_ACC_Y,hiprotation.z", after=",0,0,1"),
+        table(",".join(f"{j}_{axis}" for j in ("hip", "SPINE_NAVEL", "navel") for axis in "xyz")),
         table("hip,,,neck,,,top,,\n" + ",".join("xyz" * 3)),
         table(f"time,{NAMED},index,score", before="12:00:01,", after=",1,0.9"),
         "\ufeffTake 1\r\n\r\n" + table(NAMED).replace("\n", "\r\n,,,\r\n"),
