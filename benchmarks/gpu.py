@@ -16,9 +16,9 @@ from datamodules.batches import Batch, Span
 from datamodules.demo import write_demo
 from datamodules.skeletons.loading import Bodies
 from lightning_app.configuration import read_layer, resolve
-from lightning_app.provenance import provenance
-from lightning_app.runs import make_data, make_task
+from lightning_app.storage.provenance import provenance
 from lightning_app.tasks.base import Task
+from lightning_app.training.parts import make_data, make_task
 
 KERNELS = ("auto", "plain")
 

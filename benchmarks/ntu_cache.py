@@ -23,7 +23,7 @@ from timing import milliseconds
 
 from datamodules.points.module import PointCloudData
 from lightning_app.configuration import read_layer, resolve
-from lightning_app.provenance import provenance
+from lightning_app.storage.provenance import provenance
 
 FRAMES, DISTINCT, NOISE = 80, 10, 8  # the noise is in millimetres
 

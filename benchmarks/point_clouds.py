@@ -18,8 +18,8 @@ from timing import milliseconds
 from datamodules.demo import write_demo
 from lightning_app.configuration import read_layer, resolve
 from lightning_app.main import tune_memory
-from lightning_app.provenance import provenance
-from lightning_app.runs import make_data, make_task
+from lightning_app.storage.provenance import provenance
+from lightning_app.training.parts import make_data, make_task
 from motion_pde.ops import cpu, plain
 
 

@@ -9,7 +9,7 @@ import torch
 
 from datamodules.demo import perform
 from lightning_app import Model
-from lightning_app.provenance import provenance
+from lightning_app.storage.provenance import provenance
 
 FRAMES = 2000
 

@@ -77,7 +77,7 @@ class ShuffledBatches(Sampler):
 
 
 @dataclass
-class OwnBatches(Dataset):
+class RankBatches(Dataset):
     """Given the keys of a whole batch, it loads the part of process `rank`. Parts may be uneven.
 
     Attributes:
@@ -100,7 +100,7 @@ class OwnBatches(Dataset):
 
 
 @dataclass
-class OwnGroups(Dataset):
+class RankGroups(Dataset):
     """The `Scored` groups that fall to process `rank`. Every process gets equally many."""
 
     groups: Any

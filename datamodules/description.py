@@ -1,13 +1,17 @@
 """What has to be said about a data set. The shipped configs hold one description each."""
 
 import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from functools import partial
+from typing import IO, Any, Literal, NamedTuple
 
 from datamodules.errors import InputError
+from datamodules.plugins import find
 
 ProtocolName = Literal["xsub", "xview", "xset"]
 Side = Literal["train", "test"]
+Readers = Mapping[str, Callable[[IO[bytes]], Any]]
 
 
 class Identity(NamedTuple):
@@ -35,6 +39,8 @@ class Description:
             `action` (from 1), `subject` and `trial`, and if need be `setup` and `camera`.
             Without one, the folders or a labels.csv say what each recording is.
         classes: The actions' names, in order. Without a pattern, they can be found there too.
+        readers: Further file formats: for a suffix, such as .h5, the path of a function in a
+            module that is given to --import. It turns the open file into a recording's arrays.
         recordings: How many recordings the whole data set has, if that is known.
         train_subjects: Who is trained on, under the xsub protocol.
         test_subjects: Who is scored. By default, everyone else.
@@ -47,6 +53,7 @@ class Description:
     instructions: str
     pattern: str | None = None
     classes: list[str] = field(default_factory=list)
+    readers: dict[str, str] = field(default_factory=dict)
     recordings: int | None = None
     train_subjects: list[int] = field(default_factory=list)
     test_subjects: list[int] = field(default_factory=list)
@@ -56,6 +63,8 @@ class Description:
     def __post_init__(self) -> None:
         if both := set(self.train_subjects) & set(self.test_subjects):
             raise ValueError(f"subjects {sorted(both)} are in train_subjects and test_subjects")
+        if odd := [suffix for suffix in self.readers if not re.fullmatch(r"\.[a-z\d_]+", suffix)]:
+            raise ValueError(f"readers go by one suffix in lower case, such as .h5, not {odd[0]}")
         if self.pattern is None:
             return
         try:
@@ -93,6 +102,10 @@ class Description:
         }
         return ["xsub"] if self.is_own else [name for name, trained in lists.items() if trained]
 
+    def own_readers(self) -> Readers:
+        """The `readers`. Each is looked up only when it is given a file."""
+        return {suffix: partial(_read_with, path) for suffix, path in self.readers.items()}
+
     def match(self, stem: str) -> re.Match[str] | None:
         return re.fullmatch(self.pattern or "", stem, re.IGNORECASE)
 
@@ -124,3 +137,7 @@ class Description:
         """The error for a root without this data set, which says how to get it."""
         advice = "Then pass --data.root, or set MOTION_PDE_DATA."
         return InputError(f"{complaint}.\n{self.instructions.strip()} {advice}")
+
+
+def _read_with(path: str, file: IO[bytes]) -> Any:
+    return find(path)(file)

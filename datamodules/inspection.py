@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from datamodules.build import Build
 from datamodules.module import ActionData
+from datamodules.outline import Outline
 
 SMALLEST, LARGEST = 0.1, 4.0  # metres, from a hand to two people
 LISTED = 5
@@ -26,18 +26,18 @@ def suspicions(data: ActionData) -> Iterator[str]:
     both = {r.subject for r in trained} & {r.subject for r in sides["test"]} - {0}
     if both and data.settings.protocol == "xsub":
         yield f"subjects {_some(sorted(both))} are in both splits"
-    if builds := data.some_builds(data.catalogue.recordings):
-        typical = Build(*np.median(builds, 0).tolist())
+    if outlines := data.some_outlines(data.catalogue.recordings):
+        typical = Outline(*np.median(outlines, 0).tolist())
         yield from _of_the_shape(typical)
-        if strays := sum(build.has_strays for build in builds):
+        if strays := sum(outline.has_strays for outline in outlines):
             yield (
-                f"{strays} of {len(builds)} recordings begin with stray points far from the body, "
-                "which shrink it. Cut them away with --data.dataset.depth_range or box"
+                f"{strays} of {len(outlines)} recordings begin with stray points far from the "
+                "body, which shrink it. Cut them away with --data.dataset.depth_range or box"
             )
         yield from data.settings.suspicions(typical)
 
 
-def _of_the_shape(typical: Build) -> Iterator[str]:
+def _of_the_shape(typical: Outline) -> Iterator[str]:
     extents = (
         f"{typical.width:.3g} m wide, {typical.height:.3g} m tall and {typical.depth:.3g} m deep"
     )

@@ -1,143 +1,35 @@
 """What the DataModules of both modalities share: the root, the splits and the order of batches."""
 
 import logging
-import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any
 
 import platformdirs
 from lightning.pytorch import LightningDataModule
 from lightning.pytorch.utilities import suggested_max_num_workers
 from torch.utils.data import DataLoader, Dataset, default_collate
 
-from datamodules.batches import OwnBatches, OwnGroups, ShuffledBatches
-from datamodules.build import Build
+from datamodules.batches import RankBatches, RankGroups, ShuffledBatches
 from datamodules.cache import FORMAT
 from datamodules.cache.building import current_index
 from datamodules.cache.detached import detached_index
 from datamodules.cache.index import Index, index_name
 from datamodules.cache.plan import Plan, key_of
 from datamodules.catalogue import Catalogue, LeftOut, Recording
-from datamodules.description import Description, ProtocolName
 from datamodules.errors import InputError
-from datamodules.own.survey import Survey
+from datamodules.outline import Outline
+from datamodules.plugins import source_of
+from datamodules.settings import Split
 from datamodules.sources import close_zips
 from datamodules.workers import leave_signals_to_parent
 
-Split = Literal["train", "val", "test"]
 BROKEN_ZIP = "truncated, or not a zip"
 MOST_WORKERS = 8  # unless more are asked for
-MEASURED = 100  # recordings that stand for a data set's builds
+MEASURED = 100  # recordings that stand for a data set's outlines
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(kw_only=True)
-class DataSettings:
-    """The data, and how it is cut into clips.
-
-    Args:
-        dataset: The data set's description.
-        root: A folder, searched recursively, or a zip. By default the data set's folder under
-            $MOTION_PDE_DATA, or under ./data.
-        cache_dir: Where converted recordings are kept. By default under the user's cache folder.
-        protocol: Split the recordings by subject, by camera or by setup.
-        val_subjects: Training subjects to leave out of training and to score, such as [1,2].
-        frames: Frames in a clip.
-        batch_size: Clips in a training step, over all devices.
-        skip_bad_files: Go on without the files that cannot be read.
-        workers: Loader processes for each device. By default a GPU gets up to 8, and a CPU none.
-    """
-
-    dataset: Description
-    root: str | None = None
-    cache_dir: str | None = None
-    protocol: ProtocolName = "xsub"
-    val_subjects: list[int] = field(default_factory=list)
-    frames: int = 24
-    batch_size: int = 16
-    skip_bad_files: bool = False
-    workers: int | None = None
-
-    suffixes: ClassVar[tuple[str, ...]]  # of recordings that are one file
-    is_recording: ClassVar[Any]  # whether a `Source` is one, by its kind alone
-
-    def __post_init__(self) -> None:
-        self.require("frames", 1, 1024)
-        self.require("batch_size", 1, 65_536)
-        if self.workers is not None:
-            self.require("workers", 0, 1024)
-        if self.protocol not in self.dataset.protocols:
-            offered = " or ".join(self.dataset.protocols) or "none"
-            raise ValueError(
-                f"the protocol of {self.dataset.name} is {offered}, not {self.protocol}"
-            )
-        subjects = self.dataset.train_subjects
-        if self.protocol == "xsub" and subjects and not set(self.val_subjects) < set(subjects):
-            raise ValueError(f"val_subjects must be some of the training subjects {subjects}")
-
-    def require(self, name: str, least: int, most: int) -> None:
-        if not least <= (value := getattr(self, name)) <= most:
-            raise ValueError(f"{name} must be from {least} to {most}, not {value}")
-
-    @property
-    def scored(self) -> Split:
-        """The split that a run's result is of."""
-        return "val" if self.val_subjects else "test"
-
-    @property
-    def monitored(self) -> Split | None:
-        """The split that is scored during training."""
-        return "val" if self.val_subjects else None
-
-    def summary(self) -> dict[str, Any]:
-        """The settings that a result states."""
-        return {"protocol": self.protocol, "frames": self.frames}
-
-    @property
-    def location(self) -> Path:
-        """The root, or the default one."""
-        default = Path(os.environ.get("MOTION_PDE_DATA") or "data", self.dataset.folder)
-        return Path(self.root or default).expanduser()
-
-    def survey(self) -> Survey:
-        """Of a user's own recordings."""
-        if not self.location.exists():
-            raise self.dataset.absence(f"{self.location} does not exist")
-        survey = Survey(self.location, self.suffixes, self.is_recording)
-        if not survey.entries:
-            raise self.dataset.absence(f"{self.location} holds no recording")
-        return survey
-
-    def discover(self, survey: Survey | None = None) -> dict[str, Any]:
-        """Whatever the description of a user's own recordings leaves to be found in them."""
-        dataset = self.dataset
-        if not dataset.is_own or (dataset.name and dataset.classes):
-            return {}
-        classes = dataset.classes or (survey or self.survey()).classes
-        return {"name": dataset.name or self.location.absolute().name, "classes": classes}
-
-    def read(self, recording: Any) -> Any:
-        """What the cache would hold of a raw recording, given as a `Source` or as arrays."""
-        raise NotImplementedError
-
-    def scoring_clips(self, content: Any) -> Iterator[Any]:
-        """The batches of clips that a recording is labelled from."""
-        raise NotImplementedError
-
-    def middle_clip(self, content: Any) -> Any:
-        """A batch of one of those clips."""
-        raise NotImplementedError
-
-    def build(self, content: Any) -> Build:
-        raise NotImplementedError
-
-    def suspicions(self, typical: Build) -> Iterator[str]:
-        """The ways in which these settings do not suit a `typical` recording."""
-        return iter(())
 
 
 class ActionData(LightningDataModule):
@@ -180,11 +72,10 @@ class ActionData(LightningDataModule):
     @cached_property
     def catalogue(self) -> Catalogue:
         """The recordings. Asking for them builds whatever is missing from the cache."""
-        settings, dataset, (kind, conversion) = (
-            self.settings,
-            self.settings.dataset,
-            self.conversion(),
-        )
+        settings, dataset = self.settings, self.settings.dataset
+        kind, conversion = self.conversion()
+        if dataset.readers:  # a reader that has been edited converts everything again
+            conversion = conversion, dataset.readers, [*map(source_of, dataset.readers.values())]
         cache_dir = Path(settings.cache_dir or platformdirs.user_cache_dir("motion-pde"))
         folder = cache_dir.expanduser() / f"{kind}-v{FORMAT}-{key_of(conversion)}"
         plan = self.plan() if self.root.exists() else Plan([], [])
@@ -226,9 +117,9 @@ class ActionData(LightningDataModule):
         """The training recordings, each as often as an epoch takes a clip from it."""
         return self.trained_on()
 
-    def some_builds(self, recordings: Sequence[Recording]) -> list[Build]:
+    def some_outlines(self, recordings: Sequence[Recording]) -> list[Outline]:
         some = recordings[:: len(recordings) // MEASURED + 1]
-        return [self.settings.build(self.open(recording)) for recording in some]
+        return [self.settings.outline(self.open(recording)) for recording in some]
 
     def references(self) -> list[Recording]:
         """The recordings in front of each scored split."""
@@ -250,7 +141,7 @@ class ActionData(LightningDataModule):
     def train_dataloader(self) -> DataLoader:
         recordings = self.examples()
         size, bodies = self.settings.batch_size, [recording.bodies for recording in recordings]
-        batches = OwnBatches(self.training_set(recordings), self.collate, bodies, *self._process)
+        batches = RankBatches(self.training_set(recordings), self.collate, bodies, *self._process)
         return self._loader(
             batches, ShuffledBatches(len(bodies), size, self.seed, self._batches_done)
         )
@@ -264,7 +155,7 @@ class ActionData(LightningDataModule):
     def scoring_dataloader(self, split: Split) -> DataLoader:
         references = self.references()
         groups = self.scoring_set([*references, *self.recordings(split)], len(references))
-        return self._loader(OwnGroups(groups, *self._process))
+        return self._loader(RankGroups(groups, *self._process))
 
     def _split_of(self, recording: Recording) -> Split:
         held_out = recording.side == "train" and recording.subject in self.settings.val_subjects

@@ -18,11 +18,12 @@ from jsonargparse import ArgumentError, ArgumentParser, Namespace
 from lightning.pytorch import Trainer
 
 from datamodules.errors import InputError
-from datamodules.module import DataSettings
+from datamodules.settings import DataSettings
+from lightning_app.flags import model_key
 from lightning_app.modalities import MODALITIES
+from lightning_app.shipped import CONFIGS, MODELS
 from lightning_app.tasks.settings import TaskSettings
 
-SHIPPED = Path(__file__).with_name("configs")
 TRAINER_DEFAULTS = {
     "devices": 1,
     "logger": False,
@@ -51,12 +52,8 @@ class Config:
 
 def read_layer(name: str) -> Layer:
     """The config file at this path or, failing that, the shipped one of this name."""
-    shipped = {path.name: path for path in sorted(SHIPPED.glob("*.yaml"))}
-    path = Path(name) if Path(name).exists() else shipped.get(name)
-    if path is None:
-        raise InputError(f"--config {name}: no such file. Shipped: {', '.join(shipped)}")
     try:
-        content = yaml.safe_load(path.read_bytes())
+        content = yaml.safe_load(CONFIGS.find(name).read_bytes())
     except yaml.YAMLError as error:
         raise InputError(f"{name} is not valid YAML: {one_line(error)}") from error
     if content is not None and not isinstance(content, dict):
@@ -88,16 +85,6 @@ def model_keys(modality: str, stages: Iterable[str]) -> set[str]:
     """The settings under `model` that any of these stages has."""
     kinds = (MODALITIES[modality].stages[stage].settings for stage in stages)
     return {field.name for kind in kinds for field in fields(kind)}
-
-
-def flag_names(words: Iterable[str]) -> set[str]:
-    """The flags among a command line's `words`, without their values."""
-    return {word.partition("=")[0] for word in words if word.startswith("--")}
-
-
-def model_key(flag: str) -> str:
-    """The setting directly under `model` that a flag reaches into."""
-    return flag.partition("=")[0].removeprefix("--model.").partition(".")[0]
 
 
 @cache
@@ -139,12 +126,6 @@ def resolve(layers: Sequence[Layer], flags: Sequence[str], discover: bool = True
     return config
 
 
-def checkpoint_path(name: str | Path) -> Path:
-    """The file of this name or, failing that, the shipped model."""
-    shipped = {path.stem: path for path in SHIPPED.with_name("models").glob("*.ckpt")}
-    return Path(name) if Path(name).is_file() else shipped.get(str(name), Path(name))
-
-
 def defaults_of(modality: str, stage: str) -> dict[str, Any]:
     return make_parser(modality, stage).get_defaults().as_dict()
 
@@ -166,7 +147,11 @@ def _check_flags(
 ) -> None:
     known = [f"--{key}" for key in parser.get_defaults().keys(branches=True)]
     objects = ("callbacks", "logger", "plugins", "profiler", "strategy")
-    open_ended = ("--model.backbone_args.", *(f"--trainer.{key}" for key in objects))
+    open_ended = (
+        "--model.backbone_args.",
+        "--model.loss_args.",
+        *(f"--trainer.{key}" for key in objects),
+    )
     for flag in (flag.partition("=")[0].rstrip("+") for flag in flags if flag.startswith("--")):
         if flag in known or flag.startswith(open_ended):
             continue
@@ -194,7 +179,7 @@ def _precision(accelerator: object) -> str:
 
 def _build(parser: ArgumentParser, values: Namespace, modality: str, stage: str) -> Config:
     if values.model.weights:
-        values.model.weights = str(checkpoint_path(values.model.weights))
+        values.model.weights = str(MODELS.path(values.model.weights))
     for key in ("data.root", "data.cache_dir", "model.weights"):  # to hold from any folder
         if values[key]:
             values[key] = str(Path(values[key]).expanduser().absolute())

@@ -12,20 +12,19 @@ import torch
 from torch import Tensor
 
 from datamodules.errors import InputError
+from datamodules.formats import depth, skeleton
+from datamodules.plugins import allow
 from datamodules.points.conversion import as_frame, is_cloud, of_clouds, of_depth, require_depth
 from datamodules.points.live import LiveWindow
-from datamodules.points.module import PointCloudSettings
+from datamodules.points.settings import PointCloudSettings
 from datamodules.points.video import PointVideo
 from datamodules.skeletons.description import MAX_JOINTS
 from datamodules.sources import Source, file_source
-from lightning_app.backbones import allow
-from lightning_app.checkpoints import Checkpoint, read_checkpoint
 from lightning_app.configuration import Layer, resolve
-from lightning_app.modalities import MODALITIES
-from lightning_app.runs import make_task
+from lightning_app.storage.checkpoints import Checkpoint, read_checkpoint
 from lightning_app.tasks.classify import Finetune
 from lightning_app.tasks.encoding import encode, read_out
-from lightning_app.weights import load_model
+from lightning_app.training.parts import trained_task
 from motion_pde.encoder import MotionPointNet
 from motion_pde.sliding import SlidingEncoder
 
@@ -33,7 +32,10 @@ Recording = str | PathLike[str] | np.ndarray | Sequence[np.ndarray]
 
 OF_THE_CAMERA = ("camera", "unit", "up", "depth_range", "box")
 OF_THE_SENSOR = (*OF_THE_CAMERA, "surely_3d")
-KINDS = {"point_cloud": "depth maps and point clouds", "skeleton": "skeletons"}
+KINDS = {
+    "point_cloud": ("depth maps and point clouds", depth.is_recording),
+    "skeleton": ("skeletons", skeleton.is_recording),
+}
 
 
 class Prediction(NamedTuple):
@@ -70,7 +72,7 @@ class Model:
             checkpoint: Its path, or "msr" for the shipped model.
             sensor: How the input differs from the training data, by the keys of `data.dataset`:
                 `camera`, `unit`, `up`, `depth_range`, `box` and `surely_3d`.
-            imports: The files or modules of a backbone of your own, as for `--import`.
+            imports: The files or modules of a backbone or a reader of your own, as for `--import`.
         """
         if unknown := {*(sensor or {})} - {*OF_THE_SENSOR}:
             raise InputError(f"a sensor has {', '.join(OF_THE_SENSOR)}, and no {min(unknown)}")
@@ -94,8 +96,7 @@ class Model:
         overlays = [(name, {"data": {"dataset": sensor}}) for name, sensor in sensors]
         self._config = config = resolve([(source, settings), *overlays], flags, discover=False)
         self._checkpoint, self._data = checkpoint, config.data
-        self._task = make_task(config).eval().requires_grad_(False)
-        load_model(self._task, checkpoint, config)
+        self._task = trained_task(checkpoint, config)
 
     @property
     def classes(self) -> list[str]:
@@ -110,7 +111,7 @@ class Model:
             task.logits(readout, encode(task.encoder, clips), clips)
             for clips in self._data.scoring_clips(content)
         ]
-        oddities = self._data.build(content).oddities(self._checkpoint.profile)
+        oddities = self._data.outline(content).oddities(self._checkpoint.profile)
         return self._prediction(torch.cat(logits), oddities)
 
     @torch.inference_mode()
@@ -146,13 +147,11 @@ class Model:
     def _read(self, recording: Recording | Source) -> Any:
         if isinstance(recording, str | PathLike):
             recording = file_source(Path(), str(recording))
-        kind = KINDS[self._config.modality]
+        kind, _ = KINDS[self._config.modality]
         if isinstance(recording, Source) and not self._data.is_recording(recording):
-            for name, modality in MODALITIES.items():
-                if modality.settings.is_recording(recording):
-                    raise InputError(
-                        f"it is in a format of {KINDS[name]}, and the model takes {kind}"
-                    )
+            for other, is_recording in KINDS.values():
+                if is_recording(recording):
+                    raise InputError(f"it is in a format of {other}, and the model takes {kind}")
         content = self._data.read(recording)
         fewest = self._checkpoint.profile.get("points in a frame", [0])[0]
         if (

@@ -2,9 +2,12 @@
 
 from typing import NamedTuple
 
-from datamodules.module import ActionData, DataSettings
-from datamodules.points.module import PointCloudData, PointCloudSettings
-from datamodules.skeletons.module import SkeletonData, SkeletonSettings
+from datamodules.module import ActionData
+from datamodules.points.module import PointCloudData
+from datamodules.points.settings import PointCloudSettings
+from datamodules.settings import DataSettings
+from datamodules.skeletons.module import SkeletonData
+from datamodules.skeletons.settings import SkeletonSettings
 from lightning_app.tasks.base import Task
 from lightning_app.tasks.classify import (
     EndToEnd,

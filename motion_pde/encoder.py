@@ -85,10 +85,8 @@ class MotionPointNet(nn.Module):
             extended, path = (path * count + windows).unique(return_inverse=True)
             before, queries = extended // count, frames[extended % count]
             features = None if features is None else features.index_select(0, before)
-            xyz, features = (
-                queries,
-                self._pool(layer, queries, xyz.index_select(0, before), features),
-            )
+            features = self._pool(layer, queries, xyz.index_select(0, before), features)
+            xyz = queries
         assert features is not None
         return Tokens(features.index_select(0, path.flatten()).unflatten(0, path.shape), xyz[path])
 

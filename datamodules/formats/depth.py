@@ -1,7 +1,9 @@
 """A recording of depth maps or of point clouds, in any of its formats."""
 
+from collections.abc import Collection
 from typing import IO
 
+from datamodules.description import Readers
 from datamodules.errors import InputError
 from datamodules.formats import frames
 from datamodules.formats.matlab import read_mat
@@ -26,19 +28,22 @@ def read_npy(file: IO[bytes], size: int, camera: Camera) -> Frames:
 READERS = {".bin": read_bin, ".mat": read_mat, ".npz": read_npz, ".npy": read_npy}
 
 
-def read_video(source: Source, sensor: Sensor) -> Video:
+def read_video(source: Source, sensor: Sensor, own: Readers) -> Video:
+    """A user's `own` readers win over the built-in ones."""
     if source.is_folder:
         return to_video(frames.read_frames(source), sensor)
-    with opened(source, READERS) as file:
+    with opened(source, {**READERS, **own}) as file:
+        if source.suffix in own:
+            return to_video(own[source.suffix](file), sensor)
         return to_video(READERS[source.suffix](file, source.size, sensor.camera), sensor)
 
 
-def is_recording(source: Source) -> bool:
+def is_recording(source: Source, suffixes: Collection[str] = READERS) -> bool:
     """By its kind alone, whatever its name: a file of many frames, or a folder of single ones."""
     if not source.is_folder:
-        return source.suffix in READERS
+        return source.suffix in suffixes
     files = [file for file in source.files() if not file.stem.startswith(".")]
-    if wholes := [file for file in files if file.suffix in READERS]:
+    if wholes := [file for file in files if file.suffix in suffixes]:
         largest = max(wholes, key=lambda file: file.size)
         if largest.suffix == ".npy" and _is_one_frame(largest):
             return True

@@ -1,10 +1,11 @@
 """One skeleton recording, in the raw format of a public data set, or as an array or a table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import IO, NamedTuple
 
 import numpy as np
 
+from datamodules.description import Readers
 from datamodules.errors import InputError
 from datamodules.formats.joint_table import read_joint_table
 from datamodules.formats.limits import check_frames
@@ -129,6 +130,13 @@ READERS: dict[str, Callable[[IO[bytes]], Tracks]] = {
 }
 
 
-def read_tracks(source: Source) -> Tracks:
-    with opened(source, READERS, MAX_TEXT) as file:
+def read_tracks(source: Source, own: Readers) -> Tracks:
+    """A user's `own` readers win over the built-in ones."""
+    with opened(source, {**READERS, **own}, MAX_TEXT) as file:
+        if source.suffix in own:
+            return array_tracks(np.asarray(own[source.suffix](file)))
         return READERS[source.suffix](file)
+
+
+def is_recording(source: Source, suffixes: Collection[str] = READERS) -> bool:
+    return source.suffix in suffixes

@@ -11,15 +11,15 @@ class DepthDescription(Sensor, Description):
     """A data set of depth maps or of point clouds.
 
     Args:
-        fixed_scale: The divisor of `fixed` normalisation, in the files' unit.
+        fixed_scale: The divisor of `fixed` normalisation, in the files' unit. By default 1.4 m.
         frame_folders: A recording may be a folder of PNG frames, as in NTU RGB+D.
     """
 
-    fixed_scale: float
+    fixed_scale: float | None = None
     frame_folders: bool = False
 
     def __post_init__(self) -> None:
         Sensor.__post_init__(self)
         Description.__post_init__(self)
-        if not self.fixed_scale > 0:
+        if self.fixed_scale is not None and not self.fixed_scale > 0:
             raise ValueError("fixed_scale must be positive")

@@ -10,17 +10,19 @@ from datamodules.cache.shards import Reader
 from datamodules.catalogue import Recording
 from datamodules.formats.depth import READERS, read_video
 from datamodules.points.description import DepthDescription
-from datamodules.points.sensor import Camera, Sensor
+from datamodules.points.sensor import Camera
 from datamodules.points.video import DepthVideo, PointVideo, Video
 from datamodules.sources import Source, list_sources
 
 
 def plan_depth(dataset: DepthDescription, root: Path) -> Plan:
+    suffixes = [*READERS, *dataset.readers]
+
     def is_recording(source: Source) -> bool:
-        readable = dataset.frame_folders if source.is_folder else source.suffix in READERS
+        readable = dataset.frame_folders if source.is_folder else source.suffix in suffixes
         return readable and bool(dataset.match(source.stem))
 
-    listed, broken = list_sources(root, READERS, is_recording)
+    listed, broken = list_sources(root, suffixes, is_recording)
     sources = [*filter(is_recording, listed)]
     jobs = [
         Job(source.name, identity, partial(convert, source, dataset), sources=[source])
@@ -30,12 +32,12 @@ def plan_depth(dataset: DepthDescription, root: Path) -> Plan:
     return Plan(sources, jobs, broken_zips=broken)
 
 
-def convert(source: Source, sensor: Sensor) -> Content:
-    video = read_video(source, sensor)
+def convert(source: Source, dataset: DepthDescription) -> Content:
+    video = read_video(source, dataset, dataset.own_readers())
     attributes = {"counts": video.counts}
     if isinstance(video, DepthVideo):
         attributes["corner"] = video.corner
-        if not (sensor.camera.width and sensor.camera.height):
+        if not (dataset.camera.width and dataset.camera.height):
             attributes["size"] = np.array(video.camera[:2])
     return Content(len(video.counts), video.values, attributes)
 

@@ -48,7 +48,7 @@ def _ends_in_confidence(joints: np.ndarray) -> bool:
 
 def file_content(source: Source, dataset: SkeletonDescription) -> Content:
     """A user's own recording keeps its scale, so that a wrong unit can be noticed."""
-    people, placement = described_people(read_tracks(source), dataset)
+    people, placement = described_people(read_tracks(source, dataset.own_readers()), dataset)
     scale = {"metre": np.array(placement.metre)} if dataset.is_own else {}
     return Content(people.shape[1], people, scale, len(people))
 

@@ -19,14 +19,15 @@ IGNORE_LIST = "samples_with_missing_skeletons"
 
 def plan_skeletons(dataset: SkeletonDescription, protocol: ProtocolName, root: Path) -> Plan:
     """Raw files are preferred to packed ones."""
+    suffixes = [*READERS, *dataset.readers]
 
     def is_raw(source: Source) -> bool:
-        return source.suffix in READERS and bool(dataset.match(source.stem))
+        return source.suffix in suffixes and bool(dataset.match(source.stem))
 
     if root.is_file() and root.suffix.lower() in SUFFIXES:
         beside = [file_source(root.parent, path.name) for path in sorted(root.parent.iterdir())]
         return plan_packed(dataset, protocol, beside, root.name)
-    sources, broken = list_sources(root, [*READERS, *SUFFIXES], is_raw)
+    sources, broken = list_sources(root, [*suffixes, *SUFFIXES], is_raw)
     raw = [*filter(is_raw, sources)]
     if not raw:
         plan = plan_packed(dataset, protocol, sources)

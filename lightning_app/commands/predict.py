@@ -15,9 +15,9 @@ from datamodules.errors import InputError, explain
 from datamodules.module import BROKEN_ZIP
 from datamodules.own.finding import find_recordings
 from datamodules.sources import Source, file_source
-from lightning_app.checkpoints import read_checkpoint
 from lightning_app.configuration import section
 from lightning_app.inference import OF_THE_SENSOR, Model
+from lightning_app.storage.checkpoints import read_checkpoint
 
 log = logging.getLogger(__name__)
 

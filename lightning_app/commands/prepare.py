@@ -9,10 +9,10 @@ from typing import get_args
 
 from datamodules.errors import InputError
 from datamodules.inspection import suspicions
-from datamodules.module import Split
+from datamodules.settings import Split
 from lightning_app.configuration import read_layer, resolve
-from lightning_app.contact_sheet import draw_contact_sheet
 from lightning_app.modalities import MODALITIES
+from lightning_app.pictures.contact_sheet import draw_contact_sheet
 
 log = logging.getLogger(__name__)
 

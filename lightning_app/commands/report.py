@@ -8,10 +8,10 @@ from pathlib import Path
 from datamodules.errors import InputError
 from lightning_app.experiments.sheet import Sheet
 from lightning_app.report.experiments import sweep_sections, table_section
-from lightning_app.report.features import model_sections
 from lightning_app.report.page import Section, styled, write_page
-from lightning_app.report.run import run_sections
-from lightning_app.run_folder import RunFolder, read_records
+from lightning_app.report.run import sections_of
+from lightning_app.storage.records import read_records
+from lightning_app.storage.run_folder import RunFolder
 
 
 def run(options: Namespace, flags: Sequence[str]) -> int:
@@ -41,8 +41,3 @@ def chapters(folder: Path, flags: Sequence[str]) -> dict[str, list[Section]]:
     if tables := sorted(folder.glob("*.table.json"), key=lambda path: (len(path.name), path)):
         return {"": [table_section(Sheet.read(path)) for path in tables]}
     raise InputError(f"{folder} holds no run, no sweep and no table")
-
-
-def sections_of(folder: RunFolder, flags: Sequence[str] = ()) -> list[Section]:
-    sections = [*run_sections(folder)]
-    return [*sections, *model_sections(folder, flags)] if folder.checkpoint.exists() else sections

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from datamodules.atomic import write_whole
 from datamodules.errors import InputError
-from lightning_app.configuration import flag_names
 from lightning_app.experiments import typesetting
 from lightning_app.experiments.costs import cost_sheet
 from lightning_app.experiments.forecast import announce
@@ -16,8 +15,9 @@ from lightning_app.experiments.jobs import Job, passed_on, require_success, run_
 from lightning_app.experiments.reproduction import Reproduction
 from lightning_app.experiments.sheet import Sheet
 from lightning_app.experiments.table import Table, read_table
-from lightning_app.run_folder import write_records
-from lightning_app.signals import stopping_on_signals
+from lightning_app.flags import flag_names
+from lightning_app.processes.signals import stopping_on_signals
+from lightning_app.storage.records import write_records
 
 log = logging.getLogger(__name__)
 

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 
 from datamodules.errors import InputError
-from datamodules.module import Split
 from datamodules.own.labels import folded
-from lightning_app import team
-from lightning_app.checkpoints import Checkpoint, read_checkpoint
-from lightning_app.commands.output import print_result
+from datamodules.settings import Split
 from lightning_app.configuration import Layer, modality_of, resolve
-from lightning_app.run_folder import RunFolder
-from lightning_app.runs import evaluate
-from lightning_app.trainers import make_trainer
-from lightning_app.weights import shape_of
+from lightning_app.processes import team
+from lightning_app.storage.checkpoints import Checkpoint, read_checkpoint
+from lightning_app.storage.run_folder import RunFolder
+from lightning_app.storage.weights import shape_of
+from lightning_app.training.results import print_result
+from lightning_app.training.scoring import evaluate
+from lightning_app.training.trainers import make_trainer
 
 
 def run(options: Namespace, flags: Sequence[str]) -> int:

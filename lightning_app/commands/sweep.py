@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from datamodules.errors import InputError
-from lightning_app.commands.fit import require_validation
-from lightning_app.configuration import flag_names
 from lightning_app.experiments.forecast import announce
 from lightning_app.experiments.jobs import (
     Job,
@@ -21,8 +19,11 @@ from lightning_app.experiments.jobs import (
 )
 from lightning_app.experiments.sheet import NOT_RUN
 from lightning_app.experiments.sweep import Sweep, read_sweep
-from lightning_app.run_folder import RunFolder, write_records
-from lightning_app.signals import stopping_on_signals
+from lightning_app.flags import flag_names
+from lightning_app.processes.signals import stopping_on_signals
+from lightning_app.storage.records import write_records
+from lightning_app.storage.run_folder import RunFolder
+from lightning_app.training.stages import require_validation
 
 
 def run(options: Namespace, flags: Sequence[str]) -> int:

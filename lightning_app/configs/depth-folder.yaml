@@ -10,7 +10,6 @@ data:
     classes: []
     camera: {fx: null, fy: null, cx: null, cy: null}  # 60 degrees across, and any size
     unit: 0.001
-    fixed_scale: 1400
   frame_stride: 2
   augmentation: {yaw: 0.6, pitch: 0.2}
 

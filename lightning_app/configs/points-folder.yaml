@@ -10,7 +10,6 @@ data:
     classes: []
     unit: 1
     up: -y
-    fixed_scale: 1.4
   frame_stride: 2
   augmentation: {yaw: 0.6, pitch: 0.2}
 

@@ -17,7 +17,6 @@ data:
     test_subjects: [2, 4, 6, 8]
     recordings: 861
     camera: {width: 320, height: 240, fx: 280, fy: 280, cx: 160, cy: 120}
-    fixed_scale: 1400  # millimetres: a body becomes as tall as one of MSR Action3D
   frame_stride: 2  # the median recording has 67 frames, against MSR Action3D's 39
 
 stages:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lightning_app.commands.chain import without
+from lightning_app.arguments import Parser
 from lightning_app.configuration import read_layer, section
-from lightning_app.main import Parser, make_parser
-from lightning_app.run_folder import INCIDENTAL
+from lightning_app.flags import without
+from lightning_app.storage.recipes import INCIDENTAL
 
 HARMLESS = (*INCIDENTAL, "import", "wandb", "checkpoint_seconds")
 
@@ -18,7 +18,7 @@ class Changes(NamedTuple):
         """The flags for a run whose `own` arguments make it what its row says that it is."""
         fixed, flags = {name_of(word) for word in own if word.startswith("--")}, [*self.flags]
         if _backbone_of(own):
-            options, flags = make_parser().parse_known_args(["prepare", *flags])
+            options, flags = _parser().parse_known_args(flags)
             kept = [f"--config={name}" for name in options.config if not _backbone_of(["-c", name])]
             flags = [*without(flags, lambda flag: flag.startswith("--model.backbone")), *kept]
         return without(flags, lambda flag: name_of(flag) in fixed - {"config"})
@@ -43,10 +43,14 @@ def name_of(flag: str) -> str:
     return flag.partition("=")[0].removeprefix("--")
 
 
-def _backbone_of(arguments: Sequence[str]) -> str | None:
+def _parser() -> Parser:
     parser = Parser(add_help=False, allow_abbrev=False)
     parser.add_argument("-c", "--config", action="append", default=[])
     parser.add_argument("--model.backbone", dest="backbone")
-    options, _ = parser.parse_known_args(arguments)
+    return parser
+
+
+def _backbone_of(arguments: Sequence[str]) -> str | None:
+    options, _ = _parser().parse_known_args(arguments)
     named = [section(*read_layer(name), "model").get("backbone") for name in options.config]
     return next(filter(None, [options.backbone, *reversed(named)]), None)

@@ -15,17 +15,17 @@ from torch.utils.flop_counter import FlopCounterMode
 from datamodules.demo import perform
 from datamodules.errors import InputError
 from datamodules.points.conversion import to_video
-from datamodules.points.module import PointCloudSettings
 from datamodules.points.sensor import Sensor
-from lightning_app.commands.fit import config_of
+from datamodules.points.settings import PointCloudSettings
+from lightning_app.arguments import make_parser
 from lightning_app.configuration import one_line
 from lightning_app.experiments.changes import Changes
 from lightning_app.experiments.sheet import Cell, Sheet
 from lightning_app.experiments.table import Table
-from lightning_app.main import make_parser
-from lightning_app.provenance import hardware
-from lightning_app.runs import make_task
+from lightning_app.storage.provenance import hardware
 from lightning_app.tasks.classify import EndToEnd
+from lightning_app.training.parts import make_task
+from lightning_app.training.stages import config_of
 
 TIMED_FRAMES, REPEATS = 24, 5
 MEASURES = (

@@ -13,7 +13,7 @@ from lightning.pytorch.utilities import move_data_to_device
 from datamodules.errors import InputError
 from lightning_app.configuration import Config
 from lightning_app.experiments.jobs import Job
-from lightning_app.runs import make_data, make_task
+from lightning_app.training.parts import make_data, make_task
 
 TIMED_CLIPS = 16  # on a CPU, where a whole batch may take long
 

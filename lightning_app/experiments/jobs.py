@@ -15,14 +15,14 @@ import torch
 from lightning.pytorch.utilities import suggested_max_num_workers
 
 from datamodules.errors import InputError
-from lightning_app.backbones import allow
-from lightning_app.checkpoints import read_checkpoint
+from datamodules.plugins import allow
+from lightning_app.arguments import make_parser
 from lightning_app.commands import chain, fit
-from lightning_app.commands.output import describe_result
-from lightning_app.main import make_parser
 from lightning_app.modalities import MODALITIES
-from lightning_app.run_folder import RunFolder
-from lightning_app.runs import refuse_other_start
+from lightning_app.storage.checkpoints import read_checkpoint
+from lightning_app.storage.run_folder import RunFolder
+from lightning_app.training.fitting import refuse_other_start
+from lightning_app.training.results import describe_result
 
 MOST_CPU_JOBS = 8  # each takes a gigabyte or two
 

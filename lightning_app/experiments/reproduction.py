@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from datamodules.errors import InputError
-from lightning_app.commands.chain import without_settings
-from lightning_app.configuration import flag_names, modality_of, model_keys, read_layer, stage_of
+from lightning_app.arguments import make_parser
+from lightning_app.configuration import modality_of, model_keys, read_layer, stage_of
 from lightning_app.experiments.changes import Changes
 from lightning_app.experiments.jobs import Job, refuse_other_data
 from lightning_app.experiments.sheet import NOT_RUN, Cell, Sheet
 from lightning_app.experiments.table import Recipe, Table
-from lightning_app.main import make_parser
+from lightning_app.flags import flag_names, without_settings
 from lightning_app.modalities import MODALITIES
 
 Result = dict[str, Any]

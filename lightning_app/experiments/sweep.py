@@ -5,13 +5,12 @@ import math
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from datamodules.errors import InputError
 from lightning_app.configuration import read_layer
+from lightning_app.shipped import SWEEPS
 
-SHIPPED = Path(__file__).parent.parent / "sweeps"
 MOST_TRIALS = 10_000
 
 
@@ -31,10 +30,7 @@ class Sweep:
 
 def read_sweep(name: str) -> Sweep:
     """The file at this path or, failing that, the shipped one of this name."""
-    shipped = {path.name: path for path in sorted(SHIPPED.glob("*.yaml"))}
-    if not (path := Path(name) if Path(name).is_file() else shipped.get(name)):
-        raise InputError(f"{name}: no such sweep file. Shipped: {', '.join(shipped)}")
-    content = read_layer(str(path))[1]
+    content = read_layer(str(SWEEPS.find(name)))[1]
     try:
         metric = content["metric"]
         if not metric["name"].startswith("val/"):

@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Iterator, Sequence, Sized
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from jsonargparse import ArgumentError, ArgumentParser
@@ -11,8 +10,7 @@ from jsonargparse import ArgumentError, ArgumentParser
 from datamodules.errors import InputError
 from lightning_app.configuration import one_line, read_layer
 from lightning_app.experiments.sheet import Cell, Sheet
-
-SHIPPED = Path(__file__).parent.parent / "tables"
+from lightning_app.shipped import TABLES
 
 
 @dataclass
@@ -110,12 +108,10 @@ class Table:
 
 def read_table(name: str) -> Table:
     """The description at this path or, failing that, the shipped one of this name."""
-    shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
-    if not (path := Path(name) if Path(name).is_file() else shipped.get(name)):
-        raise InputError(f"no table is called {name}. Shipped: {', '.join(shipped)}")
+    content = read_layer(str(TABLES.find(name)))[1]
     parser = ArgumentParser(exit_on_error=False)
     parser.add_class_arguments(Table, "table")
     try:
-        return parser.instantiate(parser.parse_object({"table": read_layer(str(path))[1]})).table
+        return parser.instantiate(parser.parse_object({"table": content})).table
     except (ArgumentError, ValueError, TypeError) as error:
         raise InputError(f"{name}: {one_line(error)}") from error

@@ -11,21 +11,20 @@ from torch.nn.functional import normalize
 
 from datamodules.errors import InputError
 from datamodules.skeletons.loading import Bodies
-from datamodules.skeletons.module import SkeletonSettings
-from lightning_app import drawing
-from lightning_app.checkpoints import read_checkpoint
-from lightning_app.commands.generate import MODES, Modes
+from datamodules.skeletons.settings import SkeletonSettings
 from lightning_app.configuration import resolve
 from lightning_app.modalities import MODALITIES
+from lightning_app.pictures import drawing
+from lightning_app.pictures.generated import MODES, Modes
 from lightning_app.report.page import Section
-from lightning_app.run_folder import RunFolder
-from lightning_app.runs import make_task
+from lightning_app.storage.checkpoints import read_checkpoint
+from lightning_app.storage.run_folder import RunFolder
 from lightning_app.tasks.base import Task
 from lightning_app.tasks.classify import Finetune
 from lightning_app.tasks.encoding import encode, read_out
 from lightning_app.tasks.geometry import pooled
 from lightning_app.tasks.idempotent import IdempotentPretrain
-from lightning_app.weights import load_model
+from lightning_app.training.parts import trained_task
 from skeleton_idem.coding import effective_rank
 from skeleton_idem.generation import Generation
 
@@ -37,13 +36,12 @@ def model_sections(folder: RunFolder, flags: Sequence[str]) -> Iterator[Section]
     checkpoint = read_checkpoint(folder.checkpoint)
     config = resolve([checkpoint.layer()], flags, discover=False)
     try:
-        task = make_task(config).eval().requires_grad_(False)
+        task = trained_task(checkpoint, config)
         data = MODALITIES[config.modality].data(config.data)
         data.check(config.data.scored)
     except InputError as error:
         yield Section("Features", f"These figures were left out, because {error}")
         return
-    load_model(task, checkpoint, config)
     recordings = data.recordings(config.data.scored)
     recordings = recordings[:: -(-len(recordings) // MOST_RECORDINGS)]
 

@@ -8,9 +8,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from lightning_app.commands.output import describe_result
+from lightning_app.report.features import model_sections
 from lightning_app.report.page import Section
-from lightning_app.run_folder import Predictions, RunFolder
+from lightning_app.storage.run_folder import Predictions, RunFolder
+from lightning_app.training.results import describe_result
 
 BLUE, MISTAKES, PANELS_ACROSS = "#0072b2", 12, 3
 UNPLOTTED = ("epoch", "step", "seconds", "singular_value_", "mean_class_accuracy")
@@ -129,3 +130,8 @@ def mistakes(predictions: Predictions) -> Section:
 
 def _labels(names: Sequence[str]) -> list[str]:
     return [name if len(name) <= 32 else f"{name[:31]}…" for name in names]
+
+
+def sections_of(folder: RunFolder, flags: Sequence[str] = ()) -> list[Section]:
+    sections = [*run_sections(folder)]
+    return [*sections, *model_sections(folder, flags)] if folder.checkpoint.exists() else sections

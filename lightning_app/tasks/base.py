@@ -15,9 +15,11 @@ from torch import Tensor
 
 from datamodules.batches import Batch, Scored
 from datamodules.catalogue import Recording
-from datamodules.module import ActionData, DataSettings, Split
-from lightning_app.share import sum_over_processes
+from datamodules.module import ActionData
+from datamodules.settings import DataSettings, Split
+from lightning_app.processes.share import Share, sum_over_processes
 from lightning_app.tasks.encoding import fit_statistics
+from lightning_app.tasks.plugged import LossTerm
 from lightning_app.tasks.tally import Tally
 from lightning_app.tasks.votes import Scores, Votes
 from motion_pde.ops.norm import BatchNorm
@@ -39,10 +41,22 @@ class Task(LightningModule):
         self.scores: Scores | None = None
         self.has_statistics = False  # whether starting weights have brought the encoder's
         self.tally = Tally()  # of this epoch's training
+        self.loss_term: LossTerm | None = None  # only training needs it, and its --import
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """`loss`, and whatever else is logged. All are of the whole batch, on every process."""
         raise NotImplementedError
+
+    def with_loss_term(
+        self, losses: dict[str, Tensor], features: Tensor, batch: Batch
+    ) -> dict[str, Tensor]:
+        """`losses` plus the user's term, if any, on `features` (batch, time, place, channel)."""
+        if self.loss_term is None:
+            return losses
+        share = Share(*batch.span)
+        term = self.loss_term(share.gather(features), share.gather(batch.labels))
+        total = losses["loss"] + self.settings.loss_weight * term
+        return losses | {"loss": total, "loss_term": term}
 
     def describe(self, clips: Any, reference: bool = False) -> dict[str, Tensor]:
         """Named vectors (clips, d), each to be averaged over a recording."""
@@ -81,7 +95,7 @@ class Task(LightningModule):
 
     def close_epoch(self) -> dict[str, float]:
         """The epoch's training metrics. The tally starts again."""
-        totals = {name: self.tally.pop(name) for name in [*self.tally.sums]}
+        totals, self.tally.sums = self.tally.sums, {}
         return {f"train/{name}": float(total) / count for name, (total, count) in totals.items()}
 
     def configure_optimizers(self) -> OptimizerLRScheduler:

@@ -11,8 +11,8 @@ from torch.nn.functional import cross_entropy
 
 from datamodules.batches import Batch
 from datamodules.catalogue import Recording
-from datamodules.module import DataSettings
-from lightning_app.share import Share
+from datamodules.settings import DataSettings
+from lightning_app.processes.share import Share
 from lightning_app.tasks.base import Task
 from lightning_app.tasks.encoding import Clips, Readout, encode, read_out, readout_width
 from lightning_app.tasks.geometry import measure, pooled
@@ -124,7 +124,8 @@ class Finetune(Task):
         return self.heads[readout](vectors, share)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        return self.classify(encode(self.encoder, batch.clips), batch)
+        features = encode(self.encoder, batch.clips)
+        return self.with_loss_term(self.classify(features, batch), features, batch)
 
     def classify(self, features: Tensor, batch: Batch) -> dict[str, Tensor]:
         """The loss and the accuracy for `features` (batch, time, place, channel)."""
@@ -169,4 +170,5 @@ class EndToEnd(Finetune):
         values = self.classify(features, batch)
         pde = pde_loss(self.solver, features, Share(*batch.span))
         total = values["loss"] + self.settings.pde_weight * pde
-        return {**values, "loss": total, "cross_entropy": values["loss"], "pde": pde}
+        values |= {"loss": total, "cross_entropy": values["loss"], "pde": pde}
+        return self.with_loss_term(values, features, batch)

@@ -9,7 +9,7 @@ from torch import Tensor
 from datamodules.batches import Batch
 from datamodules.points.clips import Windows
 from datamodules.skeletons.loading import Bodies
-from lightning_app.share import Share
+from lightning_app.processes.share import Share
 from skeleton_idem.encoder import SkeletonEncoder
 
 Clips = Tensor | Windows | Bodies

@@ -12,8 +12,8 @@ from torch.nn.functional import normalize
 from datamodules.batches import Batch
 from datamodules.catalogue import Recording
 from datamodules.skeletons.loading import Bodies
-from datamodules.skeletons.module import SkeletonSettings
-from lightning_app.share import Share
+from datamodules.skeletons.settings import SkeletonSettings
+from lightning_app.processes.share import Share
 from lightning_app.tasks.encoding import encode, read_out
 from lightning_app.tasks.neighbours import NearestNeighbour
 from lightning_app.tasks.settings import SkeletonModel
@@ -61,6 +61,8 @@ class IdempotentPretrain(NearestNeighbour):
         terms, features = self.learner.losses(self.encoder, batch.clips.xyz, progress, share)
         with torch.autocast(self.device.type, enabled=False):
             self.tally.add({"gram": features.float().T @ features.float()}, len(features))
+        if self.loss_term:  # the learner has encoded only a part of each clip
+            terms = self.with_loss_term(terms, encode(self.encoder, batch.clips), batch)
         # DDP wants every parameter's gradient, and its own search for idle ones waits for the GPU.
         early = not self.learner.is_idempotent_at(progress)
         self.idle = [*self.learner.hint.parameters()] if early else []
@@ -71,7 +73,7 @@ class IdempotentPretrain(NearestNeighbour):
             parameter.grad = None
 
     def close_epoch(self) -> dict[str, float]:
-        gram, bodies = self.tally.pop("gram")
+        gram, bodies = self.tally.sums.pop("gram")
         values = singular_values(gram / bodies)[:bodies]
         if self.global_step > self.steps / 2:  # an untrained encoder's rank is always low
             self._warn_of_collapse(values)

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from datamodules.batches import Batch
 from datamodules.catalogue import Recording
-from datamodules.module import DataSettings
-from lightning_app.share import Share
+from datamodules.settings import DataSettings
+from lightning_app.processes.share import Share
 from lightning_app.tasks.encoding import Clips, encode
 from lightning_app.tasks.geometry import measure, pooled
 from lightning_app.tasks.neighbours import NearestNeighbour
@@ -36,7 +36,8 @@ class PDEPretrain(NearestNeighbour):
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         features, share = encode(self.encoder, batch.clips), Share(*batch.span)
         vectors = {name: share.gather(v) for name, v in pooled(features.detach().float()).items()}
-        return {"loss": pde_loss(self.solver, features, share), **measure(vectors)}
+        values = {"loss": pde_loss(self.solver, features, share), **measure(vectors)}
+        return self.with_loss_term(values, features, batch)
 
     def describe(self, clips: Clips, reference: bool = False) -> dict[str, Tensor]:
         return pooled(encode(self.encoder, clips))

@@ -4,8 +4,8 @@ from typing import Self
 
 import torch
 
-from datamodules.module import DataSettings
-from lightning_app.share import Share
+from datamodules.settings import DataSettings
+from lightning_app.processes.share import Share
 from lightning_app.tasks.classify import ClassifierSettings, Finetune
 from lightning_app.tasks.encoding import encode, read_out
 

@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 from torch import nn
 
-from datamodules.points.module import PointCloudSettings
-from datamodules.skeletons.module import SkeletonSettings
-from lightning_app.backbones import make_backbone
+from datamodules.points.settings import PointCloudSettings
+from datamodules.skeletons.settings import SkeletonSettings
 from lightning_app.tasks.encoding import Readout, SkeletonReadout
+from lightning_app.tasks.plugged import make_backbone
 from motion_pde.encoder import EncoderSettings, MotionPointNet
 from skeleton_idem.encoder import SkeletonEncoder, TransformerSettings
 
@@ -27,6 +27,9 @@ class TaskSettings:
         lr: The peak learning rate.
         weight_decay: Weight decay, on every parameter.
         warmup: Share of the steps over which the rate rises. It then falls to 0 along a cosine.
+        loss: The class path of a further loss term, from a module that is given to --import.
+        loss_args: That class's arguments.
+        loss_weight: Its weight.
     """
 
     weights: str | None = None
@@ -34,11 +37,15 @@ class TaskSettings:
     lr: float = 2e-3
     weight_decay: float = 0.05
     warmup: float = 0.2
+    loss: str | None = None
+    loss_args: dict[str, Argument] = field(default_factory=dict)
+    loss_weight: float = 1.0
 
     def __post_init__(self) -> None:
         self.require("lr", 0, math.inf)
         self.require("weight_decay", 0, math.inf)
         self.require("warmup", 0, 1)
+        self.require("loss_weight", 0, math.inf)
 
     def require(self, name: str, least: float, bound: float) -> None:
         if not least <= (value := getattr(self, name)) < bound:

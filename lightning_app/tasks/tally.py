@@ -16,6 +16,3 @@ class Tally:
         for name, value in values.items():
             total, before = self.sums.get(name, (0, 0))
             self.sums[name] = total + value.detach().double(), before + count
-
-    def pop(self, name: str) -> tuple[Tensor, int]:
-        return self.sums.pop(name)

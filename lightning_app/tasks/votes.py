@@ -11,7 +11,7 @@ from torchmetrics.functional.classification import multiclass_confusion_matrix
 from torchmetrics.utilities import dim_zero_cat
 
 from datamodules.catalogue import Recording
-from lightning_app import team
+from lightning_app.processes import team
 
 
 class Votes(Metric):

@@ -21,7 +21,7 @@ MATLAB = DEPTH.transpose(1, 2, 0)
 
 
 def read(path):
-    video = read_video(file_source(path.parent, path.name), Sensor(camera=Camera(320, 240)))
+    video = read_video(file_source(path.parent, path.name), Sensor(camera=Camera(320, 240)), {})
     return [video.points(t, np.arange(n, dtype=np.uint32)).T for t, n in enumerate(video.counts)]
 
 

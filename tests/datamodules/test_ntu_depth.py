@@ -46,7 +46,7 @@ def prepare(cli, root):
 
 def test_points_follow_the_kinect_v2s_intrinsics(tmp_path):
     depth, sensor = write_ntu(tmp_path / FIRST, 11), settings("ntu60.yaml").data.dataset
-    video = read_video(file_source(tmp_path, FIRST), sensor)
+    video = read_video(file_source(tmp_path, FIRST), sensor, {})
     for frame in (0, 1, 10):
         v, u = np.nonzero(depth[frame])
         z = depth[frame, v, u]

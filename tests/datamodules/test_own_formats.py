@@ -26,7 +26,7 @@ def source(path):
 
 
 def assert_clouds(path, expected=CLOUDS, **sensor):
-    video = read_video(source(path), Sensor(**sensor))
+    video = read_video(source(path), Sensor(**sensor), {})
     assert len(video.counts) == len(expected)
     for frame, cloud in enumerate(expected):
         assert_allclose(video.cloud(frame).T, cloud, rtol=1e-5, atol=1e-3)
@@ -190,7 +190,7 @@ NAMED = "hipX,hipY,hipZ,Neck.x,Neck.y,Neck.z,x_top,y_top,z_top"
 )
 def test_a_table_of_joints_as_people_save_it(tmp_path, text):
     (tmp_path / "r.csv").write_bytes(text.encode())
-    assert_allclose(read_tracks(source(tmp_path / "r.csv")).xyz[0], JOINTS)
+    assert_allclose(read_tracks(source(tmp_path / "r.csv"), {}).xyz[0], JOINTS)
 
 
 @pytest.mark.parametrize(
@@ -206,13 +206,13 @@ def test_a_table_of_joints_as_people_save_it(tmp_path, text):
 def test_a_table_that_cannot_be_read_is_refused_with_its_cause(tmp_path, text, cause):
     (tmp_path / "r.csv").write_text(text)
     with pytest.raises(InputError, match=cause):
-        read_tracks(source(tmp_path / "r.csv"))
+        read_tracks(source(tmp_path / "r.csv"), {})
 
 
 def people(folder, array, **settings):
     about = {"name": "", "folder": "", "instructions": "", "layout": 5, "frame_rate": 30}
     dataset = SkeletonDescription(**about | settings)
-    return described_people(read_tracks(source(saved(folder, array))), dataset)[0]
+    return described_people(read_tracks(source(saved(folder, array)), {}), dataset)[0]
 
 
 def test_neither_the_unit_nor_the_up_axis_changes_a_skeleton(tmp_path):

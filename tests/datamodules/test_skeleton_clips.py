@@ -19,7 +19,7 @@ PARTNER[:, 17:20, 2] = 3 + (PARTNER[:, 17:20, 2] - 3) / 2  # who moves less
 
 
 def read(path):
-    return read_tracks(file_source(path.parent, path.name))
+    return read_tracks(file_source(path.parent, path.name), {})
 
 
 def people_in(tmp_path, frames):

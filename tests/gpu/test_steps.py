@@ -11,8 +11,8 @@ from datamodules.batches import Batch, Span
 from datamodules.skeletons.loading import Bodies
 from lightning_app.configuration import read_layer, resolve
 from lightning_app.modalities import MODALITIES
-from lightning_app.recorder import Recorder
-from lightning_app.runs import make_task
+from lightning_app.training.parts import make_task
+from lightning_app.training.recorder import Recorder
 from motion_pde.ops import gpu
 
 GPUS = torch.cuda.device_count()

@@ -6,7 +6,7 @@ import yaml
 
 from lightning_app.configuration import read_layer, resolve
 from lightning_app.modalities import MODALITIES
-from lightning_app.runs import make_task
+from lightning_app.training.parts import make_task
 
 SKELETON_CONFIGS = [f"{name}-skeleton.yaml" for name in ("msr", "utd", "ntu60", "ntu120", "pku")]
 

@@ -14,9 +14,9 @@ from recordings import clouds_of, write
 
 from datamodules.demo import perform
 from lightning_app import InputError, Model
-from lightning_app.checkpoints import read_checkpoint
-from lightning_app.configuration import checkpoint_path
-from lightning_app.export import export
+from lightning_app.shipped import MODELS
+from lightning_app.storage.checkpoints import read_checkpoint
+from lightning_app.storage.export import export
 from motion_pde.sliding import SlidingEncoder
 
 GUIDE = (Path(__file__).parents[2] / "docs/models.md").read_text()
@@ -57,7 +57,7 @@ def test_the_shipped_model_is_small_and_holds_no_paths(msr):
     assert {tensor.dtype for tensor in checkpoint.state.values()} == {torch.float16, torch.int64}
     assert not re.search(r'"/', json.dumps(checkpoint.config))
     assert checkpoint.trained_subjects == [1, 2, 3, 4, 5]
-    assert checkpoint.digest() in checkpoint_path("msr").with_suffix(".md").read_text()
+    assert checkpoint.digest() in MODELS.path("msr").with_suffix(".md").read_text()
 
 
 def test_an_exported_model_answers_as_its_run_does(trained):

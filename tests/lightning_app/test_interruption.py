@@ -13,8 +13,8 @@ import pytest
 from runs import assert_same_run, ended, numbers, started, wait_for
 from skeletons import write_set
 
-from lightning_app.checkpoints import read_checkpoint
-from lightning_app.recorder import Recorder
+from lightning_app.storage.checkpoints import read_checkpoint
+from lightning_app.training.recorder import Recorder
 
 EACH_EPOCH = "--trainer.check_val_every_n_epoch=1"
 OFTEN = "--checkpoint_seconds=0"
@@ -179,7 +179,7 @@ def test_a_full_disk_leaves_the_checkpoint_before(cli, long, unbroken, tmp_path)
     """The limit on a file's size makes real writes fail part way, as a full disk does."""
     filling = """
 import resource
-from lightning_app.recorder import Recorder
+from lightning_app.training.recorder import Recorder
 def fill(self, trainer, task):
     if trainer.current_epoch == 2:
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))

@@ -15,6 +15,14 @@ from skeletons import write as write_skeleton
 EXACT = ["--trainer.precision=64-true", "--model.optimiser=sgd", "--model.lr=0.02"]
 STAGES = ["1-pretrain", "2-probe", "3-finetune"]
 CHAIN = ["chain", "pretrain.yaml", "probe.yaml", "finetune.yaml"]
+TERM = """
+from torch import nn
+class Spread(nn.Linear):
+    def __init__(self):
+        super().__init__(32, 1, bias=False)
+    def forward(self, features, labels):
+        return (super().forward(features.mean((1, 2)))[:, 0] - labels).var()
+"""
 
 
 def succeed(*arguments):
@@ -39,8 +47,11 @@ def test_two_ranks_train_point_clouds_as_one_does(cli, small, tmp_path, kernels)
 
 
 def test_two_ranks_run_the_point_cloud_stages_as_one_does(cli, small, tmp_path):
-    succeed(*CHAIN, *small, *EXACT, "--run_dir", tmp_path / "two", "--trainer.devices=2")
-    assert cli(*CHAIN, *small, *EXACT, "--run_dir", tmp_path / "one").status == 0
+    """With a user's loss term that has weights, and that compares clips across the ranks."""
+    (tmp_path / "term.py").write_text(TERM)
+    flags = [*small, *EXACT, "--import", tmp_path / "term.py", "--model.loss=term.Spread"]
+    succeed(*CHAIN, *flags, "--run_dir", tmp_path / "two", "--trainer.devices=2")
+    assert cli(*CHAIN, *flags, "--run_dir", tmp_path / "one").status == 0
     for stage in STAGES:
         assert_same_run(tmp_path / "one" / stage, tmp_path / "two" / stage, 1e-9)
 

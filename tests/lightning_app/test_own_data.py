@@ -2,23 +2,21 @@
 
 import json
 import re
-import shlex
 import shutil
 from pathlib import Path
 
+import guides
 import numpy as np
 import pytest
 from own import joints_of, write_own
 from runs import rows, weights
 
-GUIDES = (Path(__file__).parents[2] / "docs/own-data.md").read_text()
 QUICK = ["--trainer.max_epochs=2", "--data.frames=4"]
 
 
 def follow(cli, heading, *flags):
     """Run a guide's commands with a short schedule, and return the last one's outcome."""
-    guide = GUIDES.partition(f"## {heading}")[2].partition("\n## ")[0]
-    for command in map(shlex.split, re.findall(r"^motion-pde (.*)", guide, re.MULTILINE)):
+    for command in guides.commands("own-data.md", heading):
         outcome = cli(*command, *([*QUICK, *flags] if command[0] in ("fit", "chain") else []))
         assert outcome.status == 0, outcome.err
     return outcome

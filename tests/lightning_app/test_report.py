@@ -15,7 +15,7 @@ from lightning_app.experiments.sheet import Cell, Sheet
 from lightning_app.report.experiments import heat_map
 from lightning_app.report.features import circles, responses, spectrum
 from lightning_app.report.run import accuracies, confusion, mistakes
-from lightning_app.run_folder import Predictions
+from lightning_app.storage.run_folder import Predictions
 
 NAMES = ["<script>document.title='run'</script>", "=1+1 $x_$ & <b>", "挥手"]
 BROWSER = shutil.which("chromium") or shutil.which("google-chrome")

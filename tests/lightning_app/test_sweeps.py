@@ -6,11 +6,12 @@ import yaml
 from runs import rows, weights
 
 from lightning_app.experiments.jobs import Job
-from lightning_app.experiments.sweep import SHIPPED, read_sweep
+from lightning_app.experiments.sweep import read_sweep
+from lightning_app.shipped import SWEEPS
 
 
 def sweep_file(folder, **changes):
-    content = yaml.safe_load((SHIPPED / "sweep-msr.yaml").read_text()) | changes
+    content = yaml.safe_load((SWEEPS.folder / "sweep-msr.yaml").read_text()) | changes
     (path := folder / "sweep.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
     return path
 
@@ -57,7 +58,7 @@ def test_its_report_has_a_heat_map_and_the_ranking(cli, swept):
         )
 
 
-@pytest.mark.parametrize("name", [path.name for path in SHIPPED.glob("*.yaml")])
+@pytest.mark.parametrize("name", [path.name for path in SWEEPS.folder.glob("*.yaml")])
 def test_a_shipped_sweep_holds_out_subjects_and_varies_the_mask_ratio(name, tmp_path):
     sweep = read_sweep(name)
     assert len({trial["model.mask_ratio"] for trial in sweep.trials}) == 4

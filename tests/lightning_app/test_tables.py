@@ -10,12 +10,13 @@ import yaml
 from recordings import write_msr
 from runs import ended, rows, started, wait_for
 
-from lightning_app.checkpoints import read_checkpoint
+from lightning_app.arguments import make_parser
 from lightning_app.commands.reproduce import own_part
 from lightning_app.experiments.jobs import slots
 from lightning_app.experiments.reproduction import Reproduction
-from lightning_app.experiments.table import SHIPPED, read_table
-from lightning_app.main import make_parser
+from lightning_app.experiments.table import read_table
+from lightning_app.shipped import TABLES
+from lightning_app.storage.checkpoints import read_checkpoint
 
 MAKEFILE = Path(__file__).parents[2] / "Makefile"
 
@@ -169,7 +170,7 @@ def work_of(name, recipe, seeds=(0,)):
 
 def test_tables_that_share_a_run_agree_on_it_and_every_run_is_valid():
     jobs = {}
-    for name in (path.stem for path in SHIPPED.glob("*.yaml")):
+    for name in (path.stem for path in TABLES.folder.glob("*.yaml")):
         for recipe in read_table(name).recipes:
             for job in work_of(name, recipe).jobs():
                 assert jobs.setdefault((recipe, job.folder), job) == job

@@ -14,7 +14,8 @@ from runs import ended, rows, started
 from wandb import wandb_agent
 from wandb.proto.wandb_internal_pb2 import Record
 
-from lightning_app.experiments.sweep import SHIPPED, read_sweep
+from lightning_app.experiments.sweep import read_sweep
+from lightning_app.shipped import SWEEPS
 
 BLOCK, HEADER = 32_768, 7
 
@@ -90,7 +91,7 @@ def test_it_is_off_unless_asked_for(trained):
 
 def from_the_agent(name, values):
     """The command line that `wandb agent` builds for a trial. It also sets the environment."""
-    command = yaml.safe_load((SHIPPED / name).read_text())["command"]
+    command = yaml.safe_load((SWEEPS.folder / name).read_text())["command"]
     agent = mock.Mock(_in_jupyter=False, _function=None, _sweep_command=command, _run_processes={})
     os.environ["WANDB_SWEEP_ID"] = "sweep1"
     order = {

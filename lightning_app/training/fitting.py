@@ -8,22 +8,21 @@ from typing import Any
 
 from lightning.pytorch import Trainer, seed_everything
 
-from datamodules.build import profile_of
 from datamodules.errors import InputError
 from datamodules.inspection import suspicions
-from datamodules.module import ActionData, Split
-from lightning_app import team
-from lightning_app.checkpoints import Checkpoint, read_checkpoint
+from datamodules.module import ActionData
+from datamodules.outline import profile_of
 from lightning_app.configuration import Config
-from lightning_app.modalities import MODALITIES
-from lightning_app.provenance import provenance
-from lightning_app.recorder import Recorder, Sitting
-from lightning_app.run_folder import RunFolder
+from lightning_app.processes import team
+from lightning_app.storage.checkpoints import Checkpoint, read_checkpoint
+from lightning_app.storage.run_folder import RunFolder
+from lightning_app.storage.weights import start_from
 from lightning_app.tasks.base import AS_PUBLISHED, Task
-from lightning_app.trainers import explaining_failures, make_trainer
-from lightning_app.weights import load_model, start_from
-
-LISTED = 10
+from lightning_app.tasks.plugged import LossTerm
+from lightning_app.training.parts import make_data, make_task, require_same
+from lightning_app.training.recorder import Recorder, Sitting
+from lightning_app.training.scoring import circumstances, known_subjects, save, score
+from lightning_app.training.trainers import explaining_failures, make_trainer
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +52,8 @@ def _train(
         seed_everything(config.seed, verbose=False)
         trainer = make_trainer(config, folder.path, recorder)
         task, origin = make_task(config), resumed
+        if config.model.loss:
+            task.loss_term = LossTerm(config.model.loss, config.model.loss_args)
         trainer.precision_plugin.convert_module(task)  # or float64 weights would load as float32
         facts["started_from"] = resumed.started_from if resumed else None
         if config.model.weights and not resumed:
@@ -69,7 +70,7 @@ def _train(
     require_same("--run_dir", "the same checkpoint", resumed and resumed.steps)
     subjects = {r.subject for r in data.trained_on()} | known_subjects(origin, config)
     facts |= {"fingerprint": data.catalogue.fingerprint, "trained_subjects": sorted(subjects)}
-    facts["profile"] = profile_of(data.some_builds(data.trained_on()))
+    facts["profile"] = profile_of(data.some_outlines(data.trained_on()))
     team.on_first(lambda: folder.write_config(config.plain))
     team.on_first(lambda: sitting.tracker.begin(config, folder.path))
 
@@ -124,11 +125,6 @@ def refuse_unworkable(
         raise InputError(f"--data.batch_size: {team.size()} devices cannot share {clips} clips")
 
 
-def require_same(flag: str, what: str, value: object) -> None:
-    if len({*team.gathered(value)}) > 1:
-        raise team.SharedError(f"{flag}: not all nodes find {what} there")
-
-
 def fit(trainer: Trainer, task: Task, data: ActionData, resumed: Checkpoint | None) -> None:
     data.resumed_step = resumed.steps if resumed else 0
     with explaining_failures():
@@ -150,118 +146,3 @@ def refuse_other_start(resumed: Checkpoint, weights: str | None) -> None:
             f"--run_dir {resumed.path.parent} holds a different experiment: "
             "it was started from other --model.weights"
         )
-
-
-def evaluate(
-    config: Config, checkpoint: Checkpoint, split: Split, folder: RunFolder | None
-) -> dict[str, Any]:
-    """Score a checkpoint."""
-    started = time.monotonic()
-    with team.together():
-        task = make_task(config)
-        load_model(task, checkpoint, config)
-        trainer = make_trainer(config, folder.path if folder else None)
-    data = make_data(config, task, split)
-    if task.needs_references and not (data.references() and config.data.dataset.classes[1:]):
-        raise InputError(f"{data.root} needs training recordings of two classes to look labels up")
-    result = score(config, task, data, trainer, split, known_subjects(checkpoint, config))
-    result |= {"steps": checkpoint.steps, "seconds": round(time.monotonic() - started, 1)}
-    if folder:
-        save(folder, config, task, result)
-    return result
-
-
-def make_task(config: Config) -> Task:
-    if config.stage != "pretrain" and not (dataset := config.data.dataset).classes[1:]:
-        raise dataset.absence(f"{config.data.location} needs labelled recordings of two classes")
-    try:
-        return MODALITIES[config.modality].stages[config.stage].task(config.model, config.data)
-    except ValueError as error:
-        raise InputError(f"--model: {error}") from error
-
-
-def make_data(config: Config, task: Task, *needed: Split) -> ActionData:
-    data = MODALITIES[config.modality].data(config.data, config.seed, task.needs_references)
-    if task.needs_references:
-        needed += ("train",)
-    data.catalogue = team.on_each_node(lambda: data.catalogue)
-    with team.together():
-        data.check(*needed)
-    require_same("--data.root", "the same recordings", data.catalogue.fingerprint)
-    left_out = data.catalogue.left_out
-    for file in left_out[:LISTED]:
-        log.warning("Left out %s: %s", file.path, file.reason)
-    if left_out[LISTED:]:
-        log.warning("Left out %d more. `motion-pde prepare` lists all.", len(left_out) - LISTED)
-    return data
-
-
-def known_subjects(checkpoint: Checkpoint | None, config: Config) -> set[int]:
-    """The subjects of this data set that a checkpoint has been trained on."""
-    if checkpoint and checkpoint.dataset["name"] == config.data.dataset.name:
-        if (before := checkpoint.config["data"]["protocol"]) != config.data.protocol:
-            log.warning(
-                "Warning: %s was trained under %s, so it has seen test recordings of %s.",
-                checkpoint.path,
-                before,
-                config.data.protocol,
-            )
-        return set(checkpoint.trained_subjects)
-    return set()
-
-
-def score(
-    config: Config,
-    task: Task,
-    data: ActionData,
-    trainer: Trainer,
-    split: Split,
-    trained_subjects: set[int],
-) -> dict[str, Any]:
-    # A score covers the whole split, whatever limits were set on the loops during training.
-    trainer.limit_val_batches = trainer.limit_test_batches = 1.0
-    with explaining_failures():
-        (trainer.validate if split == "val" else trainer.test)(task, datamodule=data, verbose=False)
-    assert task.scores is not None
-    if not task.scores.probabilities.isfinite().all():
-        raise team.SharedError(
-            "the model's outputs are not finite. Train it with a lower --model.lr"
-        )
-    leaked = sorted(trained_subjects & {r.subject for r in task.scores.recordings} - {0})
-    # Splits by camera or setup share their subjects on purpose.
-    shared = split == "test" and set(leaked) <= {r.subject for r in data.trained_on()}
-    if leaked and not shared:
-        log.warning(
-            "Warning: the weights were trained on subjects %s, who are scored here.", leaked
-        )
-    leak = {"scored_subjects_seen_in_training": leaked}
-    return task.scores.summary() | leak | circumstances(config, data, trainer, split)
-
-
-def circumstances(
-    config: Config, data: ActionData, trainer: Trainer, split: Split
-) -> dict[str, Any]:
-    return {
-        "split": split,
-        "stage": config.stage,
-        "readout": config.model.readouts[0],
-        **config.data.summary(),
-        "seed": config.seed,
-        "data": {
-            "name": config.data.dataset.name,
-            "fingerprint": data.catalogue.fingerprint,
-            "recordings": len(data.catalogue.recordings),
-            "recordings_in_whole": config.data.dataset.recordings,
-            "left_out": len(data.catalogue.left_out),
-        },
-        **provenance(trainer.strategy.root_device, team.size()),
-    }
-
-
-def save(folder: RunFolder, config: Config, task: Task, result: dict[str, Any]) -> None:
-    def write() -> None:
-        if task.scores:
-            folder.write_probabilities(task.scores, config.data.dataset.classes)
-        folder.write_result(result)
-
-    team.on_first(write)

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from datamodules.errors import InputError
 from datamodules.skeletons.layouts import mapping
-from lightning_app.checkpoints import Checkpoint, read_checkpoint
 from lightning_app.configuration import Config, Layer
+from lightning_app.storage.checkpoints import Checkpoint, read_checkpoint
 from lightning_app.tasks.base import Task
 from lightning_app.tasks.probe import Probe
 

@@ -11,7 +11,7 @@ from typing import Any
 from datamodules.atomic import write_whole
 from datamodules.errors import InputError
 from lightning_app.configuration import Config, one_line
-from lightning_app.run_folder import RunFolder
+from lightning_app.storage.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
@@ -52,8 +52,8 @@ class Tracker:
             return
         import wandb
 
-        from lightning_app.commands.report import sections_of
         from lightning_app.report.page import styled
+        from lightning_app.report.run import sections_of
 
         scored = folder.read_predictions()
         true, predicted = scored.labels.tolist(), scored.predicted.tolist()

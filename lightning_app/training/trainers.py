@@ -9,9 +9,9 @@ from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Callback, Trainer
 
 from datamodules.errors import InputError
-from lightning_app.checkpoints import HeldCheckpoint
 from lightning_app.configuration import Config, one_line
-from lightning_app.team import SharedError, minding_peers
+from lightning_app.processes.team import SharedError, minding_peers
+from lightning_app.storage.checkpoints import HeldCheckpoint
 from motion_pde.ops.gpu import KernelError
 
 

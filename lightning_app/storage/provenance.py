@@ -23,7 +23,7 @@ def provenance(device: torch.device, devices: int = 1) -> dict[str, Any]:
 
 def commit() -> str | None:
     """The commit of the checkout that this code runs from, marked if it has been edited."""
-    checkout = Path(__file__).parent.parent
+    checkout = Path(__file__).parents[2]
     if not (checkout / ".git").exists() or not shutil.which("git"):
         return None
     command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]

@@ -9,10 +9,11 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.utilities import move_data_to_device
 
 from datamodules.errors import explain
-from lightning_app import checkpoints, team
-from lightning_app.run_folder import RunFolder
-from lightning_app.signals import Signals, Stopped
-from lightning_app.tracking import Tracker
+from lightning_app.processes import team
+from lightning_app.processes.signals import Signals, Stopped
+from lightning_app.storage import checkpoints
+from lightning_app.storage.run_folder import RunFolder
+from lightning_app.training.tracking import Tracker
 
 SHOWN = ("train/loss", "train/accuracy", "train/pde", "train/effective_rank", "val/accuracy")
 GRACE = 20  # seconds that a signal waits for validation to end, which is when the run can save
@@ -122,10 +123,8 @@ class Recorder(Callback):
     def on_load_checkpoint(self, trainer: Trainer, task: Any, checkpoint: dict[str, Any]) -> None:
         own, self.saved_step = checkpoint[checkpoints.KEY], checkpoint["global_step"]
         self.rows, self.started = own["metrics"], self.started - own["seconds"]
-        task.tally.sums, self.validation = (
-            own["open_epoch"]["sums"],
-            own["open_epoch"]["validation"],
-        )
+        task.tally.sums = own["open_epoch"]["sums"]
+        self.validation = own["open_epoch"]["validation"]
 
     def _can_resume_after(self, trainer: Trainer, batches: int) -> bool:
         """Not amid a step, nor where Lightning would skip what follows: validation or the end."""

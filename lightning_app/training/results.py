@@ -1,14 +1,9 @@
-"""What the commands print on standard output."""
+"""A result in words."""
 
 import json
 from typing import Any
 
-from lightning_app import team
-
-
-def print_result(result: dict[str, Any], as_json: bool) -> None:
-    if team.is_first():
-        print(json.dumps(result) if as_json else describe_result(result))
+from lightning_app.processes import team
 
 
 def describe_result(result: dict[str, Any]) -> str:
@@ -30,3 +25,8 @@ def describe_result(result: dict[str, Any]) -> str:
         mean = result["mean_readout_accuracy"]
         line += f"\n  read-out: {result['readout']}. With the mean of all tokens: {mean:.2%}"
     return line
+
+
+def print_result(result: dict[str, Any], as_json: bool) -> None:
+    if team.is_first():
+        print(json.dumps(result) if as_json else describe_result(result))

@@ -17,7 +17,7 @@ from lightning.pytorch.plugins.environments import TorchElasticEnvironment
 from torch import distributed
 
 from datamodules.errors import InputError, explain
-from lightning_app.signals import Stopped
+from lightning_app.processes.signals import Stopped
 
 PATIENCE = timedelta(days=14)  # another process may be building a cache
 

@@ -11,7 +11,7 @@ Profile = dict[str, list[float]]
 TOLERANCE = 1.5  # how many times beyond a profile a trait may be
 
 
-class Build(NamedTuple):
+class Outline(NamedTuple):
     """`points` is the count in a frame. The extents are in metres, and leave out stray points.
 
     `reach` is from the centre to the farthest point, stray or not.
@@ -63,8 +63,8 @@ class Build(NamedTuple):
         return odd
 
 
-def profile_of(builds: Sequence[Build]) -> Profile:
-    traits = [build.traits for build in builds]
+def profile_of(outlines: Sequence[Outline]) -> Profile:
+    traits = [outline.traits for outline in outlines]
     return {
         name: [round(extreme(each[name] for each in traits), 2) for extreme in (min, max)]
         for name in traits[0]

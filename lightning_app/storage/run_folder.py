@@ -1,10 +1,8 @@
 """The files of one run. `result.json` is written last, and marks the run as finished."""
 
-import csv
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from io import StringIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,32 +12,13 @@ import yaml
 from datamodules.atomic import remove_abandoned, write_whole
 from datamodules.errors import InputError
 from datamodules.locks import locked
-from lightning_app import team
-from lightning_app.configuration import defaults_of
+from lightning_app.processes import team
+from lightning_app.storage.recipes import changes
+from lightning_app.storage.records import read_records, read_rows, write_records, write_rows
 from lightning_app.tasks.votes import Scores
 
 FORMAT = 1
-# Settings that say where and how a run is carried out, and not what it learns.
-INCIDENTAL = (
-    "data.root",
-    "data.cache_dir",
-    "data.dataset.name",
-    "data.workers",
-    "data.skip_bad_files",
-    "model.weights",
-    "model.encoder.kernels",
-)
-RECIPE_IN_TRAINER = (
-    "max_epochs",
-    "max_steps",
-    "max_time",
-    "fast_dev_run",
-    "limit_train_batches",
-    "precision",
-    "accumulate_grad_batches",
-    "gradient_clip_val",
-    "gradient_clip_algorithm",
-)
+LISTED = 8
 
 
 class Predictions(NamedTuple):
@@ -88,19 +67,9 @@ class RunFolder:
             return
         if not self.config.exists():
             raise InputError(f"--run_dir {self.path} already holds other results. Choose another")
-        before, now = _recipe(yaml.safe_load(self.config.read_bytes())), _recipe(plain)
-        if all(before.get(key) == now[key] for key in ("modality", "stage")):
-            before = (
-                _recipe(defaults_of(now["modality"], now["stage"])) | before
-            )  # for newer settings
-        keys = [key for key in ("modality", "stage") if before.get(key) != now[key]] or [*now]
-        changes = [
-            f"{k} was {before.get(k)}, now {now[k]}" for k in keys if before.get(k) != now[k]
-        ]
-        if changes:
-            listed = "; ".join(changes[:8]) + (
-                f"; and {len(changes) - 8} more" if changes[8:] else ""
-            )
+        if found := changes(yaml.safe_load(self.config.read_bytes()), plain):
+            more = f"; and {len(found) - LISTED} more" if found[LISTED:] else ""
+            listed = "; ".join(found[:LISTED]) + more
             raise InputError(f"--run_dir {self.path} holds a different experiment: {listed}")
 
     def write_config(self, plain: dict[str, Any]) -> None:
@@ -117,14 +86,14 @@ class RunFolder:
             table.append(
                 [recording.path, recording.subject, recording.frames, *labels, *row.tolist()]
             )
-        _write_csv(self.probabilities, table)
+        write_rows(self.probabilities, table)
 
     def read_metrics(self) -> list[dict[str, float]]:
         rows = read_records(self.metrics)
         return [{name: float(cell) for name, cell in row.items() if cell} for row in rows]
 
     def read_predictions(self) -> Predictions:
-        (_, _, _, _, _, *classes), *rows = _read_csv(self.probabilities)
+        (_, _, _, _, _, *classes), *rows = read_rows(self.probabilities)
         paths, subjects, _, labels, _, *columns = zip(*rows, strict=True)
         numbers = np.array(subjects, int), np.array([*map(classes.index, labels)])
         return Predictions(classes, [*paths], *numbers, np.array(columns, float).T)
@@ -140,48 +109,5 @@ class RunFolder:
             raise InputError(f"{self.result} is damaged. Delete it to score again") from error
 
 
-def write_records(path: Path, records: Sequence[Mapping[str, Any]]) -> None:
-    """A CSV file with a column for each key that any record has."""
-    columns = [*dict.fromkeys(name for record in records for name in record)]
-    _write_csv(path, [columns, *([record.get(name) for name in columns] for record in records)])
-
-
-def read_records(path: Path) -> list[dict[str, str]]:
-    header, *rows = _read_csv(path)
-    return [dict(zip(header, row, strict=True)) for row in rows]
-
-
-def _flatten(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in settings.items():
-        if isinstance(value, dict) and key != "backbone_args":  # whose keys may come and go
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
-
-
-def _recipe(plain: dict[str, Any]) -> dict[str, Any]:
-    trainer = {key: plain["trainer"].get(key) for key in RECIPE_IN_TRAINER}
-    settings = dict(_flatten({**plain, "trainer": trainer}))
-    return {key: value for key, value in settings.items() if key not in INCIDENTAL}
-
-
 def _write_text(path: Path, text: str) -> None:
     write_whole(path, text.encode())
-
-
-def _write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
-    csv.writer(text := StringIO()).writerows([_as_text(cell) for cell in row] for row in rows)
-    _write_text(path, text.getvalue())
-
-
-def _read_csv(path: Path) -> list[list[str]]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        rows = [row for row in csv.reader(file) if row]
-    return [
-        [cell[1:] if _as_text(cell[1:]) == cell != "" else cell for cell in row] for row in rows
-    ]
-
-
-def _as_text(cell: Any) -> Any:
-    """Keep a spreadsheet from taking a name for a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from datamodules.atomic import write_whole
 from datamodules.module import ActionData
 from datamodules.skeletons.loading import Bodies
-from lightning_app.drawing import evenly_spaced
+from lightning_app.pictures.drawing import evenly_spaced
 from lightning_app.report.page import styled
 
 MOST_ROWS, FRAMES = 12, 8

@@ -1,4 +1,4 @@
-"""A small checkpoint to pass on: `python -m lightning_app.export RUN/last.ckpt OUT.ckpt`.
+"""A small checkpoint to pass on: `python -m lightning_app.storage.export RUN/last.ckpt OUT.ckpt`.
 
 It has the weights in float16, and neither the optimiser, the solver nor any of the run's paths.
 """
@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from datamodules.atomic import write_whole
-from lightning_app.checkpoints import FORMAT, KEY, read_checkpoint
+from lightning_app.storage.checkpoints import FORMAT, KEY, read_checkpoint
 
 
 def export(source: Path, target: Path) -> None:
@@ -21,7 +21,7 @@ def export(source: Path, target: Path) -> None:
     state = {
         name: tensor.half() if tensor.is_floating_point() else tensor.clone()
         for name, tensor in checkpoint.state.items()
-        if not name.startswith("solver.")
+        if not name.startswith(("solver.", "loss_term."))
     }
     facts = ("config", "fingerprint", "trained_subjects", "started_from", "profile")
     own = {"format": FORMAT} | {name: getattr(checkpoint, name) for name in facts}

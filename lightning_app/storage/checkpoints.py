@@ -19,11 +19,12 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 from torch import Tensor
 
 from datamodules.atomic import write_whole
-from datamodules.build import Profile
 from datamodules.errors import InputError
-from lightning_app import team
-from lightning_app.configuration import Layer, checkpoint_path, read_layer
+from datamodules.outline import Profile
+from lightning_app.configuration import Layer, read_layer
 from lightning_app.modalities import MODALITIES
+from lightning_app.processes import team
+from lightning_app.shipped import MODELS
 
 KEY, FORMAT = "motion_pde", 1
 
@@ -86,7 +87,7 @@ def _require_plain(values: dict[str, Any], settings: type) -> None:
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
-    if not (path := checkpoint_path(path)).is_file():
+    if not (path := MODELS.path(path)).is_file():
         hint = f" Did you mean {path / 'last.ckpt'}?" if (path / "last.ckpt").exists() else ""
         raise InputError(f"{path}: no such checkpoint file.{hint}")
     try:
@@ -130,9 +131,8 @@ def write_checkpoint(trainer: Trainer, path: Path) -> None:
     assert isinstance(held, HeldCheckpoint)
 
     def write() -> None:
-        torch.save(
-            held.content, buffer := BytesIO()
-        )  # to a file, it would garble a full disk's error
+        # Given a file, torch.save would garble a full disk's error.
+        torch.save(held.content, buffer := BytesIO())
         write_whole(path, buffer.getbuffer())
 
     trainer.save_checkpoint(path, weights_only=False)

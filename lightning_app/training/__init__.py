@@ -1,0 +1,1 @@
+"""From a configuration to a result: `stages` plans, `fitting` trains and `scoring` scores."""
