@@ -16,13 +16,13 @@ from datamodules.cache import FORMAT
 from datamodules.cache.building import current_index
 from datamodules.cache.detached import detached_index
 from datamodules.cache.index import Index, index_name
-from datamodules.cache.plan import Plan, key_of
+from datamodules.cache.plan import Content, Plan, key_of
 from datamodules.catalogue import Catalogue, LeftOut, Recording
 from datamodules.errors import InputError
 from datamodules.outline import Outline
 from datamodules.plugins import source_of
 from datamodules.settings import Split
-from datamodules.sources import close_zips
+from datamodules.sources import Source, close_zips
 from datamodules.workers import leave_signals_to_parent
 
 BROKEN_ZIP = "truncated, or not a zip"
@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 class ActionData(LightningDataModule):
     """Random clips for training, and fixed ones for scoring.
 
-    A modality says how to `plan` its cache, and what its `training_set` and `scoring_set` are.
+    A modality says how to fill its cache, and what its `training_set` and `scoring_set` are.
 
     Args:
         seed: Decides the order and the content of the training clips.
@@ -54,8 +54,18 @@ class ActionData(LightningDataModule):
         """The kind of the cache, and the settings that decide what a recording becomes."""
         raise NotImplementedError
 
-    def plan(self) -> Plan:
+    def convert(self, source: Source) -> Content:
+        """What the cache keeps of one raw recording."""
         raise NotImplementedError
+
+    def plan_named(self) -> Plan:
+        """Of a data set whose file names follow its description."""
+        raise NotImplementedError
+
+    def plan(self) -> Plan:
+        if self.settings.dataset.is_own:
+            return self.settings.survey().plan(self.settings.dataset, self.convert)
+        return self.plan_named()
 
     def open(self, recording: Recording) -> Any:
         """Its content in the cache, as the settings' `read` would give it."""

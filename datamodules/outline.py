@@ -9,6 +9,12 @@ Profile = dict[str, list[float]]
 """The least and the greatest value of each trait, over some training recordings."""
 
 TOLERANCE = 1.5  # how many times beyond a profile a trait may be
+IN_WORDS = {
+    "frames": "length in frames",
+    "points": "number of points in a frame",
+    "width_ratio": "width for its height",
+    "depth_ratio": "depth for its height",
+}
 
 
 class Outline(NamedTuple):
@@ -45,21 +51,21 @@ class Outline(NamedTuple):
         """None of them depends on the unit."""
         height = self.height or 1e-9
         return {
-            "length in frames": self.frames,
-            "points in a frame": self.points,
-            "width for its height": self.width / height,
-            "depth for its height": self.depth / height,
+            "frames": self.frames,
+            "points": self.points,
+            "width_ratio": self.width / height,
+            "depth_ratio": self.depth / height,
         }
 
     def oddities(self, profile: Profile) -> list[str]:
         """The traits that lie far outside the `profile`, in words. More points are no harm."""
         odd = ["stray points lie far from the body"] * self.has_strays
-        for name, (low, high) in profile.items():
-            value, counted = self.traits.get(name, low), name == "points in a frame"
+        for name, value in self.traits.items():
+            (low, high), counted = profile.get(name, (value, value)), name == "points"
             if value < low / TOLERANCE ** (4 if counted else 1) or (
                 value > high * TOLERANCE and not counted
             ):
-                odd.append(f"its {name} is {value:.4g}, and was {low:.4g} to {high:.4g}")
+                odd.append(f"its {IN_WORDS[name]} is {value:.4g}, and was {low:.4g} to {high:.4g}")
         return odd
 
 

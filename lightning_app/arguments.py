@@ -27,6 +27,7 @@ SETTINGS = (
 SENSOR = (
     "Another sensor is described by --data.dataset.camera.*, .unit, .up, .depth_range and .box."
 )
+MODES = ("denoise", "vary", "complete", "repair")
 EPILOGS = {"predict": SENSOR, "embed": SENSOR, "generate": None, "report": None}
 
 
@@ -98,14 +99,13 @@ def make_parser() -> Parser:
 def add_generation_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("recording", metavar="RECORDING", help="a file of one skeleton recording")
-    modes = ("denoise", "vary", "complete", "repair")
-    add("--mode", choices=modes, action="append", help="may be repeated (default: all four)")
+    add("--mode", choices=MODES, action="append", help="may be repeated (default: all four)")
     add("--out", type=Path, metavar="DIR", help="default: generated/ and the recording's name")
     add("--level", type=float, default=0.3, help="denoise: the noise, from 0 to 1 (default: 0.3)")
     text = "complete: the tokens to hide (default: random, at the model's mask ratio)"
     add("--hide", choices=("random", "middle", "end", "arm"), default="random", help=text)
     text = "repair: damage the recording first (default: none)"
-    add("--corrupt", choices=("none", "noise", "arm"), default="none", help=text)
+    add("--corruption", choices=("none", "noise", "arm"), default="none", help=text)
     text = "vary and complete (default: ddim)"
     add("--sampler", choices=("ddim", "ancestral"), default="ddim", help=text)
     add("--hops", type=int, default=50, help="steps that the sampler takes (default: 50)")

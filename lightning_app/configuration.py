@@ -22,8 +22,11 @@ from datamodules.settings import DataSettings
 from lightning_app.flags import model_key
 from lightning_app.modalities import MODALITIES
 from lightning_app.shipped import CONFIGS, MODELS
+from lightning_app.storage.versions import require_format
 from lightning_app.tasks.settings import TaskSettings
 
+FORMAT = 1  # of a config file, which need not state it
+OUTER_KEYS = ("format", "modality", "stage", "stages")
 TRAINER_DEFAULTS = {
     "devices": 1,
     "logger": False,
@@ -106,9 +109,10 @@ def resolve(layers: Sequence[Layer], flags: Sequence[str], discover: bool = True
     _check_flags(parser, flags, stage, foreign)
     values = parser.get_defaults()
     for name, content in layers:
+        require_format(name, content.get("format", FORMAT), FORMAT)
         own = section(name, section(name, content, "stages"), stage)
         for part in filter(None, (content, own)):
-            settings = {k: v for k, v in part.items() if k not in ("modality", "stage", "stages")}
+            settings = {k: v for k, v in part.items() if k not in OUTER_KEYS}
             for key in ("data", "model", "trainer"):
                 settings[key] = section(name, part, key)
             settings["model"] = {k: v for k, v in settings["model"].items() if k not in foreign}
@@ -149,7 +153,7 @@ def _check_flags(
     objects = ("callbacks", "logger", "plugins", "profiler", "strategy")
     open_ended = (
         "--model.backbone_args.",
-        "--model.loss_args.",
+        "--model.loss_term_args.",
         *(f"--trainer.{key}" for key in objects),
     )
     for flag in (flag.partition("=")[0].rstrip("+") for flag in flags if flag.startswith("--")):
@@ -178,19 +182,21 @@ def _precision(accelerator: object) -> str:
 
 
 def _build(parser: ArgumentParser, values: Namespace, modality: str, stage: str) -> Config:
-    if values.model.weights:
-        values.model.weights = str(MODELS.path(values.model.weights))
+    if weights := values.model.weights:
+        values.model.weights = str(MODELS.path(weights))
     for key in ("data.root", "data.cache_dir", "model.weights"):  # to hold from any folder
         if values[key]:
             values[key] = str(Path(values[key]).expanduser().absolute())
     if not 0 <= values.seed_everything < 2**32:
         raise InputError(f"--seed_everything must be from 0 to {2**32 - 1}")
-    values.trainer.precision = values.trainer.precision or _precision(values.trainer.accelerator)
     plain = {"modality": modality, "stage": stage}
     plain |= json.loads(parser.dump(values, format="json", skip_unset=False))
+    if weights and MODELS.path(weights) != Path(weights):  # its name holds in any installation
+        plain["model"]["weights"] = weights
     try:
         built = parser.instantiate(values)
     except (ValueError, TypeError) as error:
         raise InputError(one_line(error)) from error
     seed, trainer = built.seed_everything, vars(built.trainer)
+    trainer["precision"] = trainer["precision"] or _precision(trainer["accelerator"])
     return Config(plain, modality, stage, seed, built.data, built.model, trainer)

@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -38,7 +39,8 @@ KINDS = {
 }
 
 
-class Prediction(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Prediction:
     """The likeliest class, and the `probabilities` (classes,) in the order of `Model.classes`.
 
     `warnings` say in which ways the input is far from what the model was trained on. A stream
@@ -64,7 +66,7 @@ class Model:
         cls,
         checkpoint: str | PathLike[str],
         sensor: Mapping[str, Any] | None = None,
-        imports: Sequence[str] = (),
+        imports: str | Sequence[str] = (),
     ) -> Self:
         """Read a checkpoint.
 
@@ -76,7 +78,7 @@ class Model:
         """
         if unknown := {*(sensor or {})} - {*OF_THE_SENSOR}:
             raise InputError(f"a sensor has {', '.join(OF_THE_SENSOR)}, and no {min(unknown)}")
-        allow(imports)
+        allow([imports] if isinstance(imports, str) else imports)
         plain = json.loads(json.dumps(dict(sensor or {}), default=lambda array: array.tolist()))
         return cls(read_checkpoint(Path(checkpoint)), [("sensor", plain)], [])
 
@@ -153,7 +155,7 @@ class Model:
                 if is_recording(recording):
                     raise InputError(f"it is in a format of {other}, and the model takes {kind}")
         content = self._data.read(recording)
-        fewest = self._checkpoint.profile.get("points in a frame", [0])[0]
+        fewest = self._checkpoint.profile.get("points", [0])[0]
         if (
             isinstance(content, PointVideo)
             and (most := content.counts.max()) <= MAX_JOINTS < fewest

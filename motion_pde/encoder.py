@@ -65,6 +65,20 @@ class MotionPointNet(nn.Module):
         assert features is not None
         return Tokens(features.unflatten(0, shape), xyz.unflatten(0, shape))
 
+    def sample(self, layer: int, xyz: Tensor) -> Tensor:
+        """(frames, n, 3) to the layer's centres (frames, centres, 3)."""
+        operations = operations_for(xyz, self.settings.kernels)
+        return take(xyz, operations.farthest_points(xyz, self.settings.centres[layer]))
+
+    def _pool(self, layer: int, queries: Tensor, xyz: Tensor, features: Tensor | None) -> Tensor:
+        """Eq. 4: the features (frames, centres, c) of the points `xyz` round `queries`."""
+        operations = operations_for(xyz, self.settings.kernels)
+        radius, k = self.settings.radii[layer], self.settings.neighbours[layer]
+        mlp = self.layers[layer]
+        assert isinstance(mlp, SharedMLP)
+        balls = operations.ball_query(queries, xyz, radius, k)
+        return operations.pool_balls(mlp, balls, queries, xyz, features)
+
     def encode_windows(self, frames: Tensor, windows: Tensor) -> Tokens:
         """`self(frames[windows])` in evaluation mode, with the work that windows share done once.
 
@@ -89,20 +103,6 @@ class MotionPointNet(nn.Module):
             xyz = queries
         assert features is not None
         return Tokens(features.index_select(0, path.flatten()).unflatten(0, path.shape), xyz[path])
-
-    def sample(self, layer: int, xyz: Tensor) -> Tensor:
-        """(frames, n, 3) to the layer's centres (frames, centres, 3)."""
-        operations = operations_for(xyz, self.settings.kernels)
-        return take(xyz, operations.farthest_points(xyz, self.settings.centres[layer]))
-
-    def _pool(self, layer: int, queries: Tensor, xyz: Tensor, features: Tensor | None) -> Tensor:
-        """Eq. 4: the features (frames, centres, c) of the points `xyz` round `queries`."""
-        operations = operations_for(xyz, self.settings.kernels)
-        radius, k = self.settings.radii[layer], self.settings.neighbours[layer]
-        mlp = self.layers[layer]
-        assert isinstance(mlp, SharedMLP)
-        balls = operations.ball_query(queries, xyz, radius, k)
-        return operations.pool_balls(mlp, balls, queries, xyz, features)
 
 
 def following(sequence: Tensor) -> Tensor:

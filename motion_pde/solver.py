@@ -19,7 +19,7 @@ class SolverSettings:
         mask_ratio: Share of the target tokens to hide and predict, rounded up. 1 is the paper.
         spectral_order: Number of frequencies in the spectral layer.
         frequency_spacing: Frequency k is k times this. The paper has 1, its released code pi / 12.
-        heads: Attention heads.
+        solver_heads: The solver's attention heads.
         temperature: Temperature of InfoNCE.
         self_attention: Use the self-attention layer (Table 10).
         spectral: Use the spectral layer (Table 10).
@@ -31,7 +31,7 @@ class SolverSettings:
     mask_ratio: float = 1.0
     spectral_order: int = 12
     frequency_spacing: float = 1.0
-    heads: int = 8
+    solver_heads: int = 8
     temperature: float = 0.07
     self_attention: bool = True
     spectral: bool = True
@@ -42,7 +42,7 @@ class SolverSettings:
     def __post_init__(self) -> None:
         if not 0 < self.mask_ratio <= 1:
             raise ValueError(f"mask_ratio must be above 0 and at most 1, not {self.mask_ratio}")
-        for name in ("spectral_order", "frequency_spacing", "heads", "temperature"):
+        for name in ("spectral_order", "frequency_spacing", "solver_heads", "temperature"):
             if not getattr(self, name) > 0:
                 raise ValueError(f"{name} must be positive, not {getattr(self, name)}")
 
@@ -55,25 +55,82 @@ class Solution(NamedTuple):
     slots: Tensor
 
 
-class Attention(nn.Module):
-    """Eq. 13-16: heads joined side by side, with no bias, output projection or residual."""
+class PDESolver(nn.Module):
+    """Predicts a clip's spatial tokens from its temporal ones (Eq. 7).
 
-    def __init__(self, width: int, heads: int) -> None:
+    Args:
+        width: Channels of the encoder's tokens.
+        times: Tokens along time.
+        places: Tokens a frame.
+    """
+
+    def __init__(
+        self, width: int, times: int, places: int, settings: SolverSettings | None = None
+    ) -> None:
         super().__init__()
-        if width % heads:
-            raise ValueError(f"heads ({heads}) must divide the encoder's last width ({width})")
-        self.heads = heads
-        self.query, self.key, self.value = (nn.Linear(width, width, bias=False) for _ in range(3))
-        for weight in self.parameters():
-            nn.init.xavier_uniform_(weight)
-
-    def forward(self, queries: Tensor, context: Tensor) -> Tensor:
-        """Attend from `queries` (batch, m, c) to `context` (batch, n, c), giving (batch, m, c)."""
-        q, k, v = (
-            linear(tokens, layer.weight).unflatten(-1, (self.heads, -1)).transpose(1, 2)
-            for tokens, layer in ((queries, self.query), (context, self.key), (context, self.value))
+        self.settings = settings = settings or SolverSettings()
+        self.slots = slots = places if settings.target == "spatial" else times
+        # Rounding first keeps 0.28 * 25 from becoming 8.
+        self.hidden = max(1, math.ceil(round(settings.mask_ratio * slots, 9)))
+        self.mask_tokens = nn.Parameter(torch.randn(slots, width))
+        self.self_attention = (
+            Attention(width, settings.solver_heads) if settings.self_attention else None
         )
-        return nn.functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
+        self.spectral = (
+            Spectral(width, settings.spectral_order, settings.frequency_spacing)
+            if settings.spectral
+            else None
+        )
+        self.cross_attention = (
+            Attention(width, settings.solver_heads) if settings.cross_attention else None
+        )
+
+    def forward(self, features: Tensor, lots: Tensor | None = None) -> Solution:
+        """Hide slots and predict them, from `features` (batch, time, place, c).
+
+        Those with the lowest `lots` (batch, slots) are hidden. By default the lots are drawn here.
+        """
+        source, target = features.max(2).values, features.max(1).values  # F_t and F_s
+        if self.settings.target == "temporal":
+            source, target = target, source
+
+        source = source + position_embedding(source)  # Eq. 12
+        if self.self_attention:
+            source = self.self_attention(source, source)  # Eq. 13-16
+        if self.spectral:
+            source = self.spectral(source)  # Eq. 9-10
+
+        if lots is None:
+            lots = torch.rand(target.shape[:2], device=target.device)
+        order = lots.argsort(1)
+        hidden, visible = order[:, : self.hidden].sort(1).values, order[:, self.hidden :]
+        masks = nn.functional.embedding(hidden, self.mask_tokens)
+        if self.cross_attention:
+            context = torch.cat([source, target.take_along_dim(visible[..., None], 1)], 1)
+            predicted = self.cross_attention(masks, context)  # (batch, hidden, c)
+        else:
+            predicted = source.mean(1, keepdim=True) + masks
+        return Solution(predicted, target.take_along_dim(hidden[..., None], 1), hidden)
+
+    def loss(
+        self, features: Tensor, lots: Tensor | None = None, negatives: Tensor | None = None
+    ) -> Tensor:
+        """The matching loss of `features` (batch, time, place, c), averaged over hidden slots.
+
+        Args:
+            lots: as in `forward`.
+            negatives: the features of the whole batch, where `features` are only a part of it.
+        """
+        predicted, true, _ = self(features, lots)
+        with torch.autocast(features.device.type, enabled=False):
+            dtype = self.mask_tokens.dtype
+            predicted, true = predicted.flatten(0, 1).to(dtype), true.flatten(0, 1).to(dtype)
+            if self.settings.matching == "l2":
+                return nn.functional.mse_loss(predicted, true)
+            if self.settings.matching == "cosine":
+                return cosine_distance(predicted, true)
+            negatives = (features if negatives is None else negatives).flatten(0, 2).to(dtype)
+            return info_nce(predicted, true, negatives, self.settings.temperature)  # Eq. 11
 
 
 class Spectral(nn.Module):
@@ -103,77 +160,24 @@ def position_embedding(tokens: Tensor) -> Tensor:
     return torch.where(channel % 2 == 0, angle.sin(), angle.cos()).to(tokens.dtype)
 
 
-class PDESolver(nn.Module):
-    """Predicts a clip's spatial tokens from its temporal ones (Eq. 7).
+class Attention(nn.Module):
+    """Eq. 13-16: heads joined side by side, with no bias, output projection or residual."""
 
-    Args:
-        width: Channels of the encoder's tokens.
-        times: Tokens along time.
-        places: Tokens a frame.
-    """
-
-    def __init__(
-        self, width: int, times: int, places: int, settings: SolverSettings | None = None
-    ) -> None:
+    def __init__(self, width: int, heads: int) -> None:
         super().__init__()
-        self.settings = settings = settings or SolverSettings()
-        self.slots = slots = places if settings.target == "spatial" else times
-        # Rounding first keeps 0.28 * 25 from becoming 8.
-        self.hidden = max(1, math.ceil(round(settings.mask_ratio * slots, 9)))
-        self.mask_tokens = nn.Parameter(torch.randn(slots, width))
-        self.self_attention = Attention(width, settings.heads) if settings.self_attention else None
-        self.spectral = (
-            Spectral(width, settings.spectral_order, settings.frequency_spacing)
-            if settings.spectral
-            else None
+        if width % heads:
+            raise ValueError(
+                f"solver_heads ({heads}) must divide the encoder's last width ({width})"
+            )
+        self.heads = heads
+        self.query, self.key, self.value = (nn.Linear(width, width, bias=False) for _ in range(3))
+        for weight in self.parameters():
+            nn.init.xavier_uniform_(weight)
+
+    def forward(self, queries: Tensor, context: Tensor) -> Tensor:
+        """Attend from `queries` (batch, m, c) to `context` (batch, n, c), giving (batch, m, c)."""
+        q, k, v = (
+            linear(tokens, layer.weight).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            for tokens, layer in ((queries, self.query), (context, self.key), (context, self.value))
         )
-        self.cross_attention = (
-            Attention(width, settings.heads) if settings.cross_attention else None
-        )
-
-    def forward(self, features: Tensor, lots: Tensor | None = None) -> Solution:
-        """Hide slots and predict them, from `features` (batch, time, place, c).
-
-        Those with the lowest `lots` (batch, slots) are hidden. By default the lots are drawn here.
-        """
-        source, target = features.max(2).values, features.max(1).values  # F_t and F_s
-        if self.settings.target == "temporal":
-            source, target = target, source
-
-        source = source + position_embedding(source)
-        if self.self_attention:
-            source = self.self_attention(source, source)
-        if self.spectral:
-            source = self.spectral(source)
-
-        if lots is None:
-            lots = torch.rand(target.shape[:2], device=target.device)
-        order = lots.argsort(1)
-        hidden, visible = order[:, : self.hidden].sort(1).values, order[:, self.hidden :]
-        masks = nn.functional.embedding(hidden, self.mask_tokens)
-        if self.cross_attention:
-            context = torch.cat([source, target.take_along_dim(visible[..., None], 1)], 1)
-            predicted = self.cross_attention(masks, context)
-        else:
-            predicted = source.mean(1, keepdim=True) + masks
-        return Solution(predicted, target.take_along_dim(hidden[..., None], 1), hidden)
-
-    def loss(
-        self, features: Tensor, lots: Tensor | None = None, negatives: Tensor | None = None
-    ) -> Tensor:
-        """The matching loss of `features` (batch, time, place, c), averaged over hidden slots.
-
-        Args:
-            lots: as in `forward`.
-            negatives: the features of the whole batch, where `features` are only a part of it.
-        """
-        predicted, true, _ = self(features, lots)
-        with torch.autocast(features.device.type, enabled=False):
-            dtype = self.mask_tokens.dtype
-            predicted, true = predicted.flatten(0, 1).to(dtype), true.flatten(0, 1).to(dtype)
-            if self.settings.matching == "l2":
-                return nn.functional.mse_loss(predicted, true)
-            if self.settings.matching == "cosine":
-                return cosine_distance(predicted, true)
-            negatives = (features if negatives is None else negatives).flatten(0, 2).to(dtype)
-            return info_nce(predicted, true, negatives, self.settings.temperature)
+        return nn.functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)

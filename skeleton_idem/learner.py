@@ -109,12 +109,15 @@ class Learner(nn.Module):
             share: which rows of the batch `clips` are. By default, all.
         """
         settings, diffusion, share = self.settings, self.diffusion, share or Whole(len(clips))
+
+        # Encode: f sees a transformed clip (Eq. 25), most of which is hidden (Eq. 26).
         with torch.autocast(clips.device.type, enabled=False):
             seen = encoder.standardise(settings.transformations.apply(clips, share))
         visible = self._visible(share)
-        tokens = encoder.encode(seen, visible)
-        features = share.gather(_pool(tokens))
+        tokens = encoder.encode(seen, visible)  # (n, visible, width)
+        features = share.gather(_pool(tokens))  # (total, width)
 
+        # Generate: g denoises the whole clip, given those tokens through the adapter h.
         clean = encoder.standardise(clips)
         all_steps, noise = self._steps(share), noise_like(clean, share)
         steps = share.own(all_steps)
@@ -127,11 +130,12 @@ class Learner(nn.Module):
             "coding": coding_loss(features, settings.distortion, settings.coding_order),
         }
 
+        # Encode again: g's estimate of the clip should have the same features.
         if self.is_idempotent_at(progress):
-            estimate = diffusion.estimate(noisy, steps, output)
+            estimate = diffusion.estimate(noisy, steps, output)  # (n, frames, joints, 3)
             hint = self._hint(share.own(features.detach()), steps, share)
             again = share.gather(_pool(encoder.encode(estimate, self._visible(share), hint)))
-            trust = diffusion.trust(all_steps)
+            trust = diffusion.trust(all_steps)  # (total,)
             divergence = distribution_idempotency(again, features, settings.temperature)
             terms["feature"] = (trust * feature_idempotency(again, features)).mean()
             terms["distribution"] = (trust * divergence).mean()

@@ -17,7 +17,7 @@ SMALL = """
 data: {frames: 4, points: 64, batch_size: 4}
 model:
   encoder: {centres: [16, 8, 4], neighbours: [8, 8, 4], widths: [[8], [8, 16], [16, 32]]}
-  heads: 2
+  solver_heads: 2
 trainer: {max_epochs: 2, accelerator: cpu}
 """
 

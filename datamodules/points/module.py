@@ -6,13 +6,14 @@ from typing import Any
 
 from torch.utils.data import Dataset
 
-from datamodules.cache.plan import Plan
+from datamodules.cache.plan import Content, Plan
 from datamodules.catalogue import Recording
 from datamodules.module import ActionData
 from datamodules.points.loading import Opener, ScoringWindows, TrainingClips
 from datamodules.points.settings import PointCloudSettings
 from datamodules.points.storage import convert, open_video, plan_depth
 from datamodules.points.video import Video
+from datamodules.sources import Source
 
 
 class PointCloudData(ActionData):
@@ -23,11 +24,11 @@ class PointCloudData(ActionData):
     def conversion(self) -> tuple[str, Any]:
         return "depth", self.settings.dataset.conversion
 
-    def plan(self) -> Plan:
-        dataset = self.settings.dataset
-        if dataset.is_own:
-            return self.settings.survey().plan(dataset, partial(convert, dataset=dataset))
-        return plan_depth(dataset, self.root)
+    def convert(self, source: Source) -> Content:
+        return convert(source, self.settings.dataset)
+
+    def plan_named(self) -> Plan:
+        return plan_depth(self.settings.dataset, self.root)
 
     def open(self, recording: Recording) -> Video:
         return self._opener()(recording)

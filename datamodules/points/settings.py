@@ -17,7 +17,6 @@ from datamodules.settings import DataSettings, Split
 from datamodules.sources import Source
 
 LEAST_COVERED = 0.25  # of a typical recording, by one clip
-FIXED_METRES = 1.4  # a body becomes as tall as one of MSR Action3D
 
 
 @dataclass(kw_only=True)
@@ -59,7 +58,7 @@ class PointCloudSettings(DataSettings):
     @property
     def clips(self) -> Clips:
         dataset = self.dataset
-        scale = (dataset.fixed_scale or FIXED_METRES / dataset.unit) * dataset.gain
+        scale = dataset.fixed_scale / dataset.unit * dataset.gain
         return Clips(self.frames, self.points, self.frame_stride, self.normalisation, scale)
 
     def summary(self) -> dict[str, Any]:

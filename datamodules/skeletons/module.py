@@ -1,18 +1,18 @@
 """The DataModule for skeletons."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from torch.utils.data import Dataset
 
-from datamodules.cache.plan import Plan
+from datamodules.cache.plan import Content, Plan
 from datamodules.catalogue import Recording
 from datamodules.module import ActionData
 from datamodules.skeletons.conversion import file_content
 from datamodules.skeletons.loading import ScoringCrops, TrainingCrops, collate
 from datamodules.skeletons.plans import plan_skeletons
 from datamodules.skeletons.settings import People, SkeletonSettings
+from datamodules.sources import Source
 
 
 class SkeletonData(ActionData):
@@ -29,9 +29,10 @@ class SkeletonData(ActionData):
         stored = self.catalogue.cache.open(recording.position)
         return People(stored[()], float(stored.attrs.get("metre", 1 / self.settings.dataset.unit)))
 
-    def plan(self) -> Plan:
-        if (dataset := self.settings.dataset).is_own:
-            return self.settings.survey().plan(dataset, partial(file_content, dataset=dataset))
+    def convert(self, source: Source) -> Content:
+        return file_content(source, self.settings.dataset)
+
+    def plan_named(self) -> Plan:
         return plan_skeletons(self.settings.dataset, self.settings.protocol, self.root)
 
     def training_set(self, recordings: Sequence[Recording]) -> Dataset:

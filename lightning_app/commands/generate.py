@@ -17,15 +17,14 @@ from datamodules.skeletons.conversion import described_people
 from datamodules.skeletons.layouts import mapping
 from datamodules.skeletons.settings import SkeletonSettings
 from datamodules.sources import file_source
+from lightning_app.arguments import MODES
 from lightning_app.configuration import resolve
 from lightning_app.pictures.drawing import Figure
-from lightning_app.pictures.generated import MODES, Modes
+from lightning_app.pictures.generated import Modes
 from lightning_app.storage.checkpoints import read_checkpoint
 from lightning_app.tasks.idempotent import IdempotentPretrain
 from lightning_app.training.parts import trained_task
 from skeleton_idem.generation import Generation
-
-"""Named clips (people, frames, joints, 3)."""
 
 
 @torch.inference_mode()
@@ -44,9 +43,8 @@ def run(options: Namespace, flags: Sequence[str]) -> int:
         people, placement = described_people(tracks, data.dataset)
     clip = torch.from_numpy(resample(people, 0, people.shape[1] - 1, data.frames))
     generation = Generation(task.encoder, task.learner, options.sampler, options.hops)
-    modes = Modes(
-        generation, task.settings.adaptation, layout, options.level, options.hide, options.corrupt
-    )
+    choices = options.level, options.hide, options.corruption
+    modes = Modes(generation, task.settings.adaptation, layout, *choices)
     folder = options.out or Path("generated", source.stem)
     own_order = mapping(layout, tracks.layout)
     turn = upright(np.eye(3, dtype=np.float32), data.dataset.up, "y")

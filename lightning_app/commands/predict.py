@@ -77,8 +77,9 @@ def predict(batch: Batch, options: Namespace) -> None:
     )
     if cameras[0] != cameras[1]:
         log.warning("Warning: the model was trained on another camera. Check it on known actions.")
-    for path, (label, probability, _, warnings) in batch.each(model.predict):
-        if warnings:
+    for path, prediction in batch.each(model.predict):
+        label, probability = prediction.label, prediction.probability
+        if warnings := prediction.warnings:
             log.warning("Warning: %s is unlike the training data: %s.", path, "; ".join(warnings))
         line = {"path": path, "label": label, "probability": probability}
         print(

@@ -25,7 +25,7 @@ def run(options: Namespace, flags: Sequence[str]) -> int:
         (name, {key: content[key] for key in ("data", "trainer") if key in content})
         for name, content in layers
     ]
-    stack = [own_settings(checkpoint, layers), *overlays, *shape_of(checkpoint)]
+    stack = [own_settings(checkpoint, layers), *overlays, shape_of(checkpoint)]
     config, known = resolve(stack, flags), checkpoint.dataset["classes"]
     found = {*map(folded, config.data.dataset.classes)}
     if config.data.dataset.is_own and found <= {*map(folded, known)}:

@@ -11,7 +11,7 @@ data:
     recordings: 96
     camera: {width: 320, height: 240, fx: 280, fy: 280, cx: 160, cy: 120}
     unit: 0.005
-    fixed_scale: 300
+    fixed_scale: 1.5
   frames: 8
   frame_stride: 2
   points: 1024

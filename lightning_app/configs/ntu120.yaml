@@ -39,7 +39,7 @@ data:
     train_setups: [2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30, 32]
     frame_folders: true
     camera: {width: 512, height: 424, fx: 365.481, fy: 365.481, cx: 257.346, cy: 210.347}
-    fixed_scale: 1000
+    fixed_scale: 1.0
   frame_stride: 2
   batch_size: 32
 

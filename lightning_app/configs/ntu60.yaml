@@ -25,7 +25,7 @@ data:
     train_cameras: [2, 3]
     frame_folders: true
     camera: {width: 512, height: 424, fx: 365.481, fy: 365.481, cx: 257.346, cy: 210.347}
-    fixed_scale: 1000
+    fixed_scale: 1.0
   frame_stride: 2
   batch_size: 32
 

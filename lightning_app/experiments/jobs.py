@@ -17,12 +17,12 @@ from lightning.pytorch.utilities import suggested_max_num_workers
 from datamodules.errors import InputError
 from datamodules.plugins import allow
 from lightning_app.arguments import make_parser
-from lightning_app.commands import chain, fit
-from lightning_app.modalities import MODALITIES
 from lightning_app.storage.checkpoints import read_checkpoint
 from lightning_app.storage.run_folder import RunFolder
 from lightning_app.training.fitting import refuse_other_start
+from lightning_app.training.parts import given_fingerprint
 from lightning_app.training.results import describe_result
+from lightning_app.training.stages import Stages, config_of, plan_stages, stacks_of
 
 MOST_CPU_JOBS = 8  # each takes a gigabyte or two
 
@@ -46,14 +46,14 @@ class Job:
     def messages(self) -> Path:
         return self.folder.with_name(f"{self.folder.name}.log")
 
-    def stages(self) -> chain.Stages:
+    def stages(self) -> Stages:
         """What it would train. Wrong settings, or a folder of another experiment, are refused."""
         options, flags = make_parser().parse_known_args(self.arguments)
         allow(options.imports or [])
         if options.command == "chain":
-            stages = chain.plan_stages(chain.stacks_of(options), flags, self.folder)
+            stages = plan_stages(stacks_of(options), flags, self.folder)
         else:
-            stages = [(fit.config_of(options, flags), RunFolder(self.folder))]
+            stages = [(config_of(options, flags), RunFolder(self.folder))]
         for config, folder in stages:
             folder.refuse_other_experiment(config.plain)
             if folder.checkpoint.exists():
@@ -66,18 +66,12 @@ def refuse_other_data(jobs: Sequence[Job]) -> None:
     seen: dict[tuple[str, str], tuple[str, Path]] = {}
     for job in jobs:
         if result := job.result:
-            key, fingerprint = (
-                (result["data"]["name"], result["protocol"]),
-                result["data"]["fingerprint"],
-            )
+            key = result["data"]["name"], result["protocol"]
+            fingerprint = result["data"]["fingerprint"]
             if key not in seen:
                 config = job.stages()[-1][0]
-                seen[key] = fingerprint, job.folder
-                if config.data.root and (root := config.data.location).exists():
-                    seen[key] = (
-                        MODALITIES[config.modality].data(config.data).catalogue.fingerprint,
-                        root,
-                    )
+                given = given_fingerprint(config)
+                seen[key] = (given, config.data.location) if given else (fingerprint, job.folder)
             if seen[key][0] != fingerprint:
                 raise InputError(f"{job.folder} was run on other recordings than {seen[key][1]}")
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 from datamodules.atomic import write_whole
 from datamodules.errors import InputError
+from lightning_app.storage.versions import require_format
 
 FORMAT = 1
 NOT_RUN = "not run"
@@ -51,8 +52,7 @@ class Sheet:
     def read(cls, path: Path) -> "Sheet":
         try:
             content = json.loads(path.read_bytes())
-            if (version := content.pop("format")) > FORMAT:
-                raise InputError(f"{path} has format {version}, and needs a newer motion-pde")
+            require_format(path, content.pop("format"), FORMAT)
             return cls(**content | {"cells": [Cell(**cell) for cell in content["cells"]]})
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{path} is damaged. `reproduce --collect` writes it again") from error

@@ -11,8 +11,8 @@ from datamodules.skeletons.layouts import Layout, right_arm
 from skeleton_idem.generation import Adaptation, Generation
 from skeleton_idem.transformations import choose_visible
 
-MODES = ("denoise", "vary", "complete", "repair")
 Rows = dict[str, Tensor]
+"""Named clips (people, frames, joints, 3)."""
 
 
 @dataclass

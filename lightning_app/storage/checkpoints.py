@@ -7,6 +7,7 @@ and the sums of an unfinished epoch.
 """
 
 import hashlib
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, is_dataclass
 from io import BytesIO
@@ -24,9 +25,12 @@ from datamodules.outline import Profile
 from lightning_app.configuration import Layer, read_layer
 from lightning_app.modalities import MODALITIES
 from lightning_app.processes import team
-from lightning_app.shipped import MODELS
+from lightning_app.shipped import CONFIGS, MODELS
+from lightning_app.storage.versions import require_format
 
 KEY, FORMAT = "motion_pde", 1
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -53,12 +57,13 @@ class Checkpoint:
 
     def overlays(self, names: Sequence[str]) -> list[Layer]:
         """These config files, less a shipped folder config whose defaults would undo its own."""
-        generic = [
-            name for name in names if name.endswith("-folder.yaml") and not Path(name).exists()
-        ]
-        return [
-            read_layer(name) for name in names if self.dataset["pattern"] or name not in generic
-        ]
+        layers, generic = [], [path for path in CONFIGS.files if path.stem.endswith("-folder")]
+        for name in names:
+            if CONFIGS.path(name) in generic and not self.dataset["pattern"]:
+                log.info("%s is not applied: the model keeps the sensor that it learned on.", name)
+            else:
+                layers.append(read_layer(name))
+        return layers
 
     def layer(self) -> Layer:
         """The settings needed to use the model.
@@ -68,8 +73,8 @@ class Checkpoint:
         """
         layer = {key: self.config[key] for key in ("modality", "stage", "seed_everything", "model")}
         modality = MODALITIES[layer["modality"]]
-        _require_plain(layer["model"], modality.stages[layer["stage"]].settings)
-        _require_plain(self.config["data"], modality.settings)
+        self._require_plain(layer["model"], modality.stages[layer["stage"]].settings)
+        self._require_plain(self.config["data"], modality.settings)
         layer["data"] = dict(self.config["data"], workers=None)
         layer["data"].pop("corruption", None)  # damage is done only when it is asked for
         for key in ("root", "cache_dir"):
@@ -77,13 +82,15 @@ class Checkpoint:
                 layer["data"][key] = None
         return str(self.path), layer
 
-
-def _require_plain(values: dict[str, Any], settings: type) -> None:
-    """In place of a group of settings, the parser would import a class path or read a file."""
-    kinds = get_type_hints(settings)
-    for name, value in values.items():
-        if isinstance(kind := kinds[name], type) and is_dataclass(kind):
-            _require_plain(value, kind)
+    def _require_plain(self, values: dict[str, Any], settings: type) -> None:
+        """In place of a group of settings, the parser would import a class path or read a file."""
+        kinds = get_type_hints(settings)
+        for name, value in values.items():
+            if name not in kinds:
+                cause = "it is from a newer motion-pde, or is not a motion-pde checkpoint"
+                raise InputError(f"{self.path} has the unknown setting {name}: {cause}")
+            if isinstance(kind := kinds[name], type) and is_dataclass(kind):
+                self._require_plain(value, kind)
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
@@ -99,8 +106,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
         raise InputError(f"{path} cannot be loaded: it is {cause}") from error
     try:
         own = content[KEY] if isinstance(content, dict) else {}
-        if own["format"] > FORMAT:
-            raise InputError(f"{path} has format {own['format']}, and needs a newer motion-pde")
+        require_format(path, own["format"], FORMAT)
         facts = [own[key] for key in ("config", "fingerprint", "trained_subjects", "started_from")]
         facts.append({k: [float(a), float(b)] for k, (a, b) in own.get("profile", {}).items()})
         checkpoint = Checkpoint(path, content["state_dict"], content["global_step"], *facts)

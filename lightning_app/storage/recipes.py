@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from lightning_app.configuration import defaults_of
+from lightning_app.configuration import FORMAT, defaults_of
 
 # Settings that say where and how a run is carried out, and not what it learns.
 INCIDENTAL = (
+    "format",
     "data.root",
     "data.cache_dir",
-    "data.dataset.name",
+    *(f"data.dataset.{key}" for key in ("name", "folder", "instructions", "recordings", "bones")),
     "data.workers",
     "data.skip_bad_files",
     "model.weights",
@@ -26,7 +27,7 @@ RECIPE_IN_TRAINER = (
     "gradient_clip_val",
     "gradient_clip_algorithm",
 )
-FREE_FORM = ("backbone_args", "loss_args", "readers")  # their keys may come and go
+FREE_FORM = ("backbone_args", "loss_term_args", "readers")  # their keys may come and go
 
 
 def changes(earlier: dict[str, Any], later: dict[str, Any]) -> list[str]:
@@ -37,12 +38,20 @@ def changes(earlier: dict[str, Any], later: dict[str, Any]) -> list[str]:
     before, now = _recipe(earlier), _recipe(later)
     keys = [key for key in ("modality", "stage") if before.get(key) != now[key]]
     if not keys:
-        before, keys = _recipe(defaults_of(now["modality"], now["stage"])) | before, [*now]
-    return [f"{k} was {before.get(k)}, now {now[k]}" for k in keys if before.get(k) != now[k]]
+        before = _recipe(defaults_of(now["modality"], now["stage"])) | before
+        keys = [key for key in now | before if before.get(key) != now.get(key)]
+    return [f"{key} was {before.get(key)}, now {now.get(key)}" for key in keys]
+
+
+def as_stored(plain: dict[str, Any]) -> dict[str, Any]:
+    """Less the Trainer's arguments that nobody has set, and that Lightning may one day drop."""
+    defaults = defaults_of(plain["modality"], plain["stage"])["trainer"]
+    trainer = {key: value for key, value in plain["trainer"].items() if value != defaults[key]}
+    return {"format": FORMAT, **plain, "trainer": trainer}
 
 
 def _recipe(plain: dict[str, Any]) -> dict[str, Any]:
-    trainer = {key: plain["trainer"].get(key) for key in RECIPE_IN_TRAINER}
+    trainer = {key: value for key, value in plain["trainer"].items() if key in RECIPE_IN_TRAINER}
     settings = dict(_flatten({**plain, "trainer": trainer}))
     return {key: value for key, value in settings.items() if key not in INCIDENTAL}
 

@@ -12,9 +12,11 @@ import yaml
 from datamodules.atomic import remove_abandoned, write_whole
 from datamodules.errors import InputError
 from datamodules.locks import locked
+from lightning_app import configuration
 from lightning_app.processes import team
-from lightning_app.storage.recipes import changes
+from lightning_app.storage.recipes import as_stored, changes
 from lightning_app.storage.records import read_records, read_rows, write_records, write_rows
+from lightning_app.storage.versions import require_format
 from lightning_app.tasks.votes import Scores
 
 FORMAT = 1
@@ -67,14 +69,22 @@ class RunFolder:
             return
         if not self.config.exists():
             raise InputError(f"--run_dir {self.path} already holds other results. Choose another")
-        if found := changes(yaml.safe_load(self.config.read_bytes()), plain):
+        if found := changes(self._read_config(), plain):
             more = f"; and {len(found) - LISTED} more" if found[LISTED:] else ""
             listed = "; ".join(found[:LISTED]) + more
             raise InputError(f"--run_dir {self.path} holds a different experiment: {listed}")
 
+    def _read_config(self) -> dict[str, Any]:
+        name, content = configuration.read_layer(str(self.config))
+        require_format(name, content.get("format", 1), configuration.FORMAT)
+        if not isinstance(content.get("trainer"), dict):
+            raise InputError(f"{name} is damaged: it has no trainer section")
+        return content
+
     def write_config(self, plain: dict[str, Any]) -> None:
         remove_abandoned(self.path)
-        _write_text(self.config, yaml.safe_dump(plain, sort_keys=False, allow_unicode=True))
+        text = yaml.safe_dump(as_stored(plain), sort_keys=False, allow_unicode=True)
+        _write_text(self.config, text)
 
     def write_metrics(self, rows: Sequence[dict[str, float]]) -> None:
         write_records(self.metrics, rows)
@@ -100,13 +110,15 @@ class RunFolder:
 
     def write_result(self, result: dict[str, Any]) -> None:
         self.confirm_lock()
-        _write_text(self.result, json.dumps({"format": FORMAT, **result}, indent=2) + "\n")
+        _write_text(self.result, json.dumps(result, indent=2) + "\n")
 
     def read_result(self) -> dict[str, Any]:
         try:
-            return json.loads(self.result.read_bytes())
-        except ValueError as error:
+            result = json.loads(self.result.read_bytes())
+            require_format(self.result, result["format"], FORMAT)
+        except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{self.result} is damaged. Delete it to score again") from error
+        return result
 
 
 def _write_text(path: Path, text: str) -> None:

@@ -1,6 +1,7 @@
 """Putting a checkpoint's weights into a task."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from lightning_app.storage.checkpoints import Checkpoint, read_checkpoint
 from lightning_app.tasks.base import Task
 from lightning_app.tasks.probe import Probe
 
+SHAPE = ("encoder", "backbone", "backbone_args")
 BY_JOINT = (".mean_pose", ".embedding.joint")
 # Settings that change what the weights mean, and not their shapes.
 UNSEEN_IN_SHAPES = (
@@ -25,20 +27,29 @@ UNSEEN_IN_SHAPES = (
 log = logging.getLogger(__name__)
 
 
-def shape_of(checkpoint: Checkpoint) -> list[Layer]:
-    """A skeleton encoder's shape. Data configs differ in it, so it travels with the weights."""
-    if checkpoint.config["modality"] != "skeleton":
-        return []
-    encoder, frames = checkpoint.config["model"]["encoder"], checkpoint.config["data"]["frames"]
-    return [(str(checkpoint.path), {"model": {"encoder": encoder}, "data": {"frames": frames}})]
+def shape_of(checkpoint: Checkpoint) -> Layer:
+    """The settings that decide which encoder its weights fit."""
+    name, settings = checkpoint.layer()
+    shape = {"model": {key: value for key, value in settings["model"].items() if key in SHAPE}}
+    encoder = shape["model"]["encoder"]
+    shape["model"]["encoder"] = {key: value for key, value in encoder.items() if key != "kernels"}
+    if settings["modality"] == "skeleton":
+        shape["data"] = {"frames": settings["data"]["frames"]}
+    return name, shape
 
 
-def inherited_shape(config: Config) -> list[Layer]:
-    """`shape_of` the weights that a run starts from, to lay over its config files."""
-    weights = config.model.weights
-    if config.modality == "skeleton" and weights and Path(weights).exists():
-        return shape_of(read_checkpoint(Path(weights)))
-    return []
+def with_shape(layers: Sequence[Layer], first: Config) -> list[Layer]:
+    """Config files, and the `shape_of` the weights that a run's `first` stage starts from.
+
+    Every skeleton config states a shape, so the weights' must win. A point cloud config states one
+    only to ask for that model, so there the weights' gives way.
+    """
+    weights = first.model.weights
+    checkpoint = read_checkpoint(Path(weights)) if weights and Path(weights).exists() else None
+    if not checkpoint or checkpoint.config["modality"] != first.modality:
+        return [*layers]
+    shape = shape_of(checkpoint)
+    return [*layers, shape] if first.modality == "skeleton" else [shape, *layers]
 
 
 def load_model(task: Task, checkpoint: Checkpoint, config: Config) -> None:

@@ -55,7 +55,7 @@ class Task(LightningModule):
             return losses
         share = Share(*batch.span)
         term = self.loss_term(share.gather(features), share.gather(batch.labels))
-        total = losses["loss"] + self.settings.loss_weight * term
+        total = losses["loss"] + self.settings.loss_term_weight * term
         return losses | {"loss": total, "loss_term": term}
 
     def describe(self, clips: Any, reference: bool = False) -> dict[str, Tensor]:

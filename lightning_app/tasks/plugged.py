@@ -30,7 +30,7 @@ class LossTerm(nn.Module):
 
     def __init__(self, class_path: str, arguments: Mapping[str, Any]) -> None:
         super().__init__()
-        self.flag = f"--model.loss {class_path}"
+        self.flag = f"--model.loss_term {class_path}"
         with _blaming(self.flag):
             self.term = _make(class_path, arguments)
 

@@ -27,9 +27,9 @@ class TaskSettings:
         lr: The peak learning rate.
         weight_decay: Weight decay, on every parameter.
         warmup: Share of the steps over which the rate rises. It then falls to 0 along a cosine.
-        loss: The class path of a further loss term, from a module that is given to --import.
-        loss_args: That class's arguments.
-        loss_weight: Its weight.
+        loss_term: The class path of a term to add to the loss, from a module given to --import.
+        loss_term_args: That class's arguments.
+        loss_term_weight: Its weight.
     """
 
     weights: str | None = None
@@ -37,15 +37,15 @@ class TaskSettings:
     lr: float = 2e-3
     weight_decay: float = 0.05
     warmup: float = 0.2
-    loss: str | None = None
-    loss_args: dict[str, Argument] = field(default_factory=dict)
-    loss_weight: float = 1.0
+    loss_term: str | None = None
+    loss_term_args: dict[str, Argument] = field(default_factory=dict)
+    loss_term_weight: float = 1.0
 
     def __post_init__(self) -> None:
         self.require("lr", 0, math.inf)
         self.require("weight_decay", 0, math.inf)
         self.require("warmup", 0, 1)
-        self.require("loss_weight", 0, math.inf)
+        self.require("loss_term_weight", 0, math.inf)
 
     def require(self, name: str, least: float, bound: float) -> None:
         if not least <= (value := getattr(self, name)) < bound:

@@ -19,7 +19,7 @@ from lightning_app.storage.run_folder import RunFolder
 from lightning_app.storage.weights import start_from
 from lightning_app.tasks.base import AS_PUBLISHED, Task
 from lightning_app.tasks.plugged import LossTerm
-from lightning_app.training.parts import make_data, make_task, require_same
+from lightning_app.training.parts import given_fingerprint, make_data, make_task, require_same
 from lightning_app.training.recorder import Recorder, Sitting
 from lightning_app.training.scoring import circumstances, known_subjects, save, score
 from lightning_app.training.trainers import explaining_failures, make_trainer
@@ -37,9 +37,18 @@ def train(config: Config, folder: RunFolder, sitting: Sitting) -> dict[str, Any]
             if resumed:
                 refuse_other_start(resumed, config.model.weights)
         if team.on_first(folder.result.exists):
-            log.info("%s is already finished.", folder.path)
-            return team.on_first(folder.read_result)
+            return team.on_first(lambda: _earlier_result(config, folder))
         return _train(config, folder, sitting, resumed)
+
+
+def _earlier_result(config: Config, folder: RunFolder) -> dict[str, Any]:
+    result = folder.read_result()
+    if given_fingerprint(config) not in (None, result["data"]["fingerprint"]):
+        raise InputError(
+            f"--run_dir {folder.path} was run on other recordings than {config.data.root}"
+        )
+    log.info("%s is already finished.", folder.path)
+    return result
 
 
 def _train(
@@ -52,8 +61,8 @@ def _train(
         seed_everything(config.seed, verbose=False)
         trainer = make_trainer(config, folder.path, recorder)
         task, origin = make_task(config), resumed
-        if config.model.loss:
-            task.loss_term = LossTerm(config.model.loss, config.model.loss_args)
+        if config.model.loss_term:
+            task.loss_term = LossTerm(config.model.loss_term, config.model.loss_term_args)
         trainer.precision_plugin.convert_module(task)  # or float64 weights would load as float32
         facts["started_from"] = resumed.started_from if resumed else None
         if config.model.weights and not resumed:
@@ -68,7 +77,7 @@ def _train(
     with team.together():
         refuse_unworkable(config, trainer, data, resumed)
     require_same("--run_dir", "the same checkpoint", resumed and resumed.steps)
-    subjects = {r.subject for r in data.trained_on()} | known_subjects(origin, config)
+    subjects = {r.subject for r in data.trained_on()} | known_subjects(origin, config, data)
     facts |= {"fingerprint": data.catalogue.fingerprint, "trained_subjects": sorted(subjects)}
     facts["profile"] = profile_of(data.some_outlines(data.trained_on()))
     team.on_first(lambda: folder.write_config(config.plain))

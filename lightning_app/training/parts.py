@@ -49,6 +49,13 @@ def make_data(config: Config, task: Task, *needed: Split) -> ActionData:
     return data
 
 
+def given_fingerprint(config: Config) -> str | None:
+    """That of the recordings under --data.root, if it is given and they are there."""
+    if not (config.data.root and config.data.location.exists()):
+        return None
+    return MODALITIES[config.modality].data(config.data).catalogue.fingerprint
+
+
 def require_same(flag: str, what: str, value: object) -> None:
     if len({*team.gathered(value)}) > 1:
         raise team.SharedError(f"{flag}: not all nodes find {what} there")

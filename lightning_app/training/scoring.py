@@ -13,7 +13,7 @@ from lightning_app.configuration import Config
 from lightning_app.processes import team
 from lightning_app.storage.checkpoints import Checkpoint
 from lightning_app.storage.provenance import provenance
-from lightning_app.storage.run_folder import RunFolder
+from lightning_app.storage.run_folder import FORMAT, RunFolder
 from lightning_app.tasks.base import Task
 from lightning_app.training.parts import make_data, trained_task
 from lightning_app.training.trainers import explaining_failures, make_trainer
@@ -32,7 +32,7 @@ def evaluate(
     data = make_data(config, task, split)
     if task.needs_references and not (data.references() and config.data.dataset.classes[1:]):
         raise InputError(f"{data.root} needs training recordings of two classes to look labels up")
-    result = score(config, task, data, trainer, split, known_subjects(checkpoint, config))
+    result = score(config, task, data, trainer, split, known_subjects(checkpoint, config, data))
     result |= {"steps": checkpoint.steps, "seconds": round(time.monotonic() - started, 1)}
     if folder:
         save(folder, config, task, result)
@@ -67,24 +67,25 @@ def score(
     return task.scores.summary() | leak | circumstances(config, data, trainer, split)
 
 
-def known_subjects(checkpoint: Checkpoint | None, config: Config) -> set[int]:
+def known_subjects(checkpoint: Checkpoint | None, config: Config, data: ActionData) -> set[int]:
     """The subjects of this data set that a checkpoint has been trained on."""
-    if checkpoint and checkpoint.dataset["name"] == config.data.dataset.name:
-        if (before := checkpoint.config["data"]["protocol"]) != config.data.protocol:
-            log.warning(
-                "Warning: %s was trained under %s, so it has seen test recordings of %s.",
-                checkpoint.path,
-                before,
-                config.data.protocol,
-            )
-        return set(checkpoint.trained_subjects)
-    return set()
+    if not checkpoint or checkpoint.dataset["name"] != config.data.dataset.name:
+        return set()
+    same_root = checkpoint.config["data"]["root"] == config.data.root
+    same_files = checkpoint.fingerprint == data.catalogue.fingerprint
+    if config.data.dataset.is_own and not (same_root or same_files):  # it is named by its folder
+        return set()
+    if (before := checkpoint.config["data"]["protocol"]) != config.data.protocol:
+        message = "Warning: %s was trained under %s, so it has seen test recordings of %s."
+        log.warning(message, checkpoint.path, before, config.data.protocol)
+    return set(checkpoint.trained_subjects)
 
 
 def circumstances(
     config: Config, data: ActionData, trainer: Trainer, split: Split
 ) -> dict[str, Any]:
     return {
+        "format": FORMAT,
         "split": split,
         "stage": config.stage,
         "readout": config.model.readouts[0],

@@ -16,7 +16,7 @@ from lightning_app.configuration import (
 )
 from lightning_app.flags import flag_names, without_settings
 from lightning_app.storage.run_folder import RunFolder
-from lightning_app.storage.weights import inherited_shape
+from lightning_app.storage.weights import with_shape
 
 
 def config_of(options: Namespace, flags: Sequence[str]) -> Config:
@@ -27,7 +27,7 @@ def config_of(options: Namespace, flags: Sequence[str]) -> Config:
         )
     layers = [read_layer(name) for name in options.config]
     config = resolve(layers, flags)
-    return resolve([*layers, *shape], flags) if (shape := inherited_shape(config)) else config
+    return resolve(with_shape(layers, config), flags) if config.model.weights else config
 
 
 def require_validation(config: Config) -> None:
@@ -56,8 +56,8 @@ def plan_stages(stacks: Sequence[Sequence[Layer]], flags: Sequence[str], top: Pa
             flags, model_keys(modality, stages) - model_keys(modality, [stage])
         )
         if number == 1:
-            shape = inherited_shape(resolve(layers, own_flags))
+            first = resolve(layers, own_flags)
         folder = RunFolder(top / f"{number}-{stage}")
-        plan.append((resolve([*layers, *shape], [*own_flags, *weights]), folder))
+        plan.append((resolve(with_shape(layers, first), [*own_flags, *weights]), folder))
         weights = [f"--model.weights={folder.checkpoint}"]
     return plan

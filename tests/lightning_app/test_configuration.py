@@ -63,7 +63,7 @@ def test_a_config_saved_on_windows(tmp_path, encoding):
         ("--trainer.max_ep 1", "Did you mean --trainer.max_epochs?"),
         ("--model.mask_ratio 0", "mask_ratio must be above 0"),
         ("--model.spectral_order many", "spectral_order"),
-        ("--model.heads 3", "heads (3) must divide"),
+        ("--model.solver_heads 3", "heads (3) must divide"),
         ("--model.encoder.radii [1]", "one entry for each layer"),
         ("--data.frames 0", "frames must be from 1"),
         ("--data.points 100000000", "points must be from 1"),

@@ -65,7 +65,7 @@ def test_a_loss_term(cli, small):
     terms = [float(last[f"train/{name}"]) for name in ("cross_entropy", "pde", "loss_term")]
     assert float(last["train/loss"]) == pytest.approx(np.dot(terms, [1, 0.1, 0.5]), rel=1e-5)
 
-    assert cli(*fit, *small, "--model.loss_weight=0", "--run_dir=without").status == 0
+    assert cli(*fit, *small, "--model.loss_term_weight=0", "--run_dir=without").status == 0
     name = "encoder.layers.0.linears.0.weight"
     assert not weights(Path("without"))[name].equal(weights(Path("runs/smooth"))[name])
     cli("fit", *small, "--config=my_loss.yaml").refused("my_loss.Smoothness needs --import")
@@ -125,8 +125,8 @@ def test_a_class_path_among_a_checkpoints_arguments_is_not_imported(cli, trained
         (["--model.backbone", "my_net.Other"], "no class or function called Other"),
         (["--model.backbone_args.depth", 1], "depth"),
         (["--model.backbone_args.width", 5], "heads (2) must divide"),
-        (["--model.loss", "my_net.Slices.forward"], "needs --import"),
-        (["--import", "my_set.py", "--model.loss", "my_set.read"], "it is no nn.Module"),
+        (["--model.loss_term", "my_net.Slices.forward"], "needs --import"),
+        (["--import", "my_set.py", "--model.loss_term", "my_set.read"], "it is no nn.Module"),
     ],
 )
 def test_mistakes_are_named(cli, small, own, flags, words):

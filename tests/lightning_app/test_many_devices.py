@@ -49,7 +49,7 @@ def test_two_ranks_train_point_clouds_as_one_does(cli, small, tmp_path, kernels)
 def test_two_ranks_run_the_point_cloud_stages_as_one_does(cli, small, tmp_path):
     """With a user's loss term that has weights, and that compares clips across the ranks."""
     (tmp_path / "term.py").write_text(TERM)
-    flags = [*small, *EXACT, "--import", tmp_path / "term.py", "--model.loss=term.Spread"]
+    flags = [*small, *EXACT, "--import", tmp_path / "term.py", "--model.loss_term=term.Spread"]
     succeed(*CHAIN, *flags, "--run_dir", tmp_path / "two", "--trainer.devices=2")
     assert cli(*CHAIN, *flags, "--run_dir", tmp_path / "one").status == 0
     for stage in STAGES:

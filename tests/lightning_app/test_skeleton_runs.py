@@ -192,7 +192,7 @@ def test_predict_agrees_with_test_in_any_format(cli, chain, tmp_path):
 def test_generate_writes_arrays_strips_and_animations(cli, pretrained, tmp_path):
     body = 1000 * person(frames=12)
     command = ["generate", "--ckpt_path", pretrained, write(tmp_path / "take.mat", body), "--json"]
-    lines = cli(*command, "--out", tmp_path, "--hide=end", "--corrupt=arm", "--hops=3").out
+    lines = cli(*command, "--out", tmp_path, "--hide=end", "--corruption=arm", "--hops=3").out
     made = {entry["mode"]: entry for entry in map(json.loads, lines.splitlines())}
     assert [*made] == ["denoise", "vary", "complete", "repair"]
     for files in made.values():
