@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -21,6 +21,7 @@ from lightning_app.tasks.settings import PointModel, SkeletonModel, TaskSettings
 from lightning_app.tasks.votes import Scores, accuracy
 from motion_pde.backbone import Backbone
 from motion_pde.solver import SolverSettings
+from motion_pde.temporal import TemporalHead
 
 
 @dataclass
@@ -40,10 +41,31 @@ class ClassifierSettings(TaskSettings):
         self.require("dropout", 0, 1)
         self.require("label_smoothing", 0, 1)
 
+    def make_neck(self, encoder: Any) -> tuple[nn.Module | None, int]:
+        """A module to take the read-out's place, if there is one, and the width that it gives."""
+        return None, 0
+
 
 @dataclass
 class PointClassifier(ClassifierSettings, PointModel):
-    """Motion PointNet with a linear head."""
+    """Motion PointNet with a linear head.
+
+    Args:
+        temporal_head: Channels of a convolution along time, in front of the linear head. The paper
+            has none. A probe leaves it out.
+    """
+
+    temporal_head: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require("temporal_head", 0, 65_536)
+
+    def make_neck(self, encoder: Any) -> tuple[nn.Module | None, int]:
+        if self.temporal_head:
+            head = TemporalHead(encoder.width, self.temporal_head)
+            return head, head.width
+        return encoder.make_neck() if isinstance(encoder, Backbone) else (None, 0)
 
 
 @dataclass
@@ -96,19 +118,13 @@ class Head(nn.Module):
 
 
 class Finetune(Task):
-    """The encoder and a linear head on each read-out. Only the first head trains the encoder.
-
-    A backbone's own `neck`, if it has one, takes the place of the read-out.
-    """
+    """The encoder and a linear head on each read-out. Only the first head trains the encoder."""
 
     takes_neck: ClassVar[bool] = True
 
     def __init__(self, settings: ClassifierSettings, data: DataSettings) -> None:
         super().__init__(settings, data)
-        self.neck: nn.Module | None = None
-        own_width = 0
-        if self.takes_neck and isinstance(self.encoder, Backbone):
-            self.neck, own_width = self.encoder.make_neck()
+        self.neck, own_width = settings.make_neck(self.encoder) if self.takes_neck else (None, 0)
         self.heads = nn.ModuleDict()
         for name in settings.readouts:
             width = own_width or readout_width(name, self.encoder)
