@@ -11,6 +11,8 @@ SPAN = 3  # frames that the convolution sees
 class TemporalHead(nn.Module):
     """The paper's maximum over all tokens, beside the maximum of a convolution along time.
 
+    Both are normalised over the batch, which must hold at least two clips in training.
+
     Args:
         width: Channels of the encoder's tokens.
         channels: Channels of the convolution.
@@ -20,7 +22,7 @@ class TemporalHead(nn.Module):
         super().__init__()
         self.width = width + channels
         self.convolution = nn.Linear(SPAN * width, channels, bias=False)
-        self.norm = BatchNorm(channels)
+        self.norm, self.last_norm = BatchNorm(channels), BatchNorm(self.width)
 
     def forward(self, features: Tensor) -> Tensor:
         """(batch, time, place, c) to (batch, c + channels)."""
@@ -28,4 +30,5 @@ class TemporalHead(nn.Module):
         padded = nn.functional.pad(frames, (0, 0, SPAN // 2, SPAN // 2))
         spans = padded.unfold(1, SPAN, 1).flatten(2)  # (batch, time, c * SPAN)
         changes = nn.functional.leaky_relu(self.norm(self.convolution(spans.flatten(0, 1))), 0.2)
-        return torch.cat([frames, changes.unflatten(0, frames.shape[:2])], 2).max(1).values
+        both = torch.cat([frames, changes.unflatten(0, frames.shape[:2])], 2)
+        return self.last_norm(both.max(1).values)

@@ -132,6 +132,8 @@ def refuse_unworkable(
         raise InputError("--data.as_published needs whole scorings, so no limit_val_batches")
     if (clips := min(config.data.batch_size, len(data.examples()))) < team.size():
         raise InputError(f"--data.batch_size: {team.size()} devices cannot share {clips} clips")
+    if clips < 2 and config.plain["model"].get("temporal_head"):
+        raise InputError("--data.batch_size: --model.temporal_head needs at least 2 clips")
 
 
 def fit(trainer: Trainer, task: Task, data: ActionData, resumed: Checkpoint | None) -> None:

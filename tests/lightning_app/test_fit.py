@@ -113,6 +113,7 @@ def test_training_skips_bad_files_only_when_asked(cli, small, msr_root, tmp_path
         "--model.mask_ratio=0.5",
         "--model.spectral_order=3",
         "--model.target=temporal",
+        "--model.temporal_head=8",
     ],
 )
 def test_an_option_changes_the_run_and_its_checkpoint_scores_the_same(cli, trained, tmp_path, flag):

@@ -36,6 +36,7 @@ def succeed(*arguments):
 def test_two_ranks_train_point_clouds_as_one_does(cli, small, tmp_path, kernels):
     """An uneven split of 5 clips, with dropout, masking, validation and a fresh cache."""
     flags = ["--data.batch_size=5", "--model.mask_ratio=0.5", "--model.pde_weight=1"]
+    flags += ["--model.temporal_head=8"] * (kernels == "auto")
     flags += ["--data.val_subjects=[3]", "--trainer.check_val_every_n_epoch=1", *EXACT]
     flags += ["--model.encoder.kernels", kernels, "--data.cache_dir", tmp_path / "cache"]
     command = ["fit", *small, *flags, "--trainer.max_epochs=3", "--run_dir"]
