@@ -189,8 +189,8 @@ def _build(parser: ArgumentParser, values: Namespace, modality: str, stage: str)
             values[key] = str(Path(values[key]).expanduser().absolute())
     if not 0 <= values.seed_everything < 2**32:
         raise InputError(f"--seed_everything must be from 0 to {2**32 - 1}")
-    plain = {"modality": modality, "stage": stage}
-    plain |= json.loads(parser.dump(values, format="json", skip_unset=False))
+    dumped = json.loads(parser.dump(values, format="json", skip_unset=False))
+    plain: dict[str, Any] = {"modality": modality, "stage": stage, **dumped}
     if weights and MODELS.path(weights) != Path(weights):  # its name holds in any installation
         plain["model"]["weights"] = weights
     try:

@@ -12,10 +12,11 @@ from torch.nn.functional import normalize
 from datamodules.errors import InputError
 from datamodules.skeletons.loading import Bodies
 from datamodules.skeletons.settings import SkeletonSettings
+from lightning_app.arguments import MODES
 from lightning_app.configuration import resolve
 from lightning_app.modalities import MODALITIES
 from lightning_app.pictures import drawing
-from lightning_app.pictures.generated import MODES, Modes
+from lightning_app.pictures.generated import Modes
 from lightning_app.report.page import Section
 from lightning_app.storage.checkpoints import read_checkpoint
 from lightning_app.storage.run_folder import RunFolder
