@@ -13,7 +13,7 @@ from lightning_app.configuration import modality_of, model_keys, read_layer, sta
 from lightning_app.experiments.changes import Changes
 from lightning_app.experiments.jobs import Job, refuse_other_data
 from lightning_app.experiments.sheet import NOT_RUN, Cell, Sheet
-from lightning_app.experiments.table import Recipe, Table
+from lightning_app.experiments.table import Recipe, Rows, Table
 from lightning_app.flags import flag_names, without_settings
 from lightning_app.modalities import MODALITIES
 
@@ -35,6 +35,10 @@ class Reproduction:
     def recipe(self) -> Recipe:
         return self.table.recipes[self.recipe_name]
 
+    @property
+    def rows(self) -> Rows:
+        return self.recipe.rows or self.table.rows
+
     def job(self, run: str, seed: int) -> Job:
         parts = self.recipe.arguments, self.table.runs[run], self.recipe.runs.get(run, "")
         own = ["fit", *shlex.split(" ".join(parts))]
@@ -51,7 +55,7 @@ class Reproduction:
 
     def runs(self) -> list[str]:
         """Those that the columns need, each after the one that it starts from."""
-        rows = self.table.rows.values()
+        rows = self.rows.values()
         needed = {run for row in rows for *_, run in self.table.entries(row, self.columns)}
         needed -= {*self.recipe.skipped}
         for run in reversed(self.table.runs):
@@ -71,7 +75,7 @@ class Reproduction:
         taken = {word for job in jobs for word in job.arguments}
         if idle := [f for f in self.flags if f.startswith("--model.") and f not in taken]:
             raise InputError(f"{idle[0]} applies to none of this table's runs")
-        for row in self.table.rows.values() if self.table.heading == "frames" else ():
+        for row in self.rows.values() if self.table.heading == "frames" else ():
             for column, _, run in self.table.entries(row, self.columns):
                 if run in configs and str(frames := configs[run].data.frames) != column:
                     raise InputError(f"--data.frames: the column {column} would have {frames}")
@@ -82,7 +86,7 @@ class Reproduction:
         """The table, from whatever has finished."""
         refuse_other_data(self.jobs())
         cells, everything = [], []
-        for method, row in self.table.rows.items():
+        for method, row in self.rows.items():
             for column, measure, run in self.table.entries(row, self.columns):
                 seeds = self.seeds if run in self.runs() else []
                 results = [result for seed in seeds if (result := self.job(run, seed).result)]

@@ -12,6 +12,8 @@ from lightning_app.configuration import one_line, read_layer
 from lightning_app.experiments.sheet import Cell, Sheet
 from lightning_app.shipped import TABLES
 
+Rows = dict[str, list[str | None]]
+
 
 @dataclass
 class Recipe:
@@ -22,6 +24,7 @@ class Recipe:
         runs: Further ones for some of the runs.
         skipped: Runs that are too costly for this recipe.
         remark: What the table's legend has to say of it.
+        rows: In place of the table's, if this recipe trains another method.
     """
 
     seeds: list[int] = field(default_factory=list)
@@ -29,6 +32,7 @@ class Recipe:
     runs: dict[str, str] = field(default_factory=dict)
     skipped: list[str] = field(default_factory=list)
     remark: str = ""
+    rows: Rows = field(default_factory=dict)
 
 
 @dataclass
@@ -52,7 +56,7 @@ class Table:
     recipes: dict[str, Recipe] = field(default_factory=lambda: {"default": Recipe()})
     runs: dict[str, str] = field(default_factory=dict)
     weights: dict[str, str] = field(default_factory=dict)
-    rows: dict[str, list[str | None]] = field(default_factory=dict)
+    rows: Rows = field(default_factory=dict)
     models: dict[str, str] = field(default_factory=dict)
     published: dict[str, list[float | None]] = field(default_factory=dict)
     source: str = ""
@@ -62,12 +66,14 @@ class Table:
         self.measures = self.measures or ["accuracy"] * len(self.columns)
         if bool(self.rows) == bool(self.models):
             raise ValueError("a table has either rows or models")
-        lists: list[tuple[str, Sized]] = [*self.rows.items(), *self.published.items()]
+        rows = [*self.rows.items()]
+        rows += [row for each in self.recipes.values() for row in each.rows.items()]
+        lists: list[tuple[str, Sized]] = [*rows, *self.published.items()]
         lists.append(("measures", self.measures))
         for name, cells in lists:
             if len(cells) != len(self.columns):
                 raise ValueError(f"{name} needs {len(self.columns)} entries")
-        named = [*self.weights, *(run for row in self.rows.values() for run in row if run)]
+        named = [*self.weights, *(run for _, row in rows for run in row if run)]
         named += [run for each in self.recipes.values() for run in (*each.runs, *each.skipped)]
         if unknown := {*named} - {*self.runs}:
             raise ValueError(f"no run is called {min(unknown)}")

@@ -152,6 +152,15 @@ def test_a_stream_gives_each_windows_offline_answer(flags):
         assert_allclose(stream.push(frame).probabilities, offline(model, depth[:length]), atol=1e-5)
 
 
+def test_a_stream_goes_through_the_temporal_head(cli, small):
+    assert cli("fit", *small, "--model.temporal_head=8", "--run_dir=run").status == 0
+    model = Model.load("run/last.ckpt")
+    stream = model.stream()
+    latest = [stream.push(frame) for frame in FIGURE[:7]][-1]
+    assert_allclose(latest.probabilities, offline(model, FIGURE[:7]), atol=1e-5)
+    cli("fit", *small, "--model.temporal_head=8", "--data.batch_size=1").refused("at least 2 clips")
+
+
 def test_a_stream_reuses_its_work_and_keeps_no_more_as_it_goes_on(msr, monkeypatch):
     stream, kept, pooled, pool = msr.stream(), [], [], SlidingEncoder._pool
 

@@ -57,6 +57,14 @@ def test_finetuning_starts_from_the_given_weights(cli, small, chain, tmp_path):
     assert torch.equal(encoder(tmp_path)[name], encoder(chain / "1-pretrain")[name])
 
 
+def test_weights_bring_their_encoders_shape(cli, chain, msr_root, tmp_path):
+    flags = ["--model.weights", chain / "1-pretrain/last.ckpt", "--data.root", msr_root]
+    flags += ["--data.frames=4", "--data.points=64", "--trainer.max_epochs=1"]
+    outcome = cli("fit", "-c", "msr.yaml", "-c", "probe.yaml", *flags, "--run_dir", tmp_path)
+    assert outcome.status == 0, outcome.err
+    torch.testing.assert_close(encoder(tmp_path), encoder(chain / "1-pretrain"))
+
+
 def test_the_untrained_control_has_statistics_fitted_to_the_data(cli, small, tmp_path):
     assert cli("fit", *small, "--config", "probe.yaml", "--run_dir", tmp_path).status == 0
     state = encoder(tmp_path)
