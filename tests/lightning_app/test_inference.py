@@ -46,7 +46,7 @@ def test_the_guide(cli, capsys):
     assert [outcome.status for outcome in outcomes] == [0, 0, 0]
     assert "another camera" in outcomes[1].err and "another camera" not in outcomes[0].err
     exec(re.search(r"```python\n(.*?)```", GUIDE, re.DOTALL)[1], names := {})
-    assert len(capsys.readouterr().out.splitlines()) == len(FIGURE)
+    assert len(capsys.readouterr().out.splitlines()) == 1 + len(FIGURE)
     assert all(f": {names['label']} (" in outcome.out for outcome in outcomes[:2])
     assert_allclose(np.load("features.npz")["features"][0], names["feature"], atol=1e-5)
 

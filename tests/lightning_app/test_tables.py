@@ -257,7 +257,7 @@ def test_make_passes_its_variables_on():
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (["table11"], "no table is called table11"),
+        (["table11"], "table11: no such table"),
         (["table2", "--recipe", "quick"], "default or paper"),
         (["table2", "--columns", 5], "4, 8, 12, 16, 24"),
         (["table2", "--data.val_subjects=[1]"], "does not apply"),
