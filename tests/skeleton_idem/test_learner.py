@@ -95,6 +95,23 @@ def test_the_idempotency_losses_against_their_definitions():
     assert_close(distribution_idempotency(again, first, 0.2), torch.tensor(expected))
 
 
+def test_the_target_of_idempotency_gets_no_gradient():
+    again, first = (normalize(torch.randn(5, 8)).requires_grad_() for _ in range(2))
+    losses = feature_idempotency(again, first) + distribution_idempotency(again, first, 0.2)
+    losses.sum().backward()
+    assert again.grad.any() and first.grad is None
+
+
+def test_idempotency_counts_as_far_as_the_estimate_is_trusted():
+    (encoder, learner), clips, values = build(), torch.randn(4, 6, 7, 3), []
+    for trust in (1.0, 0.25):
+        learner.diffusion.trust = lambda steps, trust=trust: torch.full(steps.shape, trust)
+        torch.manual_seed(0)
+        values.append(learner.losses(encoder, clips)[0])
+    ratios = [(values[1][term] / values[0][term]).item() for term in TERMS]
+    assert ratios == pytest.approx([1, 0.25, 0.25, 1])
+
+
 @pytest.mark.parametrize("term", TERMS)
 def test_each_term_has_its_own_weight_and_trains_the_encoder(term):
     encoder, learner = build(**{f"{name}_weight": 3.0 * (name == term) for name in TERMS})
