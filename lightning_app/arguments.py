@@ -114,7 +114,7 @@ def add_generation_options(command: argparse.ArgumentParser) -> None:
 def add_table_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("table", metavar="TABLE", help="a shipped name, such as table2, or a description's path")
-    add("--recipe", default="default", help="default, or paper: the authors' protocol")
+    add("--recipe", default="default", help="default, paper (the authors'), or for table2, best")
     add("--seeds", type=int, nargs="+", metavar="SEED", help="default: the recipe's")
     add("--columns", nargs="+", metavar="NAME", help="such as the frames of table2 (default: all)")
     add("--out", type=Path, metavar="DIR", help="default: runs/tables-RECIPE")

@@ -14,7 +14,7 @@ from lightning_app.storage.checkpoints import Checkpoint, read_checkpoint
 from lightning_app.tasks.base import Task
 from lightning_app.tasks.probe import Probe
 
-SHAPE = ("encoder", "backbone", "backbone_args")
+SHAPE = ("encoder", "backbone", "backbone_args", "temporal_head")
 BY_JOINT = (".mean_pose", ".embedding.joint")
 # Settings that change what the weights mean, and not their shapes.
 UNSEEN_IN_SHAPES = (
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 def shape_of(checkpoint: Checkpoint) -> Layer:
-    """The settings that decide which encoder its weights fit."""
+    """The settings that decide which model its weights fit."""
     name, settings = checkpoint.layer()
     shape = {"model": {key: value for key, value in settings["model"].items() if key in SHAPE}}
     encoder = shape["model"]["encoder"]

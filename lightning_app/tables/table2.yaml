@@ -9,6 +9,11 @@ runs:
   finetune-12: -c finetune.yaml --data.as_published true --data.frames 12
   finetune-8: -c finetune.yaml --data.as_published true --data.frames 8
   finetune-4: -c finetune.yaml --data.as_published true --data.frames 4
+  best-24: --data.frames 24
+  best-16: --data.frames 16
+  best-12: --data.frames 12
+  best-8: --data.frames 8
+  best-4: --data.frames 4
 weights:
   finetune-24: pretrain
   finetune-16: pretrain
@@ -30,6 +35,12 @@ recipes:
   paper:
     seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
     arguments: -c msr.yaml -c paper.yaml
+  best:
+    seeds: [0, 1, 2, 3, 4]
+    arguments: -c msr-best.yaml
+    remark: Its clips take every second frame, and its settings were chosen at 16 frames.
+    rows:
+      Motion PointNet, best recipe: [best-4, best-8, best-12, best-16, best-24]
 
 rows:
   Motion PointNet: [finetune-4, finetune-8, finetune-12, finetune-16, finetune-24]

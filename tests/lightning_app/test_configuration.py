@@ -32,6 +32,14 @@ def test_msr_keeps_the_papers_input_and_the_pde_loss():
     assert list(msr.model.encoder.radii) == [0.2, 0.4, 0.4]
 
 
+def test_the_best_recipes_differ_only_in_their_data_and_are_small():
+    msr, utd = config("msr-best.yaml"), config("utd-best.yaml")
+    assert msr.data.dataset == config("msr.yaml").data.dataset
+    assert utd.data.dataset == config("utd.yaml").data.dataset
+    assert msr.plain | {"data": None} == utd.plain | {"data": None}
+    assert parameters(make_task(msr)) < 2e6 and not config("msr.yaml").model.temporal_head
+
+
 @pytest.mark.parametrize("data", ["msr.yaml", "utd.yaml", "demo.yaml", *SKELETON_CONFIGS])
 @pytest.mark.parametrize("stage", ["pretrain", "finetune", "probe"])
 def test_each_stage_lies_over_each_data_config(data, stage):

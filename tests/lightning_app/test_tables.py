@@ -190,6 +190,15 @@ def test_the_paper_recipe_is_the_authors_protocol():
     assert len(utd.model.encoder.centres) == 5
 
 
+def test_the_best_recipe_has_a_row_of_its_own_and_no_pretraining():
+    work = work_of("table2", "best")
+    configs = [job.stages()[0][0] for job in work.jobs()]
+    assert [config.data.frames for config in configs] == [24, 16, 12, 8, 4]
+    assert all(config.model.temporal_head and not config.data.as_published for config in configs)
+    assert [*work.rows] == ["Motion PointNet, best recipe"] and len(work.recipe.seeds) == 5
+    assert not any("best" in run for run in work_of("table2", "default").runs())
+
+
 def test_with_all_windows_an_epoch_has_each_once(cli, small):
     flags = ["--data.windows=all", "--data.batch_size=1", "--trainer.max_epochs=1", "--json"]
     assert cli("fit", *small, *flags).json["steps"] == 3 * (5 + 6 + 7)
@@ -258,7 +267,7 @@ def test_make_passes_its_variables_on():
     ("arguments", "words"),
     [
         (["table11"], "table11: no such table"),
-        (["table2", "--recipe", "quick"], "default or paper"),
+        (["table2", "--recipe", "quick"], "default or paper or best"),
         (["table2", "--columns", 5], "4, 8, 12, 16, 24"),
         (["table2", "--data.val_subjects=[1]"], "does not apply"),
         (["table2", "--model.mask_ration=1"], "Did you mean --model.mask_ratio"),
