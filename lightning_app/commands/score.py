@@ -9,6 +9,7 @@ from datamodules.own.labels import folded
 from datamodules.settings import Split
 from lightning_app.configuration import Layer, modality_of, resolve
 from lightning_app.processes import team
+from lightning_app.processes.signals import stopping_on_signals
 from lightning_app.storage.checkpoints import Checkpoint, read_checkpoint
 from lightning_app.storage.run_folder import RunFolder
 from lightning_app.storage.weights import shape_of
@@ -39,7 +40,11 @@ def run(options: Namespace, flags: Sequence[str]) -> int:
     if folder and (folder.config.exists() or any(folder.path.glob("1-*/config.yaml"))):
         raise InputError(f"--run_dir {folder.path} keeps a training run's result. Choose another")
     split: Split = "val" if options.command == "validate" else "test"
-    with team.assembled(make_trainer(config)), folder.held() if folder else nullcontext():
+    with (
+        stopping_on_signals(resumable=bool(folder)),
+        team.assembled(make_trainer(config)),
+        folder.held() if folder else nullcontext(),
+    ):
         print_result(evaluate(config, checkpoint, split, folder), options.json)
     return 0
 

@@ -14,6 +14,7 @@ from runs import assert_same_run, ended, numbers, started, wait_for
 from skeletons import write_set
 
 from lightning_app.storage.checkpoints import read_checkpoint
+from lightning_app.tasks.base import Task
 from lightning_app.training.recorder import Recorder
 
 EACH_EPOCH = "--trainer.check_val_every_n_epoch=1"
@@ -145,6 +146,16 @@ def test_a_signal_saves_the_step_that_it_arrives_in(cli, long, program, tmp_path
     assert cli(*long, "--run_dir", tmp_path / "run").status == 138
     assert read_checkpoint(tmp_path / "run/last.ckpt").steps == 6
     assert calls.read_text() == "requeue 41_3\n"
+
+
+def test_ctrl_c_while_scoring_is_an_interruption_and_no_error(cli, unbroken, monkeypatch):
+    monkeypatch.setattr(Task, "on_test_start", lambda _: signal.raise_signal(signal.SIGINT))
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        outcome = cli("test", "--ckpt_path", unbroken / "last.ckpt")
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert outcome.status == 130 and "Stopped by SIGINT" in outcome.err
 
 
 def test_the_batch_script_gives_the_command_its_allocation(program):
