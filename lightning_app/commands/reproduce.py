@@ -19,6 +19,14 @@ from lightning_app.flags import flag_names
 from lightning_app.processes.signals import stopping_on_signals
 from lightning_app.storage.records import write_records
 
+SET_BY_TABLE = (
+    "--seed",
+    "--seed_everything",
+    "--run_dir",
+    "--data.val_subjects",
+    "--model.weights",
+)
+
 log = logging.getLogger(__name__)
 
 
@@ -56,7 +64,7 @@ def refuse_unfitting(table: Table, options: Namespace, flags: Sequence[str]) -> 
         raise InputError(f"--recipe must be {' or '.join(table.recipes)}, not {options.recipe}")
     if not {*(options.columns or [])} <= {*table.columns}:
         raise InputError(f"--columns of this table are {', '.join(table.columns)}")
-    for flag in ("--seed_everything", "--run_dir", "--data.val_subjects", "--model.weights"):
+    for flag in SET_BY_TABLE:
         if flag in flag_names(flags):
             raise InputError(f"{flag} does not apply to a table. It has --seeds and --out")
 

@@ -270,6 +270,7 @@ def test_make_passes_its_variables_on():
         (["table2", "--recipe", "quick"], "default or paper or best"),
         (["table2", "--columns", 5], "4, 8, 12, 16, 24"),
         (["table2", "--data.val_subjects=[1]"], "does not apply"),
+        (["table2", "--seed", 0], "It has --seeds"),
         (["table2", "--model.mask_ration=1"], "Did you mean --model.mask_ratio"),
         (["table2", "--seeds", 0, "--data.frames=8"], "--data.frames"),
         (["table2", "--seeds", 0, "--model.pde_weight=1"], "applies to none"),
