@@ -32,7 +32,7 @@ reproduce-%: .venv/installed
 
 # Trains the shipped model again, and scores it as it is shipped.
 msr-model: .venv/installed
-	OMP_NUM_THREADS=1 $(BIN)/motion-pde fit --config msr.yaml --trainer.max_epochs 75 --run_dir runs/msr-model
+	OMP_NUM_THREADS=1 $(BIN)/motion-pde fit --config msr-best.yaml --run_dir runs/msr-model
 	$(BIN)/python -m lightning_app.storage.export runs/msr-model/last.ckpt lightning_app/models/msr.ckpt
 	$(BIN)/motion-pde test --ckpt_path msr
 

@@ -47,7 +47,7 @@ def test_the_guide(cli, capsys):
     assert "another camera" in outcomes[1].err and "another camera" not in outcomes[0].err
     exec(re.search(r"```python\n(.*?)```", GUIDE, re.DOTALL)[1], names := {})
     assert len(capsys.readouterr().out.splitlines()) == 1 + len(FIGURE)
-    assert all(f": {names['label']} (" in outcome.out for outcome in outcomes[:2])
+    assert all(f": {names['prediction'].label} (" in outcome.out for outcome in outcomes[:2])
     assert_allclose(np.load("features.npz")["features"][0], names["feature"], atol=1e-5)
 
 

@@ -44,13 +44,13 @@ def test_the_guide_for_point_clouds_replaces_the_shipped_head(cli):
     write_own(Path("recordings"), "points")
     follow(cli, "Point clouds", "--model.lr=0")
     state, name = weights(Path("runs/points")), "encoder.layers.1.linears.0.weight"
-    assert state["heads.max.linear.weight"].shape == (2, 1024)
+    assert state["heads.max.linear.weight"].shape == (2, 512)
     assert state[name].equal(state[name].half().float())  # as the shipped weights are
     again = ["--ckpt_path=runs/points/last.ckpt", "-c", "points-folder.yaml", "recordings"]
     assert cli("embed", "--out=again.npz", *again).status == 0  # z is still up
     with np.load("features.npz") as saved, np.load("again.npz") as second:
         assert np.array_equal(saved["features"], second["features"])
-        assert saved["features"].shape == (7, 1024) and saved["paths"][-1].endswith("street")
+        assert saved["features"].shape == (7, 256) and saved["paths"][-1].endswith("street")
 
 
 def test_the_guide_for_skeletons_pretrains_on_the_unlabelled_too(cli):
