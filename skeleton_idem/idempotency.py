@@ -1,7 +1,7 @@
 """Encoding a generated clip should give back the features that it was generated from.
 
 Both losses take unit rows (n, width), `again` of the generated clips and `first` of the originals,
-and give one value a clip (n,). `first` is the target, and gets no gradient from them.
+and give one value a clip (n,).
 """
 
 import torch
@@ -10,11 +10,14 @@ from torch import Tensor
 
 def feature_idempotency(again: Tensor, first: Tensor) -> Tensor:
     """1 - cosine, which is half the squared distance."""
-    return 1 - (again * first.detach()).sum(1)
+    return 1 - (again * first).sum(1)
 
 
 def distribution_idempotency(again: Tensor, first: Tensor, temperature: float) -> Tensor:
-    """The KL divergence between the two softmaxes of a clip's similarities to the other clips."""
+    """The KL divergence between the two softmaxes of a clip's similarities to the other clips.
+
+    `first` is the target, and gets no gradient.
+    """
     n, first = len(first), first.detach()
     offsets = torch.arange(n, device=first.device)
     others = (offsets[:, None] + offsets[1:]) % n

@@ -31,6 +31,8 @@ class LearnerSettings:
         feature_weight: Weight of feature idempotency.
         distribution_weight: Weight of distribution idempotency.
         coding_weight: Weight of the maximum-entropy coding loss. 0 is the paper's variant.
+        across_views: Treat the generator's estimate as a second view. It is transformed too, and
+            feature idempotency draws both views together and does not train the generator.
         idempotency_start: Share of the training that passes before the idempotency terms begin.
         temperature: Temperature of the similarities in distribution idempotency.
         distortion: Epsilon squared of the coding length.
@@ -46,6 +48,7 @@ class LearnerSettings:
     feature_weight: float = 0.05
     distribution_weight: float = 0.05
     coding_weight: float = 0.1
+    across_views: bool = False
     idempotency_start: float = 0.5
     temperature: float = 0.1
     distortion: float = 0.5
@@ -114,8 +117,7 @@ class Learner(nn.Module):
         clips = clips.contiguous()  # noise is drawn in the order of the memory
 
         # Encode: f sees a transformed clip (Eq. 25), most of which is hidden (Eq. 26).
-        with torch.autocast(clips.device.type, enabled=False):
-            seen = encoder.standardise(settings.transformations.apply(clips)[rows])
+        seen = self._view(encoder, clips)[rows]
         visible = self._visible(n)[rows]
         tokens = encoder.encode(seen, visible)  # (rows, visible, width)
         features = gather(_pool(tokens))  # (n, width)
@@ -135,11 +137,14 @@ class Learner(nn.Module):
         # Encode again: g's estimate of the clip should have the same features.
         if self.is_idempotent_at(progress):
             estimate = diffusion.estimate(noisy, steps, output)  # (rows, frames, joints, 3)
+            target = features if settings.across_views else features.detach()
+            if settings.across_views:  # or g would learn to write the features into its estimate
+                estimate = self._view(encoder, encoder.restore(gather(estimate.detach())))[rows]
             hint = self._hint(features.detach(), all_steps)[rows]
             again = gather(_pool(encoder.encode(estimate, self._visible(n)[rows], hint)))
             trust = diffusion.trust(all_steps)  # (n,)
             divergence = distribution_idempotency(again, features, settings.temperature)
-            terms["feature"] = (trust * feature_idempotency(again, features)).mean()
+            terms["feature"] = (trust * feature_idempotency(again, target)).mean()
             terms["distribution"] = (trust * divergence).mean()
 
         weighted = [settings.term_weights[name] * value for name, value in terms.items()]
@@ -167,6 +172,11 @@ class Learner(nn.Module):
             return self.diffusion.estimate(noisy, steps, self.generator(noisy, condition, steps))
 
         return denoise
+
+    def _view(self, encoder: PatchEncoder, clips: Tensor) -> Tensor:
+        """`clips` (n, frames, joints, 3) in metres, transformed and standardised."""
+        with torch.autocast(clips.device.type, enabled=False):
+            return encoder.standardise(self.settings.transformations.apply(clips))
 
     def _hint(self, features: Tensor, steps: Tensor) -> Tensor:
         """The token (n, width) that gives f the noisy feature z_t' and the steps t and t'."""

@@ -28,7 +28,7 @@ from lightning_app.config.stages import (
     settings_parser,
     stage_of,
 )
-from lightning_app.config.stored import is_folder_config, is_stated, with_weights
+from lightning_app.config.stored import is_folder_config, is_shipped, is_stated, with_weights
 from lightning_app.errors import DamagedError, one_line
 from lightning_app.shipped import MODELS
 from lightning_app.storage.checkpoints import Checkpoint, read_checkpoint
@@ -164,8 +164,8 @@ def _is_only_offered(
 def _needs_transformer(
     layers: Sequence[Layer], overrides: Sequence[Override], follows: bool
 ) -> bool:
-    """Whether skeleton-folder.yaml gives way to one that the stage `follows`, or that it shapes."""
-    own = [layer for layer in layers if not is_folder_config(layer.name)]
+    """Whether a shipped config's backbone gives way to one that the stage `follows` or shapes."""
+    own = [layer for layer in layers if not is_shipped(layer.name, "-folder", "-skeleton")]
     keys = "model.encoder", "model.backbone", "model.weights"
     shaped, backbone, weights = (is_stated(key, own, overrides) for key in keys)
     return (follows or (shaped and not weights)) and not backbone and len(own) < len(layers)

@@ -67,7 +67,12 @@ def is_stated(key: str, layers: Sequence[Layer], overrides: Sequence[Override]) 
 
 def is_folder_config(name: str) -> bool:
     """Whether it is a shipped one for a user's own recordings."""
-    return (path := CONFIGS.path(name)) in CONFIGS.files and path.stem.endswith("-folder")
+    return is_shipped(name, "-folder")
+
+
+def is_shipped(name: str, *endings: str) -> bool:
+    """Whether it is a shipped config whose name has one of these `endings`."""
+    return (path := CONFIGS.path(name)) in CONFIGS.files and path.stem.endswith(endings)
 
 
 def overlays(checkpoint: Checkpoint, names: Sequence[str]) -> list[Layer]:

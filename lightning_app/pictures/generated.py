@@ -53,7 +53,7 @@ class Modes:
         times, joints = self.generation.encoder.times, self.generation.encoder.places
         known = torch.ones(times, joints, dtype=torch.bool)
         if self.hide == "random":
-            ratio = self.generation.learner.settings.mask_ratio
+            ratio = self.generation.learner.settings.mask_ratio or 0.5
             visible = choose_visible(1, known.numel(), ratio, known.device)
             known.fill_(False).view(-1)[visible] = True
         elif self.hide == "arm":

@@ -33,6 +33,9 @@ CAME_LATER = (
     ("batch_size", "untrimmed", False),
     ("batch_size", "durations", None),
     ("spectral_order", "pde_loss", "paper"),
+    ("idempotency_start", "across_views", False),
+    ("jitter_chance", "warp", 0.0),
+    ("jitter_chance", "yaw", 0.0),
 )
 
 
@@ -59,8 +62,8 @@ def migrate_config(config: dict[str, Any], name: object) -> dict[str, Any]:
 def _completed(settings: dict[str, Any]) -> dict[str, Any]:
     """Those of a DataModule or of a task, with each setting that has come since."""
     later: dict[str, Any] = {key: value for beside, key, value in CAME_LATER if beside in settings}
-    if isinstance(settings.get("encoder"), dict):
-        settings = settings | {"encoder": _completed(settings["encoder"])}
+    if isinstance(settings.get("transformations"), dict):
+        settings = settings | {"transformations": _completed(settings["transformations"])}
     return later | settings
 
 

@@ -6,4 +6,4 @@ command: [
 method: grid
 metric: {name: val/accuracy, goal: maximize}
 parameters:
-  model.mask_ratio: {values: [0.25, 0.5, 0.75, 0.9]}
+  model.mask_ratio: {values: [0, 0.1, 0.25, 0.5]}

@@ -25,6 +25,10 @@ runs:
   no-coding-linear: -c utd-skeleton.yaml -c probe.yaml
   no-adapter-nearest: -c utd-skeleton.yaml --model.adapter_strength 0
   no-adapter-linear: -c utd-skeleton.yaml -c probe.yaml
+  one-view-nearest: -c utd-skeleton.yaml --model.across_views false
+  one-view-linear: -c utd-skeleton.yaml -c probe.yaml
+  transformer-nearest: -c utd-skeleton.yaml --model.backbone null
+  transformer-linear: -c utd-skeleton.yaml -c probe.yaml
 weights:
   utd-linear: utd-nearest
   msr-linear: msr-nearest
@@ -34,6 +38,8 @@ weights:
   no-distribution-linear: no-distribution-nearest
   no-coding-linear: no-coding-nearest
   no-adapter-linear: no-adapter-nearest
+  one-view-linear: one-view-nearest
+  transformer-linear: transformer-nearest
 
 recipes:
   default: {seeds: [0, 1, 2]}
@@ -58,3 +64,5 @@ rows:
   without the adapter: [
     no-adapter-nearest, no-adapter-linear, no-adapter-nearest, null, null,
   ]
+  not across views: [one-view-nearest, one-view-linear, one-view-nearest, null, null]
+  with the transformer: [transformer-nearest, transformer-linear, transformer-nearest, null, null]
