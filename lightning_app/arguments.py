@@ -234,7 +234,7 @@ def _add_own_options(name: str, add: Any) -> None:
             add("--mode", action="append", help=text)
             add("--out", metavar="DIR", help="by default generated/ and the recording's name")
             add("--level", type=float, default=0.3, help="denoise: the noise, from 0 to 1")
-            text = "complete: the tokens to hide; random is at the model's mask ratio"
+            text = "complete: the tokens to hide; random is at the model's mask ratio, or else half"
             add("--hide", choices=("random", "middle", "end", "arm"), default="random", help=text)
             text = "repair: damage the recording first"
             add("--corruption", choices=("none", "noise", "arm"), default="none", help=text)

@@ -1,4 +1,6 @@
-"""A small supervised peer of the skeleton transformer."""
+"""A small peer of the skeleton transformer, which learns better from few recordings."""
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -33,3 +35,13 @@ class TemporalConvNet(nn.Module):
         speed = SPEED_GAIN * torch.cat([clips[:, 1:] - clips[:, :-1], 0 * clips[:, :1]], 1)
         rows = torch.cat([clips - centre, centre - centre[:, :1], speed], 2).flatten(2)
         return self.layers(rows.mT).mT[:, :, None]
+
+
+def for_other_joints(weight: Tensor, sources: Sequence[int], joints: int) -> Tensor:
+    """The first layer's `weight` (width, inputs, kernel), for clips of so many other `joints`.
+
+    Each joint that it was trained on is read from the new one that `sources` names for it.
+    """
+    rows = torch.tensor([*sources, joints, *(joints + 1 + joint for joint in sources)])
+    moved = weight.new_zeros(len(weight), 2 * joints + 1, 3, weight.shape[2])
+    return moved.index_add(1, rows, weight.unflatten(1, (-1, 3))).flatten(1, 2)

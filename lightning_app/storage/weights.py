@@ -7,10 +7,13 @@ from typing import Any
 from torch import Tensor, nn
 
 from datamodules.errors import InputError
-from datamodules.skeletons.layouts import mapping
+from datamodules.skeletons.layouts import Layout, mapping
 from lightning_app.storage.checkpoints import Checkpoint
+from skeleton_idem.baselines import for_other_joints
 
 BY_JOINT = (".mean_pose", ".embedding.joint")
+CONVOLUTION = "skeleton_idem.baselines.TemporalConvNet"
+FIRST_LAYER = "network.encoder.backbone.network.layers.0.weight"  # its, which sees all joints
 # Settings that change what the weights mean, and not their shapes.
 UNSEEN_IN_SHAPES = (
     *(f"model.encoder.{key}" for key in ("centres", "radii", "neighbours", "heads")),
@@ -57,15 +60,13 @@ class Transfer:
         counts = self._both("model.num_classes")
         self.same_classes = classes[0] == classes[1] if data else counts[0] == counts[1]
         self.same_joints = None in layouts or layouts[0] == layouts[1]
+        self._first_layer = [FIRST_LAYER] * (model["backbone"] == CONVOLUTION)
         # Joints without names stay in order.
         if not self.same_joints and not any(isinstance(layout, int) for layout in layouts):
-            if model["backbone"]:
+            if model["backbone"] and not self._first_layer:
                 raise InputError(f"the backbone in {self.path} needs the layout {layouts[0]}")
             with suppress(InputError):  # joints that it lacks start afresh
-                joints = mapping(*layouts)
-                self.state = {
-                    k: v[joints] if k.endswith(BY_JOINT) else v for k, v in self.state.items()
-                }
+                self.state = self._moved(*layouts)
 
     def has(self, part: str) -> bool:
         return any(name.startswith(f"{part}.") for name in self.state)
@@ -75,7 +76,7 @@ class Transfer:
         by_joint = {k: v for k, v in fresh.items() if k.endswith(BY_JOINT) and k in self.state}
         if other := any(len(self.state[name]) != len(own) for name, own in by_joint.items()):
             self.warnings.append(f"{self.path} has other joints, so their embeddings start afresh")
-            self.state = self.state | by_joint
+            self.state = self.state | by_joint | {key: fresh[key] for key in self._first_layer}
         return other
 
     def load_network(self, network: nn.Module) -> None:
@@ -96,6 +97,14 @@ class Transfer:
                     f"{prefix}{name} is {there} there and {here} here"
                 )
         module.load_state_dict(given)
+
+    def _moved(self, before: Layout, now: Layout) -> dict[str, Tensor]:
+        """The weights, for joints of another layout."""
+        joints = mapping(before, now)
+        state = {k: v[joints] if k.endswith(BY_JOINT) else v for k, v in self.state.items()}
+        for key in self._first_layer:
+            state[key] = for_other_joints(state[key], mapping(now, before), len(joints))
+        return state
 
     def _both(self, key: str) -> list[Any]:
         """A setting's value then and now."""

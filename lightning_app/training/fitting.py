@@ -23,7 +23,7 @@ from lightning_app.training import scoring
 from lightning_app.training.devices import describe_devices
 from lightning_app.training.processes import Processes, once_ready
 from lightning_app.training.sameness import RecordingSet, require_unchanged
-from lightning_app.training.trainer import explaining_failures
+from lightning_app.training.trainer import running
 
 log = logging.getLogger(__name__)
 
@@ -119,7 +119,7 @@ class Run:
     def _fit_and_score(
         self, trainer: Trainer, task: Task, data: ActionDataModule, resumed: Checkpoint | None
     ) -> dict[str, Any]:
-        with explaining_failures(trainer):
+        with running(trainer):
             trainer.fit(task, data, ckpt_path=resumed.path if resumed else None, weights_only=True)
         if trainer.global_step < (planned := trainer.estimated_stepping_batches):
             log.warning("Stopped at step %d of a schedule of %d.", trainer.global_step, planned)

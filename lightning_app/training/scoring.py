@@ -18,7 +18,7 @@ from lightning_app.storage.weights import Transfer
 from lightning_app.tasks.detection import DetectionScores
 from lightning_app.tasks.metrics import Scores, by_class
 from lightning_app.tasks.task import Task
-from lightning_app.training.trainer import explaining_failures
+from lightning_app.training.trainer import running
 
 LISTED = 10
 
@@ -61,7 +61,7 @@ def warn_of_left_out(data: ActionDataModule) -> None:
 def score(trainer: Trainer, task: Task, data: ActionDataModule, split: Split) -> dict[str, Any]:
     # A score covers the whole split, whatever limits were set on the loops during training.
     trainer.limit_val_batches = trainer.limit_test_batches = 1.0
-    with explaining_failures(trainer):
+    with running(trainer):
         (trainer.validate if split == "val" else trainer.test)(task, datamodule=data, verbose=False)
     assert task.scores
     result = task.scores.summary()

@@ -69,8 +69,8 @@ def make_trainer(
 
 
 @contextmanager
-def explaining_failures(trainer: Trainer) -> Iterator[None]:
-    """Run the Trainer within this. Some settings turn out to be wrong only then."""
+def running(trainer: Trainer) -> Iterator[None]:
+    """Run the Trainer within this. It hides unused GPUs, and explains settings that fail late."""
     try:
         with explaining_kernels(), hiding_unused_gpus(trainer.strategy.root_device.type):
             yield

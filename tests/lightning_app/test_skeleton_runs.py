@@ -135,6 +135,30 @@ def test_weights_transfer_to_other_joint_layouts(cli, on, chain, pretrained, tmp
     assert cli("test", "--ckpt_path", pretrained, *on(target), "--json").json["accuracy"] == 1
 
 
+def test_the_default_convolution_moves_to_other_joints_and_gives_way_to_weights(
+    cli, on, pretrained, tmp_path
+):
+    short = [*on("utd")[-2:], "--data.frames=12", "--data.workers=0", "--trainer.max_epochs=1"]
+    assert cli("fit", "-c", "utd-skeleton.yaml", *short, "--run_dir", tmp_path / "a").status == 0
+    command = ["test", "--ckpt_path", tmp_path / "a/last.ckpt", "--json"]
+    own, reordered = cli(*command).json, cli(*command, "--data.dataset.layout=msr").json
+    assert own["singular_values"] == pytest.approx(reordered["singular_values"], abs=1e-5)
+    more = cli(*command, "-c", "ntu60-skeleton.yaml", *short[:2])
+    assert more.json["accuracy"] == 1 and "afresh" not in more.err
+
+    command = ["fit", "-c", "utd-skeleton.yaml", "-c", "probe.yaml", *short]
+    assert cli(*command, "--model.weights", pretrained, "--run_dir", tmp_path / "b").status == 0
+    assert ["encoder.norm.weight" in encoder(tmp_path / run) for run in "ab"] == [False, True]
+
+
+def test_completing_at_random_hides_something_from_a_model_that_had_no_mask(
+    cli, pretrained, tmp_path
+):
+    take = write(tmp_path / "take.mat", person(frames=12))
+    cli("generate", "--ckpt_path", pretrained, take, "--mode=complete", "--out", tmp_path)
+    assert np.isnan(np.load(tmp_path / "complete.npz")["masked"]).mean() == 0.5
+
+
 def test_the_encoders_shape_travels_with_its_weights(cli, on, pretrained):
     shipped = ["--config=ntu60-skeleton.yaml", *on("ntu60")[-2:], "--data.workers=0", "--json"]
     assert cli("test", "--ckpt_path", pretrained, *shipped).json["frames"] == 12

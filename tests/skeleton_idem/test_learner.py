@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy.spatial.transform import Rotation
 from scipy.special import rel_entr, softmax
 from torch import nn
 from torch.nn.functional import normalize
@@ -13,7 +14,7 @@ from skeleton_idem.generator import high_pass
 from skeleton_idem.idempotency import distribution_idempotency, feature_idempotency
 from skeleton_idem.layers import from_patches, to_patches
 from skeleton_idem.learner import Learner, LearnerSettings
-from skeleton_idem.transformations import Transformations, choose_visible, jitter, shear
+from skeleton_idem.transformations import Transformations, choose_visible, jitter, shear, turn, warp
 
 pytestmark = pytest.mark.slow
 
@@ -39,6 +40,23 @@ def test_jitter_changes_so_many_joints_in_every_frame_and_zeroes_half_the_time()
     changed = (jittered != clips).any(3)
     assert (changed.sum(2) == 15).all() and (changed == changed[:, :1]).all()
     assert (jittered == 0).flatten(1).any(1).float().mean() == pytest.approx(0.5, abs=0.08)
+
+
+def test_a_warp_moves_all_joints_alike_and_never_runs_backwards():
+    times, pose = torch.linspace(0, 1, 30), torch.randn(5, 3)
+    moved = warp((times[:, None, None] + pose).expand(300, -1, -1, -1), 0.15) - pose
+    assert_close(moved, moved[:, :, :1, :1].expand_as(moved))
+    seen = moved[:, :, 0, 0]
+    assert seen.diff().min() > -1e-6 and 0.14 < seen[:, 0].max() <= 0.15
+    assert (seen[:, 15] - seen[:, [0, -1]].mean(1)).std() > 0.05  # it is more than a crop
+
+
+def test_a_turn_is_one_rotation_a_clip_about_the_vertical():
+    clips = torch.randn(200, 4, 5, 3)
+    matrices = torch.linalg.lstsq(clips.flatten(1, 2), turn(clips, 0.6).flatten(1, 2)).solution
+    assert_close(matrices @ matrices.mT, torch.eye(3).expand(200, 3, 3))
+    turns = Rotation.from_matrix(matrices.numpy()).as_rotvec()
+    assert abs(turns[:, ::2]).max() < 1e-5 and 0.58 < abs(turns[:, 1]).max() <= 0.6
 
 
 def test_noise_has_the_stated_deviation():
@@ -94,11 +112,22 @@ def test_the_idempotency_losses_against_their_definitions():
     assert_close(distribution_idempotency(again, first, 0.2), torch.tensor(expected))
 
 
-def test_the_target_of_idempotency_gets_no_gradient():
+def test_the_target_of_distribution_idempotency_gets_no_gradient():
     again, first = (normalize(torch.randn(5, 8)).requires_grad_() for _ in range(2))
-    losses = feature_idempotency(again, first) + distribution_idempotency(again, first, 0.2)
-    losses.sum().backward()
+    distribution_idempotency(again, first, 0.2).sum().backward()
     assert again.grad.any() and first.grad is None
+
+
+@pytest.mark.parametrize("across_views", [False, True])
+def test_across_views_the_feature_term_trains_both_encodings_and_no_generator(across_views):
+    (encoder, learner), encodings = build(across_views=across_views), []
+    encoder.norm.register_forward_hook(lambda *call: encodings.append(call[2]))
+    learner.generator.register_forward_pre_hook(lambda _, x: (x[0], x[1].detach(), x[2]))
+    term = learner.losses(encoder, torch.randn(4, 6, 7, 3))[0]["feature"]
+    reached = torch.autograd.grad(
+        term, [*encodings, learner.generator.output.weight], allow_unused=True
+    )
+    assert [each is not None for each in reached] == [across_views, True, not across_views]
 
 
 def test_idempotency_counts_as_far_as_the_estimate_is_trusted():
