@@ -3,13 +3,13 @@ heading: labels_per_class
 columns: ["1", "3", all]
 
 runs:
-  utd-nearest: -c pretrain.yaml
-  utd-pretrained-1: -c finetune.yaml --trainer.max_epochs 20 --data.labels_per_class 1
-  utd-pretrained-3: -c finetune.yaml --trainer.max_epochs 20 --data.labels_per_class 3
-  utd-pretrained-all: -c finetune.yaml --trainer.max_epochs 20
-  utd-scratch-1: -c finetune.yaml --trainer.max_epochs 60 --data.labels_per_class 1
-  utd-scratch-3: -c finetune.yaml --trainer.max_epochs 60 --data.labels_per_class 3
-  utd-scratch-all: -c finetune.yaml --trainer.max_epochs 60
+  utd-nearest: -c utd-skeleton.yaml
+  utd-pretrained-1: -c utd-skeleton.yaml -c finetune.yaml --trainer.max_epochs 20 --data.labels_per_class 1
+  utd-pretrained-3: -c utd-skeleton.yaml -c finetune.yaml --trainer.max_epochs 20 --data.labels_per_class 3
+  utd-pretrained-all: -c utd-skeleton.yaml -c finetune.yaml --trainer.max_epochs 20
+  utd-scratch-1: -c utd-skeleton.yaml -c finetune.yaml --trainer.max_epochs 60 --data.labels_per_class 1
+  utd-scratch-3: -c utd-skeleton.yaml -c finetune.yaml --trainer.max_epochs 60 --data.labels_per_class 3
+  utd-scratch-all: -c utd-skeleton.yaml -c finetune.yaml --trainer.max_epochs 60
 weights:
   utd-pretrained-1: utd-nearest
   utd-pretrained-3: utd-nearest
@@ -18,7 +18,6 @@ weights:
 recipes:
   default:
     seeds: [0, 1, 2]
-    arguments: -c utd-skeleton.yaml
     remark: Training from scratch has the steps of pretraining and finetuning together.
 
 rows:
