@@ -137,8 +137,10 @@ class Learner(nn.Module):
         # Encode again: g's estimate of the clip should have the same features.
         if self.is_idempotent_at(progress):
             estimate = diffusion.estimate(noisy, steps, output)  # (rows, frames, joints, 3)
-            target = features if settings.across_views else features.detach()
-            if settings.across_views:  # or g would learn to write the features into its estimate
+            target = features.detach()
+            if settings.across_views:
+                target = features
+                # Detached, or g would learn to write the features into its estimate.
                 estimate = self._view(encoder, encoder.restore(gather(estimate.detach())))[rows]
             hint = self._hint(features.detach(), all_steps)[rows]
             again = gather(_pool(encoder.encode(estimate, self._visible(n)[rows], hint)))

@@ -60,10 +60,10 @@ class Transfer:
         counts = self._both("model.num_classes")
         self.same_classes = classes[0] == classes[1] if data else counts[0] == counts[1]
         self.same_joints = None in layouts or layouts[0] == layouts[1]
-        self._first_layer = [FIRST_LAYER] * (model["backbone"] == CONVOLUTION)
+        self._is_convolution = model["backbone"] == CONVOLUTION
         # Joints without names stay in order.
         if not self.same_joints and not any(isinstance(layout, int) for layout in layouts):
-            if model["backbone"] and not self._first_layer:
+            if model["backbone"] and not self._is_convolution:
                 raise InputError(f"the backbone in {self.path} needs the layout {layouts[0]}")
             with suppress(InputError):  # joints that it lacks start afresh
                 self.state = self._moved(*layouts)
@@ -76,7 +76,9 @@ class Transfer:
         by_joint = {k: v for k, v in fresh.items() if k.endswith(BY_JOINT) and k in self.state}
         if other := any(len(self.state[name]) != len(own) for name, own in by_joint.items()):
             self.warnings.append(f"{self.path} has other joints, so their embeddings start afresh")
-            self.state = self.state | by_joint | {key: fresh[key] for key in self._first_layer}
+            if self._is_convolution:
+                by_joint[FIRST_LAYER] = fresh[FIRST_LAYER]
+            self.state = self.state | by_joint
         return other
 
     def load_network(self, network: nn.Module) -> None:
@@ -102,8 +104,9 @@ class Transfer:
         """The weights, for joints of another layout."""
         joints = mapping(before, now)
         state = {k: v[joints] if k.endswith(BY_JOINT) else v for k, v in self.state.items()}
-        for key in self._first_layer:
-            state[key] = for_other_joints(state[key], mapping(now, before), len(joints))
+        if self._is_convolution:
+            sources = mapping(now, before)
+            state[FIRST_LAYER] = for_other_joints(state[FIRST_LAYER], sources, len(joints))
         return state
 
     def _both(self, key: str) -> list[Any]:

@@ -62,8 +62,9 @@ def test_two_ranks_run_the_point_cloud_stages_as_one_does(cli, small, tmp_path):
         assert_same_run(tmp_path / "one" / stage, tmp_path / "two" / stage, 1e-9)
 
 
-def test_two_ranks_run_the_skeleton_stages_as_one_does(cli, tmp_path):
-    """Some clips show two people, and the idempotency terms begin half way, across views."""
+@pytest.mark.parametrize("across_views", [False, True])
+def test_two_ranks_run_the_skeleton_stages_as_one_does(cli, tmp_path, across_views):
+    """Some clips show two people, and the idempotency terms begin half way."""
     write_set(tmp_path, "S001C001P00{1}R001A00{0}.skeleton", subjects=(1, 2, 3, 4, 6))
     for subject in (1, 2, 3):
         name = f"S001C001P00{subject}R001A050.skeleton"
@@ -72,7 +73,8 @@ def test_two_ranks_run_the_skeleton_stages_as_one_does(cli, tmp_path):
     flags += ["--model.encoder", "{width: 16, depth: 1, heads: 2}", "--model.mask_ratio=0.5"]
     flags += ["--data.batch_size=5", "--trainer.max_epochs=2", "--trainer.accelerator=cpu", *EXACT]
     flags += ["--model.idempotency_start=0.6", "--model.weight_decay=0.1"]
-    flags += ["--model.across_views=true", "--model.transformations", "{warp: 0.1, yaw: 0.5}"]
+    if across_views:
+        flags += ["--model.across_views=true", "--model.transformations", "{warp: 0.1, yaw: 0.5}"]
     on_ranks(2, *CHAIN, *flags, "--run_dir", tmp_path / "two")
     assert cli(*CHAIN, *flags, "--run_dir", tmp_path / "one").status == 0
     for stage in STAGES:

@@ -87,8 +87,9 @@ def test_its_report_has_a_heat_map_and_the_ranking(cli, swept):
 def test_a_shipped_sweep_holds_out_subjects_and_varies_the_mask_ratio(name, tmp_path):
     sweep = read_sweep(name)
     assert len({trial["model.mask_ratio"] for trial in sweep.trials}) == 4
-    stages = Job(sweep.experiment(trial := sweep.trials[-1]), tmp_path).stages
-    assert stages[0][0].model["mask_ratio"] == trial["model.mask_ratio"] >= 0.5
+    trial = next(trial for trial in sweep.trials if trial["model.mask_ratio"] == 0.25)
+    stages = Job(sweep.experiment(trial), tmp_path).stages
+    assert stages[0][0].model["mask_ratio"] == 0.25
     assert all(config.data["val_subjects"] for config, _ in stages)
 
 
