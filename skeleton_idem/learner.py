@@ -117,7 +117,8 @@ class Learner(nn.Module):
         clips = clips.contiguous()  # noise is drawn in the order of the memory
 
         # Encode: f sees a transformed clip (Eq. 25), most of which is hidden (Eq. 26).
-        seen = self._view(encoder, clips)[rows]
+        axes = clips.any((1, 2), keepdim=True)  # 2D keypoints have no z, and nor do their views
+        seen = self._view(encoder, clips, axes)[rows]
         visible = self._visible(n)[rows]
         tokens = encoder.encode(seen, visible)  # (rows, visible, width)
         features = gather(_pool(tokens))  # (n, width)
@@ -141,7 +142,8 @@ class Learner(nn.Module):
             if settings.across_views:
                 target = features
                 # Detached, or g would learn to write the features into its estimate.
-                estimate = self._view(encoder, encoder.restore(gather(estimate.detach())))[rows]
+                estimate = encoder.restore(gather(estimate.detach()))
+                estimate = self._view(encoder, estimate, axes)[rows]
             hint = self._hint(features.detach(), all_steps)[rows]
             again = gather(_pool(encoder.encode(estimate, self._visible(n)[rows], hint)))
             trust = diffusion.trust(all_steps)  # (n,)
@@ -175,10 +177,13 @@ class Learner(nn.Module):
 
         return denoise
 
-    def _view(self, encoder: PatchEncoder, clips: Tensor) -> Tensor:
-        """`clips` (n, frames, joints, 3) in metres, transformed and standardised."""
+    def _view(self, encoder: PatchEncoder, clips: Tensor, axes: Tensor) -> Tensor:
+        """`clips` (n, frames, joints, 3) in metres, transformed and standardised.
+
+        They stay at zero along each axis that is false in `axes` (n, 1, 1, 3).
+        """
         with torch.autocast(clips.device.type, enabled=False):
-            return encoder.standardise(self.settings.transformations.apply(clips))
+            return encoder.standardise(self.settings.transformations.apply(clips) * axes)
 
     def _hint(self, features: Tensor, steps: Tensor) -> Tensor:
         """The token (n, width) that gives f the noisy feature z_t' and the steps t and t'."""

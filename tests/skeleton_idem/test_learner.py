@@ -7,6 +7,7 @@ from torch import nn
 from torch.nn.functional import normalize
 from torch.testing import assert_close
 
+from skeleton_idem.baselines import TemporalConvNet, for_other_joints
 from skeleton_idem.diffusion import DiffusionSettings
 from skeleton_idem.encoder import Block, SkeletonEncoder, TransformerSettings
 from skeleton_idem.generation import Adaptation, Generation
@@ -128,6 +129,30 @@ def test_across_views_the_feature_term_trains_both_encodings_and_no_generator(ac
         term, [*encodings, learner.generator.output.weight], allow_unused=True
     )
     assert [each is not None for each in reached] == [across_views, True, not across_views]
+
+
+def test_both_views_of_2d_keypoints_stay_in_their_picture(monkeypatch):
+    encoder, learner = build(across_views=True, transformations=Transformations(yaw=0.6))
+    views, encode = [], encoder.encode
+    monkeypatch.setattr(encoder, "encode", lambda *given: views.append(given[0]) or encode(*given))
+    clips = torch.randn(4, 6, 7, 3)
+    clips[:2, ..., 2] = 0
+    learner.losses(encoder, clips)
+    assert [view[..., 2].any((1, 2)).tolist() for view in views] == [[False, False, True, True]] * 2
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [([0, 1, 2], [2, 0, 1, 1, 2, 0]), ([2, 0, 1, 1, 2, 0], [1, 2, 0])]
+)
+def test_the_convolution_gives_the_same_features_for_the_same_joints_in_another_layout(old, new):
+    """Each layout has every joint equally often, so that both have the same centre."""
+    clips, trained, moved = torch.randn(2, 8, 3, 3), TemporalConvNet(8), TemporalConvNet(8)
+    expected = trained(clips[:, :, old])
+    state = trained.state_dict()
+    sources = [new.index(joint) for joint in old]
+    state["layers.0.weight"] = for_other_joints(state["layers.0.weight"], sources, len(new))
+    moved.load_state_dict(state)
+    assert_close(moved(clips[:, :, new]), expected, atol=1e-4, rtol=1e-4)
 
 
 def test_idempotency_counts_as_far_as_the_estimate_is_trusted():
