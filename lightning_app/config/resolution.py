@@ -136,6 +136,8 @@ def resolve_stages(experiment: Experiment, top: Path) -> list[tuple[Config, Path
                 start, config = None, resolve(layers, overrides)
         if plan or start:
             config = resolve(with_weights(layers, overrides, start) if start else layers, overrides)
+        if not config.model["backbone"]:
+            _refuse_overrides(overrides, {"backbone_args": "has no effect without a backbone"})
         plan.append((config, top / f"{number}-{stage}" if experiment.stages else top))
     return plan
 
@@ -166,9 +168,10 @@ def _needs_transformer(
 ) -> bool:
     """Whether a shipped config's backbone gives way to one that the stage `follows` or shapes."""
     own = [layer for layer in layers if not is_shipped(layer.name, "-folder", "-skeleton")]
-    keys = "model.encoder", "model.backbone", "model.weights"
-    shaped, backbone, weights = (is_stated(key, own, overrides) for key in keys)
-    return (follows or (shaped and not weights)) and not backbone and len(own) < len(layers)
+    if len(own) == len(layers) or is_stated("model.backbone", own, overrides):
+        return False
+    shaped = is_stated("model.encoder", own, overrides)
+    return follows or (shaped and not resolve(layers, overrides).weights)
 
 
 def _for_stage(layer: Layer, modality: str, foreign: set[str]) -> Layer:
@@ -187,6 +190,8 @@ def _refuse_overrides(overrides: Sequence[Override], of_the_model: dict[str, str
             raise InputError(f"--{override.key} {reason}")
         if reason := TRAINER_REFUSED.get(override.key.removeprefix("trainer.")):
             raise InputError(f"--{override.key} cannot be set: {reason}")
+        if override.key in ("data", "model", "trainer"):
+            raise InputError(f"give each setting of --{override.key} its own flag, or use a config")
         if override.key == "ckpt_path":
             raise InputError(
                 "training takes no --ckpt_path. Start from a checkpoint with --model.weights, "

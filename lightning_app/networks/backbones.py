@@ -1,5 +1,6 @@
 """Modules from clips to features, made into encoders."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -47,7 +48,9 @@ class SkeletonBackbone(PatchEncoder):
         self, backbone: Backbone, settings: TransformerSettings, clip_shape: tuple[int, int]
     ) -> None:
         heads = settings.heads if backbone.width % settings.heads == 0 else 1
-        super().__init__(replace(settings, width=backbone.width, heads=heads), *clip_shape)
+        patch = math.gcd(settings.patch, clip_shape[0])
+        settings = replace(settings, width=backbone.width, heads=heads, patch=patch)
+        super().__init__(settings, *clip_shape)
         self.backbone = backbone
 
     def forward(self, clips: Tensor) -> Tokens:

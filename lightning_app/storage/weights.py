@@ -1,7 +1,6 @@
 """Putting a checkpoint's weights into a network that may differ from the one it was saved from."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from torch import Tensor, nn
@@ -21,6 +20,11 @@ UNSEEN_IN_SHAPES = (
     "model.backbone_args",
     "data.normalisation",
 )
+
+
+def encoder_name(modality: str, backbone: str | None) -> str:
+    papers = "Motion PointNet" if modality == "point_cloud" else "the skeleton transformer"
+    return backbone or papers
 
 
 class Transfer:
@@ -46,8 +50,7 @@ class Transfer:
             raise InputError(f"{self.path} is a {checkpoint.modality} model, not a {modality} one")
         self._before = {"model": checkpoint.arguments, "data": checkpoint.provenance.data}
         self._now = {"model": model, "data": data}
-        ours = "Motion PointNet" if modality == "point_cloud" else "the skeleton transformer"
-        backbones = [name or ours for name in self._both("model.backbone")]
+        backbones = [encoder_name(modality, name) for name in self._both("model.backbone")]
         if backbones[0] != backbones[1]:
             raise InputError(f"{self.path} holds the weights of {', not of '.join(backbones)}")
         self.warnings = [
@@ -61,23 +64,29 @@ class Transfer:
         self.same_classes = classes[0] == classes[1] if data else counts[0] == counts[1]
         self.same_joints = None in layouts or layouts[0] == layouts[1]
         self._is_convolution = model["backbone"] == CONVOLUTION
+        self._mismatch = ""
         # Joints without names stay in order.
         if not self.same_joints and not any(isinstance(layout, int) for layout in layouts):
             if model["backbone"] and not self._is_convolution:
                 raise InputError(f"the backbone in {self.path} needs the layout {layouts[0]}")
-            with suppress(InputError):  # joints that it lacks start afresh
+            try:
                 self.state = self._moved(*layouts)
+            except InputError:
+                self._mismatch = f"the joints in {self.path} do not match the data's by name"
 
     def has(self, part: str) -> bool:
         return any(name.startswith(f"{part}.") for name in self.state)
 
     def renew_joints(self, fresh: Mapping[str, Tensor]) -> bool:
-        """Take `fresh` values for the joints, if there are more or fewer of them here."""
+        """Take `fresh` values for the joints, if those here are others, or more or fewer."""
         by_joint = {k: v for k, v in fresh.items() if k.endswith(BY_JOINT) and k in self.state}
-        if other := any(len(self.state[name]) != len(own) for name, own in by_joint.items()):
-            self.warnings.append(f"{self.path} has other joints, so their embeddings start afresh")
+        resized = any(len(self.state[name]) != len(own) for name, own in by_joint.items())
+        if other := resized or bool(self._mismatch):
+            renewed = "their embeddings start afresh"
             if self._is_convolution:
                 by_joint[FIRST_LAYER] = fresh[FIRST_LAYER]
+                renewed = "its first layer starts afresh, and only finetuning can train it"
+            self.warnings.append(f"{self.path} has other joints, so {renewed}")
             self.state = self.state | by_joint
         return other
 
@@ -85,6 +94,8 @@ class Transfer:
         """Load all of it, to be used as it is."""
         if self.has("network.heads") and not self.same_joints:
             raise InputError(f"the head in {self.path} needs the joint layout that it learned on")
+        if self._mismatch:
+            raise InputError(self._mismatch)
         self.load(network, "network")
 
     def load(self, module: nn.Module, part: str) -> None:

@@ -18,6 +18,7 @@ from lightning_app.callbacks import LastCheckpoint, MetricsFile
 from lightning_app.config.resolution import Config
 from lightning_app.storage.checkpoints import Checkpoint, read_checkpoint
 from lightning_app.storage.run_folder import RunFolder
+from lightning_app.storage.weights import encoder_name
 from lightning_app.tasks.task import AS_PUBLISHED, Task
 from lightning_app.training import scoring
 from lightning_app.training.devices import describe_devices
@@ -112,6 +113,7 @@ class Run:
         doing = f"Continuing from step {resumed.steps}" if resumed else "Training"
         count, stage = len(data.trained_on()), self.config.stage
         log.info("%s: %s on %d recordings, in %s", doing, stage, count, self.folder.path)
+        log.info("The encoder is %s.", encoder_name(task.modality, self.config.model["backbone"]))
         if not resumed and (name := self.config.model["weights"]) and not Path(name).exists():
             advice = "`--config finetune.yaml` without weights trains from scratch"
             log.info("Starting from the shipped model %s. %s.", name, advice)

@@ -72,6 +72,23 @@ def test_the_guide_for_skeletons_pretrains_on_the_unlabelled_too(cli):
     assert "pretrain on 5 recordings" in said and "finetune on 4 recordings" in said
 
 
+def test_as_many_joints_of_other_names_are_not_taken_in_order(cli):
+    parts = "root", "upper", "middle", "lower", "tip"
+    for limb in ("arm", "leg"):
+        for table in write_own(Path(limb), "skeleton").rglob("*.csv"):
+            for number, part in enumerate(parts):
+                table.write_text(table.read_text().replace(f"joint{number}", f"{limb}_{part}"))
+    command = ["fit", "-c", "skeleton-folder.yaml", *QUICK]
+    assert cli(*command, "--data.root=arm", "--run_dir=first").status == 0
+    command += ["-c", "probe.yaml", "--model.weights=first/last.ckpt", "--run_dir=second"]
+    assert "first layer starts afresh" in cli(*command, "--data.root=leg").err
+    before, after = weights(Path("first")), weights(Path("second"))
+    layer = "encoder.backbone.network.layers.{}.weight".format
+    assert [before[layer(at)].equal(after[layer(at)]) for at in (0, 3)] == [False, True]
+    legs = "--data.root=leg", f"--data.dataset.layout={[f'leg_{part}' for part in parts]}"
+    cli("test", "--ckpt_path=first/last.ckpt", *legs).refused("do not match")
+
+
 def test_recordings_with_no_labels_pretrain_and_the_weights_move_to_other_joints(cli):
     Path("loose").mkdir()
     for trial in range(3):

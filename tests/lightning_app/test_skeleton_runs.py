@@ -138,8 +138,9 @@ def test_weights_transfer_to_other_joint_layouts(cli, on, chain, pretrained, tmp
 def test_the_default_convolution_moves_to_other_joints_and_gives_way_to_weights(
     cli, on, pretrained, tmp_path
 ):
-    short = [*on("utd")[-2:], "--data.frames=12", "--data.workers=0", "--trainer.max_epochs=1"]
-    assert cli("fit", "-c", "utd-skeleton.yaml", *short, "--run_dir", tmp_path / "a").status == 0
+    short = [*on("utd")[-2:], "--data.workers=0", "--trainer.max_epochs=1"]
+    command = ["fit", "-c", "utd-skeleton.yaml", *short, "--data.frames=10"]  # no whole patches
+    assert cli(*command, "--run_dir", tmp_path / "a").status == 0
     command = ["test", "--ckpt_path", tmp_path / "a/last.ckpt", "--json"]
     own, reordered = cli(*command).json, cli(*command, "--data.dataset.layout=msr").json
     assert own["singular_values"] == pytest.approx(reordered["singular_values"], abs=1e-5)
@@ -147,7 +148,8 @@ def test_the_default_convolution_moves_to_other_joints_and_gives_way_to_weights(
     assert more.json["accuracy"] == 1 and "afresh" not in more.err
 
     command = ["fit", "-c", "utd-skeleton.yaml", "-c", "probe.yaml", *short]
-    assert cli(*command, "--model.weights", pretrained, "--run_dir", tmp_path / "b").status == 0
+    said = cli(*command, "--model.weights", pretrained, "--run_dir", tmp_path / "b").err
+    assert "The encoder is the skeleton transformer" in said
     assert ["encoder.norm.weight" in encoder(tmp_path / run) for run in "ab"] == [False, True]
 
 
@@ -243,6 +245,8 @@ def test_mistakes_get_one_line(cli, on, chain, pretrained, trained, small, tmp_p
         (["test", "--ckpt_path", pretrained, "--config=msr.yaml"], "is a skeleton model"),
         (["fit", *on("utd"), "--model.mask_ratio=1"], "mask_ratio"),
         (["fit", *on("utd"), "--data.frames=10"], "does not divide 10 frames"),
+        (["fit", *on("utd"), "--model.backbone_args.width=8"], "without a backbone"),
+        (["fit", *on("utd"), "--model={lr: 0.1}"], "its own flag"),
         (["fit", *on("utd"), "--model.coding_order=4"], "diverges"),
     ]:
         assert cli(*arguments).refused(phrase).count("\n") == 1

@@ -107,6 +107,12 @@ def test_a_folder_config_starts_from_the_shipped_model_unless_asked_for_somethin
     assert settings(flags=["--model.weights=null"]) == (None, 4, 30)
 
 
+@pytest.mark.parametrize("weights", [[], ["--model.weights=null"]])
+def test_shaping_the_transformer_chooses_it(weights):
+    config = config_of("utd-skeleton.yaml", flags=["--model.encoder.depth=6", *weights])
+    assert config.model["backbone"] is None
+
+
 def test_weights_bring_their_clips(msr_root):
     flags = ["--model.weights=msr", f"--data.root={msr_root}", "--data.points=99"]
     data = config_of("msr.yaml", "finetune.yaml", flags=flags).data
