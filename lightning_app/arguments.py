@@ -1,5 +1,6 @@
 """The commands and their flags. It imports nothing heavy, so that `--help` is quick."""
 
+import json
 import re
 from argparse import SUPPRESS, Action
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
+import yaml
 from jsonargparse import ArgumentError, ArgumentParser, Namespace
 from jsonargparse.typing import PositiveInt
 
@@ -145,8 +147,16 @@ def parse_command_line(words: Sequence[str]) -> tuple[str, Namespace]:
 
 class _Collect(Action):
     def __call__(self, parser: Any, options: Any, value: Any, flag: str | None = None) -> None:
-        value = "null" if value == "None" else value  # as `wandb agent` writes it
-        options.overrides = [*(options.overrides or []), Override(str(flag)[2:], value or "")]
+        options.overrides = [*(options.overrides or []), *_overrides(str(flag)[2:], value or "")]
+
+
+def _overrides(key: str, value: Any) -> list[Override]:
+    """Those of one flag. `wandb agent` writes null as None, and a nested section as a mapping."""
+    with suppress(yaml.YAMLError):  # the settings' parser reports it
+        if key in ("data", "model", "trainer") and isinstance(given := yaml.safe_load(value), dict):
+            return [each for k, v in given.items() for each in _overrides(f"{key}.{k}", v)]
+    text = value if isinstance(value, str) else json.dumps(value, default=str)
+    return [Override(key, "null" if text == "None" else text)]
 
 
 def _main_parser() -> ArgumentParser:

@@ -190,8 +190,6 @@ def _refuse_overrides(overrides: Sequence[Override], of_the_model: dict[str, str
             raise InputError(f"--{override.key} {reason}")
         if reason := TRAINER_REFUSED.get(override.key.removeprefix("trainer.")):
             raise InputError(f"--{override.key} cannot be set: {reason}")
-        if override.key in ("data", "model", "trainer"):
-            raise InputError(f"give each setting of --{override.key} its own flag, or use a config")
         if override.key == "ckpt_path":
             raise InputError(
                 "training takes no --ckpt_path. Start from a checkpoint with --model.weights, "

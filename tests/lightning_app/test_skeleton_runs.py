@@ -246,7 +246,6 @@ def test_mistakes_get_one_line(cli, on, chain, pretrained, trained, small, tmp_p
         (["fit", *on("utd"), "--model.mask_ratio=1"], "mask_ratio"),
         (["fit", *on("utd"), "--data.frames=10"], "does not divide 10 frames"),
         (["fit", *on("utd"), "--model.backbone_args.width=8"], "without a backbone"),
-        (["fit", *on("utd"), "--model={lr: 0.1}"], "its own flag"),
         (["fit", *on("utd"), "--model.coding_order=4"], "diverges"),
     ]:
         assert cli(*arguments).refused(phrase).count("\n") == 1

@@ -107,10 +107,18 @@ def test_a_folder_config_starts_from_the_shipped_model_unless_asked_for_somethin
     assert settings(flags=["--model.weights=null"]) == (None, 4, 30)
 
 
-@pytest.mark.parametrize("weights", [[], ["--model.weights=null"]])
-def test_shaping_the_transformer_chooses_it(weights):
-    config = config_of("utd-skeleton.yaml", flags=["--model.encoder.depth=6", *weights])
-    assert config.model["backbone"] is None
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--model.encoder.depth=6", "--model.lr=1e-5"],
+        ["--model.encoder.depth=6", "--model.lr=1e-5", "--model.weights=null"],
+        ["--model={'encoder': {'depth': 6}, 'lr': 1e-05, 'weights': None}"],  # from `wandb agent`
+    ],
+)
+def test_shaping_the_transformer_chooses_it(flags):
+    model = config_of("utd-skeleton.yaml", flags=flags).model
+    assert (model["backbone"], model["lr"]) == (None, 1e-5)
+    assert (model["encoder"]["depth"], model["encoder"]["width"]) == (6, 64)
 
 
 def test_weights_bring_their_clips(msr_root):
