@@ -1,6 +1,5 @@
 """The commands and their flags. It imports nothing heavy, so that `--help` is quick."""
 
-import json
 import re
 from argparse import SUPPRESS, Action
 from collections.abc import Sequence
@@ -150,13 +149,21 @@ class _Collect(Action):
         options.overrides = [*(options.overrides or []), *_overrides(str(flag)[2:], value or "")]
 
 
-def _overrides(key: str, value: Any) -> list[Override]:
+def _overrides(key: str, value: str) -> list[Override]:
     """Those of one flag. `wandb agent` writes null as None, and a nested section as a mapping."""
     with suppress(yaml.YAMLError):  # the settings' parser reports it
-        if key in ("data", "model", "trainer") and isinstance(given := yaml.safe_load(value), dict):
-            return [each for k, v in given.items() for each in _overrides(f"{key}.{k}", v)]
-    text = value if isinstance(value, str) else json.dumps(value, default=str)
-    return [Override(key, "null" if text == "None" else text)]
+        section = yaml.compose(value) if key in ("data", "model", "trainer") else None
+        if isinstance(section, yaml.MappingNode):
+            return [
+                each
+                for name, node in section.value
+                for each in _overrides(f"{key}.{name.value}", _text(node))
+            ]
+    return [Override(key, "null" if value == "None" else value)]
+
+
+def _text(node: yaml.Node) -> str:
+    return node.value if isinstance(node, yaml.ScalarNode) else yaml.serialize(node)
 
 
 def _main_parser() -> ArgumentParser:

@@ -121,6 +121,11 @@ def test_shaping_the_transformer_chooses_it(flags):
     assert (model["encoder"]["depth"], model["encoder"]["width"]) == (6, 64)
 
 
+def test_a_section_in_one_flag_keeps_its_text():
+    data = config_of("msr.yaml", flags=["--data={root: 2024-13-45, val_subjects: [1, 2]}"]).data
+    assert (Path(data["root"]).name, data["val_subjects"]) == ("2024-13-45", [1, 2])
+
+
 def test_weights_bring_their_clips(msr_root):
     flags = ["--model.weights=msr", f"--data.root={msr_root}", "--data.points=99"]
     data = config_of("msr.yaml", "finetune.yaml", flags=flags).data
