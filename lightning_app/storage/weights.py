@@ -64,7 +64,7 @@ class Transfer:
         self.same_classes = classes[0] == classes[1] if data else counts[0] == counts[1]
         self.same_joints = None in layouts or layouts[0] == layouts[1]
         self._is_convolution = model["backbone"] == CONVOLUTION
-        self._mismatch = ""
+        self._other_names = False
         # Joints without names stay in order.
         if not self.same_joints and not any(isinstance(layout, int) for layout in layouts):
             if model["backbone"] and not self._is_convolution:
@@ -72,7 +72,7 @@ class Transfer:
             try:
                 self.state = self._moved(*layouts)
             except InputError:
-                self._mismatch = f"the joints in {self.path} do not match the data's by name"
+                self._other_names = True
 
     def has(self, part: str) -> bool:
         return any(name.startswith(f"{part}.") for name in self.state)
@@ -81,7 +81,7 @@ class Transfer:
         """Take `fresh` values for the joints, if those here are others, or more or fewer."""
         by_joint = {k: v for k, v in fresh.items() if k.endswith(BY_JOINT) and k in self.state}
         resized = any(len(self.state[name]) != len(own) for name, own in by_joint.items())
-        if other := resized or bool(self._mismatch):
+        if other := resized or self._other_names:
             renewed = "their embeddings start afresh"
             if self._is_convolution:
                 by_joint[FIRST_LAYER] = fresh[FIRST_LAYER]
@@ -94,8 +94,8 @@ class Transfer:
         """Load all of it, to be used as it is."""
         if self.has("network.heads") and not self.same_joints:
             raise InputError(f"the head in {self.path} needs the joint layout that it learned on")
-        if self._mismatch:
-            raise InputError(self._mismatch)
+        if self._other_names:
+            raise InputError(f"the joints in {self.path} do not match the data's by name")
         self.load(network, "network")
 
     def load(self, module: nn.Module, part: str) -> None:
