@@ -12,11 +12,15 @@ from motion_pde.ops.norm import BatchNorm
 from motion_pde.solver import PDESolver, SolverSettings
 
 HEAD_WIDTH = 16  # of each of the solver's attention heads
-VIEWS_WEIGHT = 0.2  # beside the field's loss
+VIEWS_WEIGHT = 0.05  # beside the other two losses
+LEAST_ENERGY = 0.01  # that a loss is divided by, so that stillness is not magnified
 
 
 class MotionSolver(nn.Module):
-    """A linear map from each frame to its motion field, and a narrow solver across views.
+    """Linear maps to the motion field and to its extremes, and a narrow solver across views.
+
+    Each frame's tokens predict its field. The clip's pooled feature, which a classifier reads,
+    predicts each cell's highest and lowest value in another clip of the same recording.
 
     The solver gets some of a clip's temporal tokens, and has to find the spatial ones of another
     clip of the same recording among those of the other recordings.
@@ -31,14 +35,15 @@ class MotionSolver(nn.Module):
         super().__init__()
         self.settings, inner = settings, HEAD_WIDTH * settings.solver_heads
         self.over_time, self.over_space = BatchNorm(width), BatchNorm(width)
-        self.to_field = nn.Linear(width, 2 * CELLS**2)
+        self.to_field = nn.Linear(width, CELLS)
         nn.init.zeros_(self.to_field.weight)
+        self.to_extremes = nn.Linear(width, 2 * CELLS)
         self.to_source, self.to_target = nn.Linear(width, inner), nn.Linear(width, inner)
         self.solver = PDESolver(inner, times, places, settings)
         self.project = nn.Sequential(nn.LayerNorm(inner), nn.GELU(), nn.Linear(inner, inner))
 
     def forward(self, features: Tensor, scores: Tensor | None = None) -> tuple[Tensor, ...]:
-        """The field (batch, time, 2, cells), and each clip's prediction and target (batch, d).
+        """The field (batch, time, cells), and each clip's prediction and target (batch, d).
 
         Args:
             features: (batch, time, place, c).
@@ -56,8 +61,7 @@ class MotionSolver(nn.Module):
         visible = (own >= self.settings.hidden_share) | (own == own.amax(1, keepdim=True))
         masks = self.solver.mask_tokens.expand(batch, -1, -1)
         solved = self.solver.solve(self.to_source(source), masks, visible=visible)
-        field = self.to_field(temporal).unflatten(2, (2, -1))
-        return field, self.project(solved.mean(1)), self.to_target(target.mean(1))
+        return self.to_field(temporal), self.project(solved.mean(1)), self.to_target(target.mean(1))
 
     def losses(
         self,
@@ -67,9 +71,9 @@ class MotionSolver(nn.Module):
         scores: Tensor | None = None,
         gather: Callable[[Tensor], Tensor] = lambda rows: rows,
     ) -> dict[str, Tensor]:
-        """`field`, `views` and their weighted sum, `pde`.
+        """`field`, `extremes`, `views` and their weighted sum, `pde`.
 
-        The first is the share of the field's energy that is not predicted, so 1 for a constant.
+        The first two are the share of their target that is missed, so about 1 for a constant.
 
         Args:
             clips: (batch, time, points, 3), which the encoder has made the `features` of.
@@ -79,25 +83,38 @@ class MotionSolver(nn.Module):
         dtype = self.to_field.weight.dtype
         field, predicted, target = (part.to(dtype) for part in self(features, scores))
         with torch.autocast(features.device.type, enabled=False):
+            true = motion_field(clips)
+            ends = torch.cat([true.amax(1), true.amin(1)], 1)
+            pooled = features.flatten(1, 2).max(1).values.to(dtype)
+            extremes = self._extremes(gather(pooled), _next_view(gather(ends), views))
             # A backbone may give fewer times than the clips have frames.
-            true = adaptive_avg_pool1d(motion_field(clips).flatten(2).mT, field.shape[1]).mT
-            true = true.unflatten(2, (2, -1))
-            errors, energy = (gather(v.square().mean((1, 3))).mean(0) for v in (field - true, true))
-            unexplained = (errors / energy.clamp(min=0.01)).mean()
+            true = adaptive_avg_pool1d(true.mT, field.shape[1]).mT
+            errors, energy = (gather(v.square().mean((1, 2))).mean() for v in (field - true, true))
+            unexplained = errors / energy.clamp(min=LEAST_ENERGY)
             matching = self._matching(gather(predicted), gather(target), views)
-        total = unexplained + VIEWS_WEIGHT * matching
-        return {"pde": total, "field": unexplained, "views": matching}
+        total = unexplained + extremes + VIEWS_WEIGHT * matching
+        return {"pde": total, "field": unexplained, "extremes": extremes, "views": matching}
+
+    def _extremes(self, pooled: Tensor, true: Tensor) -> Tensor:
+        """How badly `pooled` (n, c) predicts the way `true` (n, 2 * cells) differs among clips."""
+        variance, mean = torch.var_mean(pooled, 0, correction=0)
+        predicted = self.to_extremes((pooled - mean) * (variance + 1e-5).rsqrt())
+        true = true - true.mean(0)
+        return mse_loss(predicted, true * true.square().mean().clamp(min=LEAST_ENERGY).rsqrt())
 
     def _matching(self, predicted: Tensor, target: Tensor, views: int) -> Tensor:
         """Of each row of `predicted` (n, d) with the `target` of its recording's next view."""
-        target = target.unflatten(0, (-1, views)).roll(-1, 1).flatten(0, 1)
+        target = _next_view(target, views)
         if self.settings.matching == "l2":
             return mse_loss(predicted, target)
         if self.settings.matching == "cosine":
             return cosine_distance(predicted, target)
         rows = torch.arange(len(target), device=target.device)
         siblings = (rows[:, None] // views == rows // views) & (rows[:, None] != rows)
-        logits = (
-            normalize(predicted, dim=1) @ normalize(target, dim=1).T / self.settings.temperature
-        )
+        logits = normalize(predicted, dim=1) @ normalize(target, dim=1).T / self.settings.softness
         return cross_entropy(logits.masked_fill(siblings, -torch.inf), rows)
+
+
+def _next_view(rows: Tensor, views: int) -> Tensor:
+    """For each of the `rows` (n, d), that of its recording's next clip."""
+    return rows.unflatten(0, (-1, views)).roll(-1, 1).flatten(0, 1)

@@ -25,7 +25,7 @@ class SolverSettings:
         spectral_order: Number of frequencies in the spectral layer.
         frequency_spacing: Frequency k is k times this. The paper has 1, its released code pi / 12.
         solver_heads: The solver's attention heads.
-        temperature: Temperature of InfoNCE.
+        temperature: Temperature of InfoNCE, by default 0.5, and 0.07 in the paper's loss.
         self_attention: Use the self-attention layer (Table 10).
         spectral: Use the spectral layer (Table 10).
         cross_attention: Use the cross-attention layer (Table 10).
@@ -38,7 +38,7 @@ class SolverSettings:
     spectral_order: int = 12
     frequency_spacing: float = 1.0
     solver_heads: int = 8
-    temperature: float = 0.07
+    temperature: float | None = None
     self_attention: bool = True
     spectral: bool = True
     cross_attention: bool = True
@@ -49,7 +49,7 @@ class SolverSettings:
         if not 0 < self.hidden_share <= 1:
             raise ValueError(f"mask_ratio must be above 0 and at most 1, not {self.mask_ratio}")
         for name in ("spectral_order", "frequency_spacing", "solver_heads", "temperature"):
-            if not getattr(self, name) > 0:
+            if getattr(self, name) is not None and not getattr(self, name) > 0:
                 raise ValueError(f"{name} must be positive, not {getattr(self, name)}")
         for name in ("spectral_order", "solver_heads"):
             if getattr(self, name) > MOST:
@@ -60,6 +60,11 @@ class SolverSettings:
         if self.mask_ratio is None:
             return 1.0 if self.pde_loss == "paper" else 0.5
         return self.mask_ratio
+
+    @property
+    def softness(self) -> float:
+        """The temperature. A low one across views has the encoder learn recordings by heart."""
+        return self.temperature or (0.07 if self.pde_loss == "paper" else 0.5)
 
 
 class Solution(NamedTuple):
@@ -166,7 +171,7 @@ class PDESolver(nn.Module):
             if self.settings.matching == "cosine":
                 return cosine_distance(predicted, true)
             negatives = (features if negatives is None else negatives).flatten(0, 2).to(dtype)
-            return info_nce(predicted, true, negatives, self.settings.temperature)  # Eq. 11
+            return info_nce(predicted, true, negatives, self.settings.softness)  # Eq. 11
 
 
 class Spectral(nn.Module):

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 import torch
+from scipy.stats import zscore
 from torch.testing import assert_close
 
 from motion_pde import field
@@ -25,19 +26,33 @@ def drifting(count):
     return clouds.double()
 
 
-def test_the_field_is_the_change_of_each_cells_mass_and_depth():
+def test_the_field_is_the_change_of_each_cells_mass():
     [clip] = drifting(1).numpy()
-    cells, states = np.linspace(-field.REACH, field.REACH, 10), []
+    cells, depths = np.linspace(-1.2, 1.2, 10), np.linspace(-0.8, 0.8, 7) + clip[..., 2].mean()
+    places, states = np.array([(x, y, z) for x in cells for y in cells for z in depths]), []
     for points in clip:
-        places = np.array([(x, y) for x in cells for y in cells])
-        squares = np.square(places[:, None] - points[:, :2]).sum(2)
+        squares = np.square(places[:, None] - points).sum(2)
         weights = np.exp(-squares / 2 / field.BLUR**2) * 512 / 64
-        depth = weights @ (points[:, 2] - clip[..., 2].mean()) / (1 + weights.sum(1))
-        states.append([field.MASS_GAIN * np.log1p(weights.sum(1)), field.DEPTH_GAIN * depth])
+        states.append(field.GAIN * np.log1p(weights.sum(1)))
     expected = np.diff(states, axis=0, append=states[-1:])
     assert_close(
         field.motion_field(torch.tensor(clip)[None])[0].numpy(), expected, atol=1e-4, rtol=0
     )
+
+
+def test_the_field_does_not_depend_on_the_number_of_points():
+    clips = drifting(1)
+    assert_close(field.motion_field(clips.repeat_interleave(32, 2)), field.motion_field(clips))
+
+
+def test_the_pooled_feature_predicts_the_extremes_of_the_other_views_field():
+    solver, clips, features = make(), drifting(4), torch.randn(4, 5, 3, 8).double()
+    other = field.motion_field(clips).numpy()[[1, 0, 3, 2]]
+    true = np.hstack([other.max(1), other.min(1)])
+    true = (true - true.mean(0)) / np.sqrt(true.var(0).mean())
+    predicted = solver.to_extremes(torch.tensor(zscore(features.numpy().max((1, 2)))))
+    expected = np.square(predicted.detach().numpy() - true).mean()
+    assert solver.losses(clips, features, 2)["extremes"].item() == pytest.approx(expected, rel=1e-3)
 
 
 def test_no_constant_prediction_satisfies_the_loss():
@@ -48,13 +63,16 @@ def test_no_constant_prediction_satisfies_the_loss():
         losses = solver.losses(clips, collapsed, views=2)
         losses["pde"].backward()
         optimiser.step()
-    assert losses["field"] > 0.9 and losses["views"].item() == pytest.approx(math.log(31), abs=1e-6)
+    true = field.motion_field(clips).flatten(0, 1)
+    assert losses["field"] >= true.var(0, correction=0).sum() / true.square().mean(0).sum() > 0.85
+    assert losses["extremes"] > 0.999
+    assert losses["views"].item() == pytest.approx(math.log(31), abs=1e-6)
 
 
 def test_a_clip_is_matched_with_its_recordings_other_view_among_the_other_recordings():
     solver, features, scores = make(), torch.randn(4, 5, 3, 8).double(), torch.rand(4, 8)
     _, predicted, target = solver(features, scores)
-    logits = torch.cosine_similarity(predicted[:, None], target, 2) / 0.07
+    logits = torch.cosine_similarity(predicted[:, None], target, 2) / 0.5
     rivals = [(1, 2, 3), (0, 2, 3), (3, 0, 1), (2, 0, 1)]  # the right one first
     expected = -sum(row[[*own]].log_softmax(0)[0] for row, own in zip(logits, rivals, strict=True))
     assert_close(solver.losses(drifting(4), features, 2, scores)["views"], expected / 4)
