@@ -137,7 +137,7 @@ def resolve_stages(experiment: Experiment, top: Path) -> list[tuple[Config, Path
         if plan or start:
             config = resolve(with_weights(layers, overrides, start) if start else layers, overrides)
         if not config.model["backbone"]:
-            _refuse_overrides(overrides, {"backbone_args": "has no effect without a backbone"})
+            _refuse_backbone_args(layers, overrides, stage)
         plan.append((config, top / f"{number}-{stage}" if experiment.stages else top))
     return plan
 
@@ -182,6 +182,18 @@ def _for_stage(layer: Layer, modality: str, foreign: set[str]) -> Layer:
     content["data"] = layer.section("data") | {"dataset": layer.dataset(modality)}
     content["model"] = {k: v for k, v in layer.section("model").items() if k not in foreign}
     return layer._replace(content=content | {"trainer": layer.section("trainer")})
+
+
+def _refuse_backbone_args(
+    layers: Sequence[Layer], overrides: Sequence[Override], stage: str
+) -> None:
+    """A file that speaks of the backbone too has merely been overruled."""
+    reason = "has no effect without a backbone"
+    _refuse_overrides(overrides, {"backbone_args": reason})
+    for layer in layers:
+        model = layer.section("model") | layer.section("stages", stage, "model")
+        if model.get("backbone_args") and "backbone" not in model:
+            raise InputError(f"{layer.name}: model.backbone_args {reason}")
 
 
 def _refuse_overrides(overrides: Sequence[Override], of_the_model: dict[str, str]) -> None:

@@ -236,6 +236,7 @@ def test_generate_writes_arrays_strips_and_animations(cli, pretrained, tmp_path)
 
 def test_mistakes_get_one_line(cli, on, chain, pretrained, trained, small, tmp_path):
     take, generate = write(tmp_path / "take.mat", person()), ["generate", "--ckpt_path"]
+    (stray := tmp_path / "stray.yaml").write_text("model: {backbone_args: {width: 8}}")
     for arguments, phrase in [
         ([*generate, chain / "2-probe/last.ckpt", take], "no generator"),
         ([*generate, pretrained, write(tmp_path / "no.txt", 0 * person())], "no.txt: no frame has"),
@@ -246,6 +247,7 @@ def test_mistakes_get_one_line(cli, on, chain, pretrained, trained, small, tmp_p
         (["fit", *on("utd"), "--model.mask_ratio=1"], "mask_ratio"),
         (["fit", *on("utd"), "--data.frames=10"], "does not divide 10 frames"),
         (["fit", *on("utd"), "--model.backbone_args.width=8"], "without a backbone"),
+        (["fit", *on("utd"), "--config", stray], "stray.yaml: model.backbone_args has no effect"),
         (["fit", *on("utd"), "--model.coding_order=4"], "diverges"),
     ]:
         assert cli(*arguments).refused(phrase).count("\n") == 1
