@@ -63,7 +63,7 @@ class SolverSettings:
 
     @property
     def softness(self) -> float:
-        """The temperature. A low one across views has the encoder learn recordings by heart."""
+        """The temperature, or the chosen loss's default."""
         return self.temperature or (0.07 if self.pde_loss == "paper" else 0.5)
 
 
