@@ -111,7 +111,8 @@ class MotionSolver(nn.Module):
             return cosine_distance(predicted, target)
         rows = torch.arange(len(target), device=target.device)
         siblings = (rows[:, None] // views == rows // views) & (rows[:, None] != rows)
-        logits = normalize(predicted, dim=1) @ normalize(target, dim=1).T / self.settings.softness
+        cosines = normalize(predicted, dim=1) @ normalize(target, dim=1).T
+        logits = cosines / self.settings.temperature_or_default
         return cross_entropy(logits.masked_fill(siblings, -torch.inf), rows)
 
 

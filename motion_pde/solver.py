@@ -48,8 +48,10 @@ class SolverSettings:
     def __post_init__(self) -> None:
         if not 0 < self.hidden_share <= 1:
             raise ValueError(f"mask_ratio must be above 0 and at most 1, not {self.mask_ratio}")
-        for name in ("spectral_order", "frequency_spacing", "solver_heads", "temperature"):
-            if getattr(self, name) is not None and not getattr(self, name) > 0:
+        if not self.temperature_or_default > 0:
+            raise ValueError(f"temperature must be positive, not {self.temperature}")
+        for name in ("spectral_order", "frequency_spacing", "solver_heads"):
+            if not getattr(self, name) > 0:
                 raise ValueError(f"{name} must be positive, not {getattr(self, name)}")
         for name in ("spectral_order", "solver_heads"):
             if getattr(self, name) > MOST:
@@ -62,9 +64,10 @@ class SolverSettings:
         return self.mask_ratio
 
     @property
-    def softness(self) -> float:
-        """The temperature, or the chosen loss's default."""
-        return self.temperature or (0.07 if self.pde_loss == "paper" else 0.5)
+    def temperature_or_default(self) -> float:
+        if self.temperature is None:
+            return 0.07 if self.pde_loss == "paper" else 0.5
+        return self.temperature
 
 
 class Solution(NamedTuple):
@@ -171,7 +174,8 @@ class PDESolver(nn.Module):
             if self.settings.matching == "cosine":
                 return cosine_distance(predicted, true)
             negatives = (features if negatives is None else negatives).flatten(0, 2).to(dtype)
-            return info_nce(predicted, true, negatives, self.settings.softness)  # Eq. 11
+            temperature = self.settings.temperature_or_default
+            return info_nce(predicted, true, negatives, temperature)  # Eq. 11
 
 
 class Spectral(nn.Module):

@@ -39,6 +39,10 @@ class Layer(NamedTuple):
                 raise InputError(f"{self.name}: '{key}' must map settings to values")
         return section
 
+    def parts(self, stage: str) -> tuple["Layer", "Layer"]:
+        """Itself, and then its `stages` entry for this stage, which is laid over it."""
+        return self, self._replace(content=self.section("stages", stage))
+
     def dataset(self, modality: Any) -> dict[str, Any]:
         """What it says of the data set. A name stands for that built-in description."""
         if not isinstance(name := self.section("data").get("dataset"), str) or self.stored:

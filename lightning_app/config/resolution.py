@@ -92,7 +92,7 @@ def resolve(layers: Sequence[Layer], overrides: Sequence[Override] = ()) -> Conf
     parts = [
         _for_stage(part, modality, foreign)
         for layer in (*layers, *named)
-        for part in (layer, layer._replace(content=layer.section("stages", stage)))
+        for part in layer.parts(stage)
         if part.content
     ]
     values = stacked(parser, parts)
@@ -191,7 +191,7 @@ def _refuse_backbone_args(
     reason = "has no effect without a backbone"
     _refuse_overrides(overrides, {"backbone_args": reason})
     for layer in layers:
-        model = layer.section("model") | layer.section("stages", stage, "model")
+        model = {k: v for part in layer.parts(stage) for k, v in part.section("model").items()}
         if model.get("backbone_args") and "backbone" not in model:
             raise InputError(f"{layer.name}: model.backbone_args {reason}")
 

@@ -62,19 +62,22 @@ def test_two_ranks_run_the_point_cloud_stages_as_one_does(cli, small, tmp_path):
         assert_same_run(tmp_path / "one" / stage, tmp_path / "two" / stage, 1e-9)
 
 
-@pytest.mark.parametrize("across_views", [False, True])
-def test_two_ranks_run_the_skeleton_stages_as_one_does(cli, tmp_path, across_views):
+@pytest.mark.parametrize("small_data", [False, True])
+def test_two_ranks_run_the_skeleton_stages_as_one_does(cli, tmp_path, small_data):
     """Some clips show two people, and the idempotency terms begin half way."""
     write_set(tmp_path, "S001C001P00{1}R001A00{0}.skeleton", subjects=(1, 2, 3, 4, 6))
     for subject in (1, 2, 3):
         name = f"S001C001P00{subject}R001A050.skeleton"
         write_skeleton(tmp_path / name, person(1), person(subject + 1, x=1))
     flags = ["--config", "ntu60-skeleton.yaml", "--data.root", tmp_path, "--data.frames=12"]
-    flags += ["--model.encoder", "{width: 16, depth: 1, heads: 2}", "--model.mask_ratio=0.5"]
     flags += ["--data.batch_size=5", "--trainer.max_epochs=2", "--trainer.accelerator=cpu", *EXACT]
     flags += ["--model.idempotency_start=0.6", "--model.weight_decay=0.1"]
-    if across_views:
+    if small_data:
+        flags += ["--model.backbone=skeleton_idem.baselines.TemporalConvNet"]
+        flags += ["--model.backbone_args.width=16", "--model.mask_ratio=0"]
         flags += ["--model.across_views=true", "--model.transformations", "{warp: 0.1, yaw: 0.5}"]
+    else:
+        flags += ["--model.encoder", "{width: 16, depth: 1, heads: 2}", "--model.mask_ratio=0.5"]
     on_ranks(2, *CHAIN, *flags, "--run_dir", tmp_path / "two")
     assert cli(*CHAIN, *flags, "--run_dir", tmp_path / "one").status == 0
     for stage in STAGES:

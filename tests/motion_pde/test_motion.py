@@ -17,10 +17,10 @@ def make(**settings):
     return MotionSolver(8, 5, 3, SolverSettings(solver_heads=2, **settings)).double()
 
 
-def drifting(count):
+def drifting(count, points=64):
     """Clouds that each move at a speed of their own."""
     clouds = (
-        0.2 * torch.randn(count, 1, 64, 3)
+        0.2 * torch.randn(count, 1, points, 3)
         + torch.arange(5)[:, None, None] * torch.randn(count, 1, 1, 3) / 10
     )
     return clouds.double()
@@ -43,6 +43,13 @@ def test_the_field_is_the_change_of_each_cells_mass():
 def test_the_field_does_not_depend_on_the_number_of_points():
     clips = drifting(1)
     assert_close(field.motion_field(clips.repeat_interleave(32, 2)), field.motion_field(clips))
+
+
+def test_two_samples_of_a_body_give_much_the_same_field():
+    """The larger is in a camera's order, row by row, so its first points are no fair sample."""
+    many, few = drifting(1, points=2048 + 512).split([2048, 512], 2)
+    many, few = field.motion_field(many[:, :, many[0, 0, :, 1].argsort()]), field.motion_field(few)
+    assert (many - few).square().sum() < 0.1 * few.square().sum()
 
 
 def test_the_pooled_feature_predicts_the_extremes_of_the_other_views_field():
