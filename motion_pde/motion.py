@@ -97,23 +97,27 @@ class MotionSolver(nn.Module):
 
     def _extremes(self, pooled: Tensor, true: Tensor) -> Tensor:
         """How badly `pooled` (n, c) predicts the way `true` (n, 2 * cells) differs among clips."""
-        variance, mean = torch.var_mean(pooled, 0, correction=0)
-        predicted = self.to_extremes((pooled - mean) * (variance + 1e-5).rsqrt())
+        predicted = self.to_extremes(_standardised(pooled))
         true = true - true.mean(0)
         return mse_loss(predicted, true * true.square().mean().clamp(min=LEAST_ENERGY).rsqrt())
 
     def _matching(self, predicted: Tensor, target: Tensor, views: int) -> Tensor:
         """Of each row of `predicted` (n, d) with the `target` of its recording's next view."""
         target = _next_view(target, views)
-        if self.settings.matching == "l2":
-            return mse_loss(predicted, target)
-        if self.settings.matching == "cosine":
-            return cosine_distance(predicted, target)
+        if self.settings.matching != "info_nce":  # with no negatives, a constant target would do
+            distance = mse_loss if self.settings.matching == "l2" else cosine_distance
+            return distance(predicted, _standardised(target))
         rows = torch.arange(len(target), device=target.device)
         siblings = (rows[:, None] // views == rows // views) & (rows[:, None] != rows)
         cosines = normalize(predicted, dim=1) @ normalize(target, dim=1).T
         logits = cosines / self.settings.temperature_or_default
         return cross_entropy(logits.masked_fill(siblings, -torch.inf), rows)
+
+
+def _standardised(rows: Tensor) -> Tensor:
+    """The `rows` (n, d), with each column at a mean of 0 and a variance of 1."""
+    variance, mean = torch.var_mean(rows, 0, correction=0)
+    return (rows - mean) * (variance + 1e-5).rsqrt()
 
 
 def _next_view(rows: Tensor, views: int) -> Tensor:

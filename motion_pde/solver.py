@@ -69,6 +69,16 @@ class SolverSettings:
             return 0.07 if self.pde_loss == "paper" else 0.5
         return self.temperature
 
+    def without_effect(self) -> list[tuple[str, str]]:
+        """The settings that were changed for a part that is turned off, each with the reason."""
+        reasons = {}
+        if self.matching != "info_nce":
+            reasons["temperature"] = f"matching is {self.matching}"
+        if not self.spectral:
+            reasons |= dict.fromkeys(("spectral_order", "frequency_spacing"), "spectral is off")
+        changed = [name for name in reasons if getattr(self, name) != getattr(SolverSettings, name)]
+        return [(name, reasons[name]) for name in changed]
+
 
 class Solution(NamedTuple):
     """The hidden slots: `predicted` and `true` are (batch, hidden, c), `slots` (batch, hidden)."""

@@ -7,3 +7,7 @@ data:
   batch_size: 10
 
 trainer: {max_epochs: 50}
+
+stages:
+  pretrain:
+    data: {clips_per_recording: 2}

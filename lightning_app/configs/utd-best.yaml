@@ -14,3 +14,7 @@ model:
 
 stage: finetune  # given no weights, that is from scratch and without the PDE loss
 trainer: {max_epochs: 150}
+
+stages:
+  pretrain:
+    data: {clips_per_recording: 2}

@@ -8,6 +8,7 @@ from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy
 from datamodules.errors import InputError
 from datamodules.module import ActionDataModule
 from lightning_app.storage.checkpoints import Provenance
+from motion_pde.solver import SolverSettings
 
 
 def check_trainer(trainer: Trainer) -> None:
@@ -42,6 +43,20 @@ def check_data(
         raise InputError(f"num_classes is {classes}, and the data has {data.num_classes}")
     if modality == "skeleton" and clip_shape and tuple(clip_shape) != data.clip_shape:
         raise InputError(f"clip_shape is {tuple(clip_shape)}, and the data's is {data.clip_shape}")
+
+
+def check_pde_loss(settings: SolverSettings, data: ActionDataModule, alone: bool) -> list[str]:
+    """Warn of what weakens the loss or has no effect on it. It is `alone` in pretraining."""
+    warnings = [f"--model.{k} has no effect, because {why}" for k, why in settings.without_effect()]
+    if settings.pde_loss == "paper":
+        return warnings
+    if data.frames == 1 and (alone or data.clips_per_batch == 1):
+        raise InputError("--data.frames: the PDE loss needs at least 2 frames to see a motion")
+    if alone and data.views == 1:
+        warnings.append("with --data.clips_per_recording 1, pretraining has no other view to learn")
+    if alone and data.batch_size == 1:
+        warnings.append("with --data.batch_size 1, pretraining has no recordings to tell apart")
+    return warnings
 
 
 def check_meaning(provenance: Provenance, data: ActionDataModule, has_heads: bool) -> list[str]:

@@ -17,6 +17,7 @@ from lightning_app.networks.network import Network, Vote
 from lightning_app.networks.settings import PointNetworkSettings, settings_of
 from lightning_app.tasks.classification import Classification, Probe
 from lightning_app.tasks.geometry import measure, pooled
+from lightning_app.tasks.guards import check_pde_loss
 from lightning_app.tasks.metrics import Recordings, Scores
 from lightning_app.tasks.optimisation import require_within
 from lightning_app.tasks.pretraining import ObjectiveSettings, Pretraining, all_because
@@ -30,6 +31,15 @@ REPLACED = "an objective of your own takes the solver's place"
 @dataclass(eq=False, repr=False, kw_only=True)
 class PointTask(Task, PointNetworkSettings):
     """What the tasks for point clouds share."""
+
+    has_centred_clips = True
+
+    def adapt_to(self, data: ActionDataModule) -> None:
+        super().adapt_to(data)
+        self.has_centred_clips = getattr(data, "normalisation", None) != "fixed"
+        if self.is_new and hasattr(self, "solver"):
+            settings = settings_of(SolverSettings, self)
+            self.warn(check_pde_loss(settings, data, self.self_supervised))
 
     def missing_arguments(self) -> list[str]:
         needs_shape = self.backbone or vars(self).get("target") == "temporal"
@@ -46,6 +56,19 @@ class PointTask(Task, PointNetworkSettings):
         if settings.pde_loss == "paper":
             return PDESolver(encoder.width, times, places, settings, self.encoder.kernels)
         return MotionSolver(encoder.width, times, places, settings)
+
+    def pde_losses(
+        self, solver: MotionSolver | PDESolver, features: Tensor, batch: Batch
+    ) -> dict[str, Tensor]:
+        """The whole batch's `pde` and its parts, from this rank's features (n, time, place, c)."""
+        clips, local, views = batch["clips"], batch["local"], batch.get("clips_per_recording", 1)
+        draws = solver.slots if isinstance(solver, PDESolver) else sum(features.shape[1:3])
+        scores = torch.rand(local.total, draws, device=features.device)[local.rows]
+        if isinstance(solver, PDESolver):
+            return {"pde": local.mean(solver.loss(features, scores, local.gather(features)))}
+        if not self.has_centred_clips:  # the body might stand beside the field's grid
+            clips = clips - clips.mean((1, 2), keepdim=True)
+        return solver.losses(clips, features, views, scores, local.gather)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -135,7 +158,7 @@ class PointClassifier(PointClassification, SolverSettings, ObjectiveSettings):
             parts = self.objective_losses(batch)
             parts["objective"] = further = parts.pop("loss")
         else:
-            parts = pde_losses(self.solver, features, batch)
+            parts = self.pde_losses(self.solver, features, batch)
             further = parts["pde"]
         total = values["loss"] + self.pde_weight * further
         own = values | {"loss": total, "cross_entropy": values["loss"]}
@@ -169,7 +192,7 @@ class PDEPretraining(PointTask, Pretraining, SolverSettings):
             return self.objective_losses(batch), None
         features, local = encode(self.network.encoder, batch), batch["local"]
         vectors = {name: local.gather(v) for name, v in pooled(features.detach().float()).items()}
-        parts = pde_losses(self.solver, features, batch)
+        parts = self.pde_losses(self.solver, features, batch)
         return {"loss": parts.pop("pde"), **parts, **measure(vectors)}, features
 
     def describe(self, batch: Batch) -> dict[str, Tensor]:
@@ -178,15 +201,3 @@ class PDEPretraining(PointTask, Pretraining, SolverSettings):
     def score(self, recordings: Recordings, references: Recordings) -> Scores:
         measures = {name: float(value) for name, value in measure(recordings.vectors).items()}
         return Scores(recordings, self.look_up("max", recordings, references), measures)
-
-
-def pde_losses(
-    solver: MotionSolver | PDESolver, features: Tensor, batch: Batch
-) -> dict[str, Tensor]:
-    """`pde` and its parts, for the whole batch, from this rank's `features` (n, time, place, c)."""
-    local, views = batch["local"], batch.get("clips_per_recording", 1)
-    draws = solver.slots if isinstance(solver, PDESolver) else sum(features.shape[1:3])
-    scores = torch.rand(local.total, draws, device=features.device)[local.rows]
-    if isinstance(solver, PDESolver):
-        return {"pde": local.mean(solver.loss(features, scores, local.gather(features)))}
-    return solver.losses(batch["clips"], features, views, scores, local.gather)

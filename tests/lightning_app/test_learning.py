@@ -49,13 +49,9 @@ def test_pretraining_on_skeletons_beats_the_untrained_control(cli, tmp_path):
 def test_pretraining_on_point_clouds_beats_the_untrained_control(cli, small_yaml, tmp_path):
     write_demo(root := tmp_path / "demo.zip")
     flags = ["-c", "demo.yaml", "-c", small_yaml, "-c", "pretrain.yaml", "--data.root", root]
-    flags += [
-        "--data.frame_stride=4",
-        "--data.batch_size=10",
-        "--data.points=128",
-        "--model.lr=0.01",
-    ]
+    flags += ["--data.frame_stride=4", "--data.batch_size=10", "--data.points=128"]
+    flags += ["--data.clips_per_recording=2", "--data.labels_per_class=1", "--model.lr=0.01"]
     untrained, pretrained = (
-        cli("fit", *flags, f"--trainer.max_epochs={epochs}", "--json").json for epochs in (0, 60)
+        cli("fit", *flags, f"--trainer.max_epochs={epochs}", "--json").json for epochs in (0, 40)
     )
     assert pretrained["accuracy"] > untrained["accuracy"] + 0.05

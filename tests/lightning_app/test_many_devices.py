@@ -56,6 +56,7 @@ def test_two_ranks_run_the_point_cloud_stages_as_one_does(cli, small, tmp_path):
     """With a user's loss term that has weights, and that compares clips across the ranks."""
     (tmp_path / "term.py").write_text(TERM)
     flags = [*small, *EXACT, "--import", tmp_path / "term.py", "--model.loss_term=term.Spread"]
+    flags += ["--data.clips_per_recording=2"]
     on_ranks(2, *CHAIN, *flags, "--run_dir", tmp_path / "two")
     assert cli(*CHAIN, *flags, "--run_dir", tmp_path / "one").status == 0
     for stage in STAGES:

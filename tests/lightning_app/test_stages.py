@@ -6,6 +6,9 @@ import torch
 from recordings import moving_block, write
 from runs import weights
 
+from datamodules import PointCloudDataModule
+from lightning_app import PDEPretraining
+
 
 def checkpoint(folder):
     return torch.load(folder / "last.ckpt", weights_only=True)
@@ -97,3 +100,38 @@ def test_a_chain_checks_every_stage_before_it_trains(cli, small, tmp_path):
     flags = ["--model.dropout", 2, "--run_dir", tmp_path / "run"]
     cli("chain", "pretrain.yaml", "finetune.yaml", *small, *flags).refused("dropout")
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "warning"),
+    [
+        ([], None),
+        (["--data.clips_per_recording=1"], "no other view"),
+        (["--data.batch_size=1"], "no recordings to tell apart"),
+        (["--model.matching=l2", "--model.temperature=9"], "temperature has no effect"),
+        (["--model.spectral=false", "--model.spectral_order=3"], "spectral_order has no effect"),
+    ],
+)
+def test_what_weakens_pretraining_or_has_no_effect_is_told_once(cli, small, flags, warning):
+    command = ["fit", *small, "-c", "pretrain.yaml", "--trainer.max_epochs=1"]
+    outcome = cli(*command, "--data.clips_per_recording=2", *flags)
+    told = [line for line in outcome.err.splitlines() if line.startswith("Warning")]
+    assert outcome.status == 0 and [warning in line for line in told] == [True] * bool(warning)
+
+
+def test_one_frame_has_no_motion_to_pretrain_on(cli, small):
+    cli("fit", *small, "-c", "pretrain.yaml", "--data.frames=1").refused("--data.frames", "motion")
+
+
+def test_the_loss_knows_a_recordings_views_and_finds_a_body_that_is_not_centred(msr_root):
+    shape = {"frames": 4, "points": 64, "batch_size": 3, "clips_per_recording": 2}
+    data = PointCloudDataModule("msr", root=msr_root, normalisation="fixed", **shape)
+    task = PDEPretraining(encoder={"centres": [16, 8, 4]})
+    task.adapt_to(data)
+    data.prepare_data()
+    data.setup("fit")
+    batch, features = next(iter(data.train_dataloader())), torch.randn(6, 4, 4, 1024)
+    centred = batch["clips"] - batch["clips"].mean((1, 2), keepdim=True)
+    found = task.pde_losses(task.solver, features, batch | {"clips": batch["clips"] + 5})
+    expected = task.solver.losses(centred, features, views=2)
+    torch.testing.assert_close(found["extremes"], expected["extremes"], atol=1e-4, rtol=0)

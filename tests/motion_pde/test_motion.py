@@ -100,3 +100,15 @@ def test_it_trains_every_parameter():
     torch.nn.init.normal_(solver.to_field.weight)
     solver.losses(drifting(4), torch.randn(4, 5, 3, 8).double(), 2)["pde"].backward()
     assert all(parameter.grad.any() for parameter in solver.parameters())
+
+
+@pytest.mark.parametrize("matching", ["l2", "cosine"])
+def test_without_negatives_noise_still_cannot_be_matched(matching):
+    solver, clips = make(matching=matching), drifting(16)
+    optimiser = torch.optim.Adam(solver.parameters(), 0.02)
+    for _ in range(40):
+        optimiser.zero_grad()
+        loss = solver.losses(clips, torch.randn(16, 5, 3, 8).double(), views=2)["views"]
+        loss.backward()
+        optimiser.step()
+    assert loss > 0.5
