@@ -23,29 +23,31 @@ recipes:
     runs:
       motion-pointnet: >
         --model.encoder.neighbours [32,16,8] --model.encoder.widths [[64],[64,128],[128,256]]
+        --model.lr=2e-3
       pointnet2: >
-        --model.backbone_args.narrowing=4 --model.backbone_args.centres=[64,16] --model.lr=2e-3
+        --model.backbone_args.narrowing=4 --model.backbone_args.centres=[64,16] --model.lr=6e-3
       meteornet: >
-        --model.backbone_args.narrowing=2 --model.backbone_args.centres=[256,128,32] --model.lr=2e-3
+        --model.backbone_args.narrowing=2 --model.backbone_args.centres=[256,128,32] --model.lr=6e-3
       pstnet: >
-        --model.backbone_args.narrowing=8 --model.lr=2e-3
+        --model.backbone_args.narrowing=8 --model.lr=6e-3
       pstnet2: >
         --model.backbone_args.narrowing=8 --model.lr=2e-3
       p4transformer: >
         --model.backbone_args.width=64 --model.backbone_args.depth=2 --model.backbone_args.heads=2
-        --model.backbone_args.hidden=128 --model.backbone_args.anchors=32 --model.lr=2e-3
+        --model.backbone_args.hidden=128 --model.backbone_args.anchors=32 --model.lr=6e-4
       pst-transformer: >
         --model.backbone_args.width=64 --model.backbone_args.depth=2 --model.backbone_args.heads=2
         --model.backbone_args.hidden=128 --model.backbone_args.anchors=32 --model.lr=2e-3
       sequential-pointnet: >
         --model.backbone_args.narrowing=4 --model.backbone_args.centres=[64,16]
-        --model.backbone_args.neighbours=[16,8] --model.lr=2e-3
+        --model.backbone_args.neighbours=[16,8] --model.lr=6e-3
       in-action: >
         --model.backbone_args.narrowing=4 --model.backbone_args.tracks=[64,16]
         --model.backbone_args.neighbours=8 --model.backbone_args.kernel=7 --model.lr=2e-3
     remark: >
       Every backbone is narrowed and samples fewer centres, and a clip has 12 frames, two apart, of
-      256 points. All have a learning rate of 0.002, which was not chosen for each.
+      256 points. Each learning rate was chosen on validation subjects. The 30 epochs are too few for
+      most to fit the training recordings, so this shows how fast they learn, and not their limit.
   full:
     seeds: [0, 1, 2]
     arguments: -c msr.yaml
