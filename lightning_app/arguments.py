@@ -61,6 +61,10 @@ class Override(NamedTuple):
         return key if section == "model" else ""
 
     @property
+    def shapes_encoder(self) -> bool:
+        return self.key.startswith("model.encoder.") and self.key != "model.encoder.kernels"
+
+    @property
     def names_dataset(self) -> bool:
         return self.key == "data.dataset" and self.value.replace("-", "_").isidentifier()
 

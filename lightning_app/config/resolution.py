@@ -138,6 +138,9 @@ def resolve_stages(experiment: Experiment, top: Path) -> list[tuple[Config, Path
             config = resolve(with_weights(layers, overrides, start) if start else layers, overrides)
         if not config.model["backbone"]:
             _refuse_backbone_args(layers, overrides, stage)
+        elif modality == "point_cloud":  # a skeleton encoder's settings also shape its generator
+            shaping = [each for each in overrides if each.shapes_encoder]
+            _refuse_overrides(shaping, {"encoder": "has no effect beside a backbone"})
         plan.append((config, top / f"{number}-{stage}" if experiment.stages else top))
     return plan
 

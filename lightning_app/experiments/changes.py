@@ -40,6 +40,14 @@ class Changes(NamedTuple):
         return [f"The recipe was changed by: {' '.join(changed)}."] if changed else []
 
 
+def without_encoder_shape(experiment: Experiment, own: Experiment) -> Experiment:
+    """If a backbone replaces the encoder, less the flags that shape it in a table's other runs."""
+    if _backbone_of(experiment) in (None, "null"):
+        return experiment
+    kept = (o for o in experiment.overrides if o in own.overrides or not o.shapes_encoder)
+    return replace(experiment, overrides=tuple(kept))
+
+
 def _backbone_in(config: str) -> str | None:
     return read_layer(config).section("model").get("backbone")
 

@@ -12,7 +12,7 @@ from datamodules.errors import InputError
 from lightning_app.arguments import Experiment
 from lightning_app.config.layers import read_layer
 from lightning_app.config.stages import foreign_keys, modality_of, stage_of
-from lightning_app.experiments.changes import Changes
+from lightning_app.experiments.changes import Changes, without_encoder_shape
 from lightning_app.experiments.costs import Costs
 from lightning_app.experiments.jobs import Job, check_jobs
 from lightning_app.experiments.results_table import NOT_RUN, Cell, ResultsTable, is_percentage
@@ -52,6 +52,8 @@ class Reproduction:
             foreign = foreign_keys(modality_of(layers), stage_of(layers))
             fitting = tuple(each for each in given.overrides if each.model_key not in foreign)
             experiment = (base | replace(given, overrides=fitting)).setting("seed_everything", seed)
+            if modality_of(layers) == "point_cloud":
+                experiment = without_encoder_shape(experiment, own)
             after = self.job(self.table.weights[run], seed) if run in self.table.weights else None
             if after:
                 experiment = experiment.setting("model.weights", after.folder / "last.ckpt")

@@ -13,10 +13,21 @@ recipes:
   default:
     seeds: [0, 1, 2]
     arguments: -c msr.yaml
-    runs:
+    runs: &runs
       small-transformer: --model.backbone_args.anchors 32 --data.as_published false --trainer.max_epochs 90
     remark: Its schedule is far shorter than the authors'. The transformer has 32 anchors a frame, not 64.
     skipped: [pstnet]  # it needs a GPU
+  reduced:
+    seeds: [0, 1, 2]
+    arguments: >
+      -c msr.yaml --data.frames 12 --data.frame_stride 2 --data.points 512
+      --data.clips_per_recording 2 --model.encoder.neighbours [32,16,8]
+      --model.encoder.widths [[64],[64,128],[128,256]]
+    runs: *runs
+    remark: >
+      Motion PointNet's encoder is narrow, the transformer has 32 anchors a frame, and a clip has 12
+      frames, two apart, of 512 points.
+    skipped: [pstnet]
   paper:
     seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
     arguments: -c msr.yaml -c paper.yaml --model.encoder.radii [0.2,0.4,0.4]

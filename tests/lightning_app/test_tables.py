@@ -11,6 +11,7 @@ import yaml
 from recordings import write_msr
 from runs import ended, rows, started, wait_for
 
+from datamodules.errors import InputError
 from lightning_app.arguments import Experiment, parse_command_line
 from lightning_app.commands.reproduce import own_part
 from lightning_app.experiments.jobs import slots
@@ -141,6 +142,16 @@ def test_a_flag_leaves_alone_what_makes_a_row_what_it_is():
     work = work_of("skeleton", "default", flags=["--trainer.max_epochs", "3"])
     runs = work.job("utd-nearest", 0), work.job("utd-untrained-nearest", 0)
     assert [job.stages[0][0].trainer["max_epochs"] for job in runs] == [3, 0]
+
+
+def test_the_encoders_shape_goes_only_to_the_runs_without_a_backbone():
+    flags = ["--model.encoder.radii=[1,2,3]"]
+    work = work_of("table9", "reduced", flags=flags)
+    ours, theirs = (work.job(run, 0) for run in ("scratch", "small-transformer"))
+    assert ours.stages[0][0].model["encoder"]["radii"] == [1, 2, 3]
+    assert theirs.stages and not any("encoder" in key for key in theirs.experiment.keys)
+    with pytest.raises(InputError, match="radii applies to none"):
+        work_of("table8", "reduced", flags=[*flags, "--config=pstnet.yaml"]).check()
 
 
 def test_a_failed_run_stops_no_other_and_names_stay_text(cli, small, tmp_path):
