@@ -42,6 +42,7 @@ SENSOR = (
 )
 EPILOGS = {"predict": SENSOR, "embed": SENSOR, "generate": None, "report": None, "cache": None}
 EPILOGS |= {"detect": SENSOR, "export": None}
+SECTIONS = ("data", "model", "model.encoder", "trainer")
 MODES = ("denoise", "vary", "complete", "repair")
 
 
@@ -62,7 +63,7 @@ class Override(NamedTuple):
 
     @property
     def shapes_encoder(self) -> bool:
-        return self.key.startswith("model.encoder.") and self.key != "model.encoder.kernels"
+        return self.model_key == "encoder" and self.key != "model.encoder.kernels"
 
     @property
     def names_dataset(self) -> bool:
@@ -156,7 +157,7 @@ class _Collect(Action):
 def _overrides(key: str, value: str) -> list[Override]:
     """Those of one flag. `wandb agent` writes null as None, and a nested section as a mapping."""
     with suppress(yaml.YAMLError):  # the settings' parser reports it
-        section = yaml.compose(value) if key in ("data", "model", "trainer") else None
+        section = yaml.compose(value) if key in SECTIONS else None
         if isinstance(section, yaml.MappingNode):
             return [
                 each

@@ -77,6 +77,7 @@ def test_a_config_saved_on_windows(tmp_path, encoding):
         ("--model.solver_heads 3 --model.pde_loss paper", "heads (3) must divide"),
         ("--model.encoder.radii [1]", "one entry for each layer"),
         ("--config pstnet.yaml --model.encoder.radii [1,2,3]", "has no effect beside a backbone"),
+        ('--config pstnet.yaml --model.encoder {"radii":[1,2,3]}', "radii has no effect"),
         ("--data.frames 0", "frames must be from 1"),
         ("--data.points 100000000", "points must be from 1"),
         ("--data.val_subjects [6]", "some of the training subjects"),
