@@ -79,8 +79,12 @@ class ResultsTable:
         return [["method", "figure", *self.columns], *rows]
 
     def digits(self, column: str) -> int:
+        """Decimals for our figures in a column: up to four, so that the smallest has two digits."""
         measure = self.columns[column]
-        return 1 if is_percentage(measure) or measure == "effective_rank" else 2
+        if is_percentage(measure) or measure in ("effective_rank", "seconds"):
+            return 1
+        sizes = [abs(cell.final) for cell in self.cells if cell.column == column and cell.final]
+        return 2 + sum(min(sizes, default=1) < limit for limit in (0.1, 0.01))
 
     def _figures(self, cell: Cell) -> dict[str, str]:
         if cell.source == "published":

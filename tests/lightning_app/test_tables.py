@@ -16,6 +16,7 @@ from lightning_app.arguments import Experiment, parse_command_line
 from lightning_app.commands.reproduce import own_part
 from lightning_app.experiments.jobs import slots
 from lightning_app.experiments.reproduction import Reproduction
+from lightning_app.experiments.results_table import Cell, ResultsTable
 from lightning_app.experiments.table import read_table
 from lightning_app.shipped import TABLES
 from lightning_app.storage.checkpoints import read_checkpoint
@@ -171,6 +172,15 @@ def test_a_failed_run_stops_no_other_and_names_stay_text(cli, small, tmp_path):
     assert r"=A\_1 \& \<b\>\|50%" in outcome.out
     latex = (tmp_path / "own.tex").read_text()
     assert r"=A\_1 \& \textless{}b\textgreater{}\textbar{}50\%" in latex
+
+
+@pytest.mark.parametrize(
+    ("values", "shown"), [((0.52, 8.284), ["0.52", "8.28"]), ((0.0123, 0.127), ["0.012", "0.127"])]
+)
+def test_a_small_figure_keeps_two_digits(values, shown):
+    cells = [Cell(str(value), "measured", "G", value) for value in values]
+    table = ResultsTable("Costs", "column", {"G": "multiply_adds"}, cells, "")
+    assert [row[2] for row in table.grid()[1:]] == shown
 
 
 def work_of(name, recipe, seeds=(0,), flags=()):
