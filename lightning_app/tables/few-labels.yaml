@@ -21,10 +21,7 @@ weights:
 recipes:
   default:
     seeds: [0, 1, 2]
-    arguments: >
-      -c msr.yaml --data.frames 12 --data.frame_stride 2 --data.points 512
-      --data.clips_per_recording 2 --model.encoder.neighbours [32,16,8]
-      --model.encoder.widths [[64],[64,128],[128,256]]
+    arguments: -c msr.yaml -c narrow.yaml
     runs: &steps
       few-pretrained-1: --trainer.max_epochs 20
       few-pretrained-3: --trainer.max_epochs 20

@@ -19,10 +19,7 @@ recipes:
     skipped: [pstnet]  # it needs a GPU
   reduced:
     seeds: [0, 1, 2]
-    arguments: >
-      -c msr.yaml --data.frames 12 --data.frame_stride 2 --data.points 512
-      --data.clips_per_recording 2 --model.encoder.neighbours [32,16,8]
-      --model.encoder.widths [[64],[64,128],[128,256]]
+    arguments: -c msr.yaml -c narrow.yaml
     runs: *runs
     remark: >
       Motion PointNet's encoder is narrow, the transformer has 32 anchors a frame, and a clip has 12

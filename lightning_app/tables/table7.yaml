@@ -12,10 +12,7 @@ recipes:
     remark: Its schedule is far shorter than the authors', and its encoder has three layers, not five.
   reduced:
     seeds: [0, 1, 2]
-    arguments: >
-      -c utd.yaml --data.frames 12 --data.frame_stride 4 --data.points 512
-      --data.clips_per_recording 2 --model.encoder.neighbours [32,16,8]
-      --model.encoder.widths [[64],[64,128],[128,256]]
+    arguments: -c utd.yaml -c narrow.yaml --data.frame_stride 4
     remark: The encoder is narrow, and a clip has 12 frames, four apart, of 512 points.
   paper:
     seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]

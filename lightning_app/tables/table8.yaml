@@ -26,10 +26,7 @@ recipes:
       end-to-end: --trainer.max_epochs 90
   reduced:
     seeds: [0, 1, 2]
-    arguments: >
-      -c msr.yaml --data.frames 12 --data.frame_stride 2 --data.points 512
-      --data.clips_per_recording 2 --model.encoder.neighbours [32,16,8]
-      --model.encoder.widths [[64],[64,128],[128,256]]
+    arguments: -c msr.yaml -c narrow.yaml
     runs:
       end-to-end: --trainer.max_epochs 90
     remark: The encoder is narrow, and a clip has 12 frames, two apart, of 512 points.
