@@ -1,0 +1,74 @@
+"""Score a model on real test recordings, changed as a camera in a room would change them.
+
+Run it as `PYTHONPATH=.:tests python benchmarks/captures.py CHECKPOINT msr|utd FOLDER`, on `.mat`
+files. The rooms are rendered around the real person, with 1 cm of noise at 3 m.
+"""
+
+import argparse
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rooms import Room, cloud_of, furniture
+from scipy.io import loadmat
+
+from datamodules.datasets import built_in
+from lightning_app import InputError, Model
+
+
+def captures(depth: np.ndarray, rate: float) -> Iterator[tuple[str, Any, dict[str, Any]]]:
+    """For cut-out maps (frames, 240, 320) in millimetres: a name, a recording and its sensor."""
+    yield "clean", depth, {}
+    x, y, z = np.quantile(cloud_of(depth[0]) / 1000, [0.01, 0.5, 0.999], axis=0).T
+    room = Room(back=z[1] + 1.4, height=y[2])
+    figures = np.where(depth > 0, depth / 1000, np.inf)
+    bare = np.stack([frame for frame, _ in room.film(figures)])
+    yield "a wall and a floor", bare, {}
+    room = replace(room, things=[furniture("cabinet", x[0] - 0.9, z[1] + 0.6)])
+    yield "the same with a cabinet", np.stack([frame for frame, _ in room.film(figures)]), {}
+    stray = depth.copy()
+    stray[0, 5, 5] = 6000
+    yield "a stray pixel in the first frame", stray, {}
+    steps = [np.pad(depth[0], ((0, 0), (0, shift)))[:, shift:] for shift in (160, 120, 80, 40)]
+    yield "walking in over four frames", np.concatenate([steps, depth]), {}
+    yield "60 frames a second", depth.repeat(round(60 / rate), 0), {"frame_rate": 60}
+    clouds = [cloud_of(frame) * np.float32([1, -1, -1]) / 1000 for frame in depth]
+    yield "clouds in the axes of realsense-ply", clouds, {"unit": 1}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checkpoint")
+    parser.add_argument("dataset", choices=("msr", "utd"))
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--every", type=int, default=5, help="take every so many test recordings")
+    options = parser.parse_args()
+    data = built_in(options.dataset, "point_cloud")
+    named = {
+        p: re.fullmatch(data["pattern"], p.stem) for p in sorted(options.folder.rglob("*.mat"))
+    }
+    tests = [(p, m) for p, m in named.items() if m and int(m["subject"]) in data["test_subjects"]]
+    models: dict[str, Model] = {}
+    right: Counter[str] = Counter()
+    refused = []
+    for path, match in (chosen := tests[:: options.every]):
+        [maps] = (value for key, value in loadmat(path).items() if key.endswith("depth"))
+        depth = (1000 * data.get("unit", 0.001) * maps.transpose(2, 0, 1)).round().astype("u2")
+        for name, recording, sensor in captures(depth, data.get("frame_rate", 30)):
+            if name not in models:
+                models[name] = Model.load(options.checkpoint, {"unit": 0.001} | sensor)
+            try:
+                label = models[name].predict(recording).label
+                right[name] += label == data["classes"][int(match["action"]) - 1]
+            except InputError as error:
+                refused.append(f"{path.name}, {name}: {error}")
+    print(json.dumps({"recordings": len(chosen), "right": right, "refused": refused}, indent=2))
+
+
+if __name__ == "__main__":
+    main()
