@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from datamodules.errors import InputError
 from lightning_app.arguments import Experiment
 from lightning_app.config.layers import read_layer
 from lightning_app.storage.recipes import INCIDENTAL
@@ -34,6 +35,11 @@ class Changes(NamedTuple):
             else f"{name} ({kind})"
         )
 
+    def require_used(self, experiments: Sequence[Experiment]) -> None:
+        taken = {key for experiment in experiments for key in experiment.keys}
+        if idle := sorted(key for key in self.given.keys - taken if key.startswith("model.")):
+            raise InputError(f"--{idle[0]} applies to none of this table's runs")
+
     def sentences(self, harmless: Sequence[str] = INCIDENTAL) -> list[str]:
         changed = [f"--config={name}" for name in self.given.configs]
         changed += [str(each) for each in self.given.overrides if each.key not in harmless]
@@ -42,7 +48,9 @@ class Changes(NamedTuple):
 
 def without_encoder_shape(experiment: Experiment, own: Experiment) -> Experiment:
     """If a backbone replaces the encoder, less the flags that shape it in a table's other runs."""
-    if _backbone_of(experiment) in (None, "null"):
+    models = [read_layer(name).section("model") for name in experiment.configs]
+    named = [model["backbone"] for model in models if "backbone" in model]
+    if dict(experiment.overrides).get("model.backbone", [None, *named][-1]) in (None, "null"):
         return experiment
     kept = (o for o in experiment.overrides if o in own.overrides or not o.shapes_encoder)
     return replace(experiment, overrides=tuple(kept))

@@ -20,7 +20,7 @@ from datamodules.points.sensor import Sensor
 from lightning_app.arguments import Experiment
 from lightning_app.config.resolution import resolve_stages
 from lightning_app.errors import one_line
-from lightning_app.experiments.changes import Changes
+from lightning_app.experiments.changes import Changes, without_encoder_shape
 from lightning_app.experiments.results_table import Cell, ResultsTable
 from lightning_app.experiments.table import Table, parse_run
 from lightning_app.storage.environment import hardware
@@ -110,10 +110,12 @@ def cost_table(table: Table, columns: Sequence[str], given: Experiment) -> Resul
     device, cells = torch.device("cuda" if on_gpu else "cpu"), []
     default_precision(device.type)  # which says why, if CUDA cannot start
     changes = Changes(given)
-    for name, arguments in table.models.items():
-        method = changes.method(name, own := parse_run(arguments))
-        log.info("Measuring %s", method)
-        costs = Costs(own | changes.reaching(own), device)
+    owns = [*map(parse_run, table.models.values())]
+    models = [without_encoder_shape(own | changes.reaching(own), own) for own in owns]
+    changes.require_used(models)
+    for name, own, model in zip(table.models, owns, models, strict=True):
+        log.info("Measuring %s", method := changes.method(name, own))
+        costs = Costs(model, device)
         for column, measure, _ in table.entries(table.columns, columns):
             cells.append(Cell(method, "measured", column, round(getattr(costs, measure), 6)))
     legend = ["Multiply-adds are those of one clip's matrix products, with every ball full."]

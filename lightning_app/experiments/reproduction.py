@@ -46,14 +46,15 @@ class Reproduction:
     def job(self, run: str, seed: int) -> Job:
         if (run, seed) not in self._jobs:
             own = parse_run(self.table.runs[run])
-            base = parse_run(self.recipe.arguments) | own | parse_run(self.recipe.runs.get(run, ""))
+            further = parse_run(self.recipe.runs.get(run, ""))
+            base = parse_run(self.recipe.arguments) | own | further
             given = Changes(self.given).reaching(own)
             layers = [*map(read_layer, (base | given).configs)]
             foreign = foreign_keys(modality_of(layers), stage_of(layers))
             fitting = tuple(each for each in given.overrides if each.model_key not in foreign)
             experiment = (base | replace(given, overrides=fitting)).setting("seed_everything", seed)
             if modality_of(layers) == "point_cloud":
-                experiment = without_encoder_shape(experiment, own)
+                experiment = without_encoder_shape(experiment, own | further)
             after = self.job(self.table.weights[run], seed) if run in self.table.weights else None
             if after:
                 experiment = experiment.setting("model.weights", after.folder / "last.ckpt")
@@ -78,9 +79,7 @@ class Reproduction:
         """Refuse settings and finished runs that would put a cell under the wrong name."""
         check_jobs(jobs := self.jobs())
         configs = {job.folder.name: job.stages[0][0] for job in jobs}
-        taken = {key for job in jobs for key in job.experiment.keys}
-        if idle := sorted(key for key in self.given.keys - taken if key.startswith("model.")):
-            raise InputError(f"--{idle[0]} applies to none of this table's runs")
+        Changes(self.given).require_used([job.experiment for job in jobs])
         for row in self.rows.values() if self.table.heading == "frames" else ():
             for column, _, run in self.table.entries(row, self.columns):
                 if run in configs and str(frames := configs[run].data["frames"]) != column:

@@ -262,6 +262,16 @@ def test_costs_agree_with_a_count_by_hand(cli, tmp_path):
     assert ours[5] == pytest.approx(1.64, abs=0.005)
 
 
+def test_the_encoders_shape_passes_by_the_backbones_of_a_table_of_costs(cli, tmp_path):
+    models = {"ours": "-c msr.yaml", "theirs": "-c msr.yaml -c pst-transformer-small.yaml"}
+    table = {"title": "T", "measures": ["parameters"], "models": models}
+    (path := tmp_path / "own.yaml").write_text(yaml.safe_dump(table))
+    flags = ["--model.encoder.widths=[[8],[8],[8]]", "--out", tmp_path, "--json"]
+    ours, theirs = (cell["final"] for cell in cli("reproduce", path, *flags).json)
+    assert ours < 0.01 and theirs == pytest.approx(0.28, abs=0.005)
+    cli("reproduce", path, *flags, "--config=pstnet.yaml").refused("widths applies to none")
+
+
 def test_inference_is_timed_and_the_hardware_named(cli, small_yaml, tmp_path):
     table = {"title": "T", "measures": ["milliseconds"], "models": {"ours": "-c msr.yaml"}}
     (path := tmp_path / "own.yaml").write_text(yaml.safe_dump(table))
