@@ -4,9 +4,9 @@ Run it as `PYTHONPATH=.:tests python benchmarks/captures.py CHECKPOINT msr|utd F
 files. The rooms are rendered around the real person, with 1 cm of noise at 3 m.
 """
 
-import argparse
 import json
 import re
+from argparse import ArgumentParser
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from jsonargparse.typing import PositiveInt
 from rooms import Room, cloud_of, furniture
 from scipy.io import loadmat
 
@@ -42,17 +43,23 @@ def captures(depth: np.ndarray, rate: float) -> Iterator[tuple[str, Any, dict[st
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = ArgumentParser(description=__doc__)
     parser.add_argument("checkpoint")
     parser.add_argument("dataset", choices=("msr", "utd"))
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--every", type=int, default=5, help="take every so many test recordings")
+    parser.add_argument(
+        "--every", type=PositiveInt, default=5, help="take every so many test recordings"
+    )
     options = parser.parse_args()
     data = built_in(options.dataset, "point_cloud")
     named = {
         p: re.fullmatch(data["pattern"], p.stem) for p in sorted(options.folder.rglob("*.mat"))
     }
     tests = [(p, m) for p, m in named.items() if m and int(m["subject"]) in data["test_subjects"]]
+    if not tests:
+        parser.error(f"{options.folder} has no .mat file of {data['name']}'s test subjects")
+    if Model.load(options.checkpoint).classes != data["classes"]:
+        parser.error(f"{options.checkpoint} does not have the classes of {data['name']}")
     models: dict[str, Model] = {}
     right: Counter[str] = Counter()
     refused = []
