@@ -139,8 +139,7 @@ def resolve_stages(experiment: Experiment, top: Path) -> list[tuple[Config, Path
         if not config.model["backbone"]:
             _refuse_backbone_args(layers, overrides, stage)
         elif modality == "point_cloud":  # a skeleton encoder's settings also shape its generator
-            shaping = [each for each in overrides if each.shapes_encoder]
-            _refuse_overrides(shaping, {"encoder": "has no effect beside a backbone"})
+            _refuse_encoder_shape(layers, overrides, stage)
         plan.append((config, top / f"{number}-{stage}" if experiment.stages else top))
     return plan
 
@@ -185,6 +184,22 @@ def _for_stage(layer: Layer, modality: str, foreign: set[str]) -> Layer:
     content["data"] = layer.section("data") | {"dataset": layer.dataset(modality)}
     content["model"] = {k: v for k, v in layer.section("model").items() if k not in foreign}
     return layer._replace(content=content | {"trainer": layer.section("trainer")})
+
+
+def _refuse_encoder_shape(
+    layers: Sequence[Layer], overrides: Sequence[Override], stage: str
+) -> None:
+    """A shape that comes before the backbone, or in its file, has merely been overruled."""
+    reason = "has no effect beside a backbone"
+    _refuse_overrides([each for each in overrides if each.shapes_encoder], {"encoder": reason})
+    if "model.backbone" in dict(overrides):
+        return
+    parts = [part for layer in layers for part in layer.parts(stage)]
+    naming = [at for at, part in enumerate(parts, 1) if "backbone" in part.section("model")]
+    for part in parts[max(naming, default=len(parts)) :]:
+        if shape := part.section("model", "encoder").keys() - {"kernels"}:
+            advice = "Remove it, or give the backbone's config last"
+            raise InputError(f"{part.name}: model.encoder.{min(shape)} {reason}. {advice}")
 
 
 def _refuse_backbone_args(

@@ -20,7 +20,7 @@ from datamodules.points.sensor import Sensor
 from lightning_app.arguments import Experiment
 from lightning_app.config.resolution import resolve_stages
 from lightning_app.errors import one_line
-from lightning_app.experiments.changes import Changes, without_encoder_shape
+from lightning_app.experiments.changes import Changes
 from lightning_app.experiments.results_table import Cell, ResultsTable
 from lightning_app.experiments.table import Table, parse_run
 from lightning_app.storage.environment import hardware
@@ -111,7 +111,7 @@ def cost_table(table: Table, columns: Sequence[str], given: Experiment) -> Resul
     default_precision(device.type)  # which says why, if CUDA cannot start
     changes = Changes(given)
     owns = [*map(parse_run, table.models.values())]
-    models = [without_encoder_shape(own | changes.reaching(own), own) for own in owns]
+    models = [*map(changes.over, owns)]
     changes.require_used(models)
     for name, own, model in zip(table.models, owns, models, strict=True):
         log.info("Measuring %s", method := changes.method(name, own))

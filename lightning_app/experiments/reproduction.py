@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,7 @@ import torch
 
 from datamodules.errors import InputError
 from lightning_app.arguments import Experiment
-from lightning_app.config.layers import read_layer
-from lightning_app.config.stages import foreign_keys, modality_of, stage_of
-from lightning_app.experiments.changes import Changes, without_encoder_shape
+from lightning_app.experiments.changes import Changes
 from lightning_app.experiments.costs import Costs
 from lightning_app.experiments.jobs import Job, check_jobs
 from lightning_app.experiments.results_table import NOT_RUN, Cell, ResultsTable, is_percentage
@@ -45,16 +43,9 @@ class Reproduction:
 
     def job(self, run: str, seed: int) -> Job:
         if (run, seed) not in self._jobs:
-            own = parse_run(self.table.runs[run])
-            further = parse_run(self.recipe.runs.get(run, ""))
-            base = parse_run(self.recipe.arguments) | own | further
-            given = Changes(self.given).reaching(own)
-            layers = [*map(read_layer, (base | given).configs)]
-            foreign = foreign_keys(modality_of(layers), stage_of(layers))
-            fitting = tuple(each for each in given.overrides if each.model_key not in foreign)
-            experiment = (base | replace(given, overrides=fitting)).setting("seed_everything", seed)
-            if modality_of(layers) == "point_cloud":
-                experiment = without_encoder_shape(experiment, own | further)
+            lines = self.table.runs[run], self.recipe.arguments, self.recipe.runs.get(run, "")
+            experiment = Changes(self.given).over(*map(parse_run, lines))
+            experiment = experiment.setting("seed_everything", seed)
             after = self.job(self.table.weights[run], seed) if run in self.table.weights else None
             if after:
                 experiment = experiment.setting("model.weights", after.folder / "last.ckpt")

@@ -78,6 +78,7 @@ def test_a_config_saved_on_windows(tmp_path, encoding):
         ("--model.encoder.radii [1]", "one entry for each layer"),
         ("--config pstnet.yaml --model.encoder.radii [1,2,3]", "has no effect beside a backbone"),
         ('--config pstnet.yaml --model.encoder {"radii":[1,2,3]}', "radii has no effect"),
+        ("--config pstnet.yaml --config five-layer.yaml", "five-layer.yaml: model.encoder.centres"),
         ("--data.frames 0", "frames must be from 1"),
         ("--data.points 100000000", "points must be from 1"),
         ("--data.val_subjects [6]", "some of the training subjects"),

@@ -105,7 +105,7 @@ def test_without_its_weight_there_is_no_solver(cli, small):
 
 def test_a_backbone(cli, small, msr_root):
     chain, test = guides.commands("extending.md", "A backbone")
-    assert cli(*chain, *small).status == cli(*test).status == 0
+    assert cli(*chain, *small, "--config=my_net.yaml").status == cli(*test).status == 0
     last = Path("runs/mine/2-finetune")
     assert weights(last)["encoder.network.mlp.0.weight"].shape == (32, 4)
     recording = msr_root / "a01_s06_e01_sdepth.mat"

@@ -155,6 +155,16 @@ def test_the_encoders_shape_goes_only_to_the_runs_without_a_backbone():
         work_of("table8", "reduced", flags=[*flags, "--config=pstnet.yaml"]).check()
 
 
+def test_a_users_file_does_not_take_a_rows_backbone_away(tmp_path):
+    (path := tmp_path / "mine.yaml").write_text(
+        "model: {backbone: null, encoder: {radii: [1,2,3]}}"
+    )
+    work = work_of("table9", "reduced", flags=[f"--config={path}", "--config=narrow.yaml"])
+    ours, theirs = (work.job(run, 0).stages[0][0].model for run in ("scratch", "small-transformer"))
+    assert ours["encoder"]["radii"] == [1, 2, 3] and not ours["backbone"]
+    assert theirs["backbone"] == "motion_pde.baselines.PSTTransformer"
+
+
 def test_a_failed_run_stops_no_other_and_names_stay_text(cli, small, tmp_path):
     name = "=A_1 & <b>|50%"
     table = {
