@@ -62,9 +62,9 @@ def program(tmp_path, monkeypatch):
     [
         "--data.workers=1",
         f"--data.val_subjects=[3] --trainer.val_check_interval=2 {EACH_EPOCH}",
-        "--trainer.accumulate_grad_batches=3",
+        "--trainer.accumulate_grad_batches=2",
         "--trainer.max_epochs=3 --trainer.limit_train_batches=2",
-        f"--trainer.max_epochs=9 --trainer.max_steps=8 --data.val_subjects=[3] {EACH_EPOCH}",
+        f"--trainer.max_epochs=9 --trainer.max_steps=5 --data.val_subjects=[3] {EACH_EPOCH}",
         "--trainer.max_epochs=9 --trainer.callbacks=EarlyStopping --trainer.callbacks.min_delta=9 "
         "--trainer.callbacks.monitor=train/loss --trainer.callbacks.patience=1",
         "skeleton",
@@ -76,7 +76,7 @@ def test_every_checkpoint_leads_to_the_same_end(cli, small, tmp_path, monkeypatc
         write_set(tmp_path, "a{}_s{}_t1_skeleton.mat")
         command = ["fit", "--config", "utd-skeleton.yaml", "--data.root", tmp_path]
         command += ["--trainer.max_epochs=2", "--trainer.accelerator=cpu", "--data.frames=8"]
-    command += ["--data.batch_size=2", "--run_dir"]
+    command += ["--data.batch_size=3", "--run_dir"]  # three steps an epoch
     save, copies, counter = LastCheckpoint.save, [], itertools.count()
 
     def copying(self, trainer, again=False):
