@@ -1,6 +1,6 @@
 """Score a model on real test recordings, changed as a camera in a room would change them.
 
-Run it as `PYTHONPATH=.:tests python benchmarks/captures.py CHECKPOINT msr|utd FOLDER`, on `.mat`
+Run it as `PYTHONPATH=.:tests python benchmarks/captures.py CHECKPOINT msr|utd FOLDER`, on its raw
 files. The rooms are rendered around the real person, with 1 cm of noise at 3 m.
 """
 
@@ -10,15 +10,19 @@ from argparse import ArgumentParser
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jsonargparse.typing import PositiveInt
 from rooms import Room, cloud_of, furniture
-from scipy.io import loadmat
 
+from datamodules.camera import Camera
 from datamodules.datasets import built_in
+from datamodules.formats.depth import READERS, open_frames
+from datamodules.points.description import DepthDescription
+from datamodules.sources import file_source
 from lightning_app import InputError, Model
 
 
@@ -51,27 +55,29 @@ def main() -> None:
         "--every", type=PositiveInt, default=5, help="take every so many test recordings"
     )
     options = parser.parse_args()
-    data = built_in(options.dataset, "point_cloud")
-    named = {
-        p: re.fullmatch(data["pattern"], p.stem) for p in sorted(options.folder.rglob("*.mat"))
-    }
-    tests = [(p, m) for p, m in named.items() if m and int(m["subject"]) in data["test_subjects"]]
+    plain = built_in(options.dataset, "point_cloud")
+    data = DepthDescription(**plain | {"camera": Camera(**plain["camera"])})
+    paths = [path for path in sorted(options.folder.rglob("*")) if path.suffix in READERS]
+    named = {path: re.fullmatch(plain["pattern"], path.stem) for path in paths}
+    tests = [(p, m) for p, m in named.items() if m and int(m["subject"]) in data.test_subjects]
     if not tests:
-        parser.error(f"{options.folder} has no .mat file of {data['name']}'s test subjects")
-    if Model.load(options.checkpoint).classes != data["classes"]:
-        parser.error(f"{options.checkpoint} does not have the classes of {data['name']}")
-    models: dict[str, Model] = {}
+        parser.error(f"{options.folder} has no depth file of {data.name}'s test subjects")
+
+    @cache
+    def model(**sensor: float) -> Model:
+        return Model.load(options.checkpoint, {"unit": 0.001} | sensor)
+
+    if model().classes != data.classes:
+        parser.error(f"{options.checkpoint} does not have the classes of {data.name}")
     right: Counter[str] = Counter()
     refused = []
     for path, match in (chosen := tests[:: options.every]):
-        [maps] = (value for key, value in loadmat(path).items() if key.endswith("depth"))
-        depth = (1000 * data.get("unit", 0.001) * maps.transpose(2, 0, 1)).round().astype("u2")
-        for name, recording, sensor in captures(depth, data.get("frame_rate", 30)):
-            if name not in models:
-                models[name] = Model.load(options.checkpoint, {"unit": 0.001} | sensor)
+        with open_frames(file_source(path.parent, path.name), data.camera, {}) as maps:
+            depth = (1000 * data.unit * np.stack([*maps])).round().astype("u2")
+        for name, recording, sensor in captures(depth, data.frame_rate):
             try:
-                label = models[name].predict(recording).label
-                right[name] += label == data["classes"][int(match["action"]) - 1]
+                label = model(**sensor).predict(recording).label
+                right[name] += label == data.classes[int(match["action"]) - 1]
             except InputError as error:
                 refused.append(f"{path.name}, {name}: {error}")
     print(json.dumps({"recordings": len(chosen), "right": right, "refused": refused}, indent=2))
