@@ -88,7 +88,8 @@ class ResultsTable:
 
     def _figures(self, cell: Cell) -> dict[str, str]:
         if cell.source == "published":
-            digits = max(2, len(f"{cell.as_published}".partition(".")[2]))
+            alike = (c for c in self.cells if (c.source, c.column) == (cell.source, cell.column))
+            digits = max(2, *(len(f"{c.as_published}".partition(".")[2]) for c in alike))
             return {"published": f"{cell.as_published:.{digits}f}"}
         digits = self.digits(cell.column)
 

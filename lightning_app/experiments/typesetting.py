@@ -50,14 +50,10 @@ def latex(table: ResultsTable) -> str:
     figures = [[_figure_of(cell) for cell in row[2:]] for row in rows]
     body = [[table.latex_names.get(row[0]) or _escaped(row[0]), _escaped(row[1])] for row in rows]
     for measure, column in zip(table.columns.values(), zip(*figures, strict=True), strict=False):
-        values = [value for value, _ in column if value is not None]
-        choose = max if is_percentage(measure) or measure == "effective_rank" else min
-        best = choose(values) if len({*values}) > 1 else None
-        for line, (value, text) in zip(body, column, strict=True):
+        best = _best(measure, [value for value, _ in column], [row[1] for row in rows])
+        for line, (_, text), bold in zip(body, column, best, strict=True):
             text = re.sub(r"^-", "$-$", _escaped(text))
-            line.append(
-                rf"{{\bfseries\boldmath {text}}}" if value is not None and value == best else text
-            )
+            line.append(rf"{{\bfseries\boldmath {text}}}" if bold else text)
     notes, kept = [table.title, table.legend], [0]
     for place, cells in [*enumerate(zip(*body, strict=True))][1:]:
         if len({*cells}) > 1 or (len(body) == 1 and place > 1):
@@ -75,6 +71,18 @@ def latex(table: ResultsTable) -> str:
             "\\end{tabular}\n",
         ]
     )
+
+
+def _best(measure: str, values: Sequence[float | None], kinds: Sequence[str]) -> list[bool]:
+    """Which of a column's `values` lead it.
+
+    Published costs and distances rest on other machines and methods, and so have their own best.
+    """
+    choose = max if is_percentage(measure) or measure == "effective_rank" else min
+    groups = [kind == "published" and not is_percentage(measure) for kind in kinds]
+    figures = [*zip(groups, values, strict=True)]
+    rivals = {group: {v for g, v in figures if g == group and v is not None} for group in groups}
+    return [len(rivals[group]) > 1 and value == choose(rivals[group]) for group, value in figures]
 
 
 def _figure_of(cell: str) -> tuple[float | None, str]:

@@ -15,6 +15,7 @@ MARKS: dict[str, dict[str, Any]] = {
     "measured, as published": {"color": "#0072b2", "marker": "o", "markerfacecolor": "none"},
     "published": {"color": "#888888", "marker": "s"},
 }
+TIGHT: dict[str, Any] = {"columnspacing": 0.8, "handlelength": 1, "handletextpad": 0.3}
 
 
 def draw_table(table: ResultsTable) -> Figure:
@@ -26,9 +27,9 @@ def draw_table(table: ResultsTable) -> Figure:
 def _rows(table: ResultsTable) -> Figure:
     """A panel for each column, and in it a line for each method."""
     methods = [*dict.fromkeys(cell.method for cell in table.cells)]
-    figure = Figure(
-        figsize=(PAGE if len(table.columns) > 1 else COLUMN + 1, 1.1 + 0.2 * len(methods))
-    )
+    width, letters = (PAGE, 48) if len(table.columns) > 1 else (COLUMN, 26)
+    names = [wrap(short(name, 48), letters) or [""] for name in methods]
+    figure = Figure(figsize=(width, 1.1 + (0.1 + 0.1 * max(map(len, names))) * len(methods)))
     [panels] = figure.subplots(1, len(table.columns), sharey=True, squeeze=False)
     handles = {}
     for axes, column in zip(panels, table.columns, strict=True):
@@ -41,10 +42,10 @@ def _rows(table: ResultsTable) -> Figure:
         else:
             axes.set(title=f"{table.heading}: {column}", xlabel=_measure(table, column))
         axes.grid(axis="y", color="#eeeeee")
-    panels[0].set_yticks(range(len(methods)), [short(name, 48) for name in methods])
+    panels[0].set_yticks(range(len(methods)), [*map("\n".join, names)])
     panels[0].set_ylim(len(methods) - 0.5, -0.5)
     if handles:
-        figure.legend(handles.values(), handles, loc="outside lower center", ncols=3)
+        figure.legend(handles.values(), handles, loc="outside lower center", ncols=3, **TIGHT)
     return figure
 
 
