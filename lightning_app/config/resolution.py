@@ -189,7 +189,7 @@ def _for_stage(layer: Layer, modality: str, foreign: set[str]) -> Layer:
 def _refuse_encoder_shape(
     layers: Sequence[Layer], overrides: Sequence[Override], stage: str
 ) -> None:
-    """A shape that comes before the backbone, or in its file, has merely been overruled."""
+    """A shape that comes before the backbone, or beside it, has merely been overruled."""
     reason = "has no effect beside a backbone"
     _refuse_overrides([each for each in overrides if each.shapes_encoder], {"encoder": reason})
     if "model.backbone" in dict(overrides):
@@ -198,7 +198,7 @@ def _refuse_encoder_shape(
     naming = [at for at, part in enumerate(parts, 1) if "backbone" in part.section("model")]
     for part in parts[max(naming, default=len(parts)) :]:
         if shape := part.section("model", "encoder").keys() - {"kernels"}:
-            advice = "Remove it, or give the backbone's config last"
+            advice = "Remove it, or name the backbone after it"
             raise InputError(f"{part.name}: model.encoder.{min(shape)} {reason}. {advice}")
 
 

@@ -1,6 +1,6 @@
 """What a user's flags do to a table: which runs they reach, and how the table says so."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -23,56 +23,77 @@ class Changes(NamedTuple):
     ) -> Experiment:
         """A run's whole experiment: the `recipe`, its `own` and `further` settings, then these.
 
-        It leaves out what is meant for the table's other runs: the settings of another stage and,
-        beside a backbone, the point encoder's shape.
+        It leaves out what is meant for the table's other runs: the settings of another stage,
+        another backbone than the run's own and, beside any backbone, the point encoder's shape.
         """
-        meant, given = own | further, self._reaching(own)
+        meant, given = own | further, self.given
         layers = [*map(read_layer, (recipe | meant | given).configs)]
-        foreign = foreign_keys(modality := modality_of(layers), stage_of(layers))
-        fitting = tuple(each for each in given.overrides if each.model_key not in foreign)
-        whole = recipe | meant | replace(given, overrides=fitting)
-        if modality != "point_cloud" or not (
-            backbone := _backbone_of(meant) or _backbone_of(whole)
-        ):
+        modality, stage = modality_of(layers), stage_of(layers)
+        if (its_own := _backbone_of(meant, stage)) or "model.backbone" in meant.keys:
+            given = _without_backbone(given, stage)
+        foreign = foreign_keys(modality, stage)
+        fitting = (
+            o for o in given.overrides if o.key not in own.keys and o.model_key not in foreign
+        )
+        whole = recipe | meant | replace(given, overrides=tuple(fitting))
+        if modality != "point_cloud" or not (its_own or _backbone_of(whole, stage)):
             return whole
-        kept = tuple(o for o in whole.overrides if o in meant.overrides or not o.shapes_encoder)
-        # As a flag, the backbone also overrules the files that come after its own.
-        return replace(whole, overrides=kept).setting("model.backbone", backbone)
+        binding = (meant if its_own else own).overrides
+        kept = (each for each in whole.overrides if each in binding or not each.shapes_encoder)
+        whole = replace(whole, overrides=tuple(kept))
+        # As a flag, a run's own backbone also overrules the user's files.
+        return whole.setting("model.backbone", its_own) if its_own else whole
 
-    def method(self, name: str, own: Experiment) -> str:
-        """A row's name, given that the user may have put another backbone in."""
-        if not (backbone := _backbone_of(self._reaching(own))):
+    def method(self, name: str, rows: Collection[str], *parts: Experiment) -> str:
+        """The `name` of one of the `rows`, given that the user may have put another backbone in.
+
+        The `parts` are its run's arguments to `over`.
+        """
+        changed, unchanged = self.over(*parts), Changes(NOTHING).over(*parts)
+        stage = stage_of([*map(read_layer, changed.configs)])
+        backbone = _backbone_of(changed, stage)
+        if not backbone or backbone == _backbone_of(unchanged, stage):
             return name
         kind = backbone.rpartition(".")[2]
-        return (
-            name.replace("Motion PointNet", kind)
-            if "Motion PointNet" in name
-            else f"{name} ({kind})"
-        )
+        if (renamed := name.replace("Motion PointNet", kind)) == name:
+            return f"{name} ({kind})"
+        return f"{renamed}, in place of Motion PointNet" if renamed in rows else renamed
 
     def require_used(self, experiments: Sequence[Experiment]) -> None:
-        taken = {override for experiment in experiments for override in experiment.overrides}
-        if idle := sorted(each.key for each in {*self.given.overrides} - taken if each.model_key):
-            raise InputError(f"--{idle[0]} applies to none of this table's runs")
+        flags = {override for experiment in experiments for override in experiment.overrides}
+        idle = [f"--{o.key}" for o in self.given.overrides if o.model_key and o not in flags]
+        files = {name for experiment in experiments for name in experiment.configs}
+        idle += [f"--config {name}" for name in self.given.configs if name not in files]
+        if idle:
+            raise InputError(f"{idle[0]} applies to none of this table's runs")
 
     def sentences(self, harmless: Sequence[str] = INCIDENTAL) -> list[str]:
         changed = [f"--config={name}" for name in self.given.configs]
         changed += [str(each) for each in self.given.overrides if each.key not in harmless]
         return [f"The recipe was changed by: {' '.join(changed)}."] if changed else []
 
-    def _reaching(self, own: Experiment) -> Experiment:
-        """Those for a run whose `own` settings make it what its row says that it is."""
-        configs, overrides = self.given.configs, self.given.overrides
-        if _backbone_of(own) or "model.backbone" in own.keys:
-            configs = tuple(c for c in configs if not _backbone_of(Experiment(configs=(c,))))
-            overrides = tuple(o for o in overrides if not o.key.startswith("model.backbone"))
-        overrides = tuple(override for override in overrides if override.key not in own.keys)
-        return replace(self.given, configs=configs, overrides=overrides)
+
+def _without_backbone(given: Experiment, stage: str) -> Experiment:
+    """A backbone's file goes whole, so it may not hold what all the rows have to share."""
+    overlays = [name for name in given.configs if _backbone_of(Experiment(configs=(name,)), stage)]
+    for part in (part for name in overlays for part in read_layer(name).parts(stage)):
+        keys = {f"{name}.{key}" for name in ("data", "trainer") for key in part.section(name)}
+        if shared := keys - {"data.normalisation"}:
+            raise InputError(
+                f"{part.name}: {min(shared)} would miss the rows that have another backbone. "
+                "Put it into a file that names none"
+            )
+    return replace(
+        given,
+        configs=tuple(name for name in given.configs if name not in overlays),
+        overrides=tuple(o for o in given.overrides if not o.key.startswith("model.backbone")),
+    )
 
 
-def _backbone_of(experiment: Experiment) -> str | None:
+def _backbone_of(experiment: Experiment, stage: str) -> str | None:
     """The one that is named last, unless a later `null` takes it back."""
-    models = [read_layer(name).section("model") for name in experiment.configs]
+    parts = [part for name in experiment.configs for part in read_layer(name).parts(stage)]
+    models = [part.section("model") for part in parts]
     named = [None, *(model["backbone"] for model in models if "backbone" in model)]
     last = dict(experiment.overrides).get("model.backbone", named[-1])
     return None if last == "null" else last

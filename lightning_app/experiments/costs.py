@@ -23,7 +23,7 @@ from lightning_app.errors import one_line
 from lightning_app.experiments.changes import Changes
 from lightning_app.experiments.results_table import Cell, ResultsTable
 from lightning_app.experiments.table import Table, parse_run
-from lightning_app.storage.environment import hardware
+from lightning_app.storage.environment import describe_hardware, hardware
 from lightning_app.tasks.points import PointClassifier
 from lightning_app.training.devices import accelerator_of, default_precision, explaining_kernels
 
@@ -114,17 +114,15 @@ def cost_table(table: Table, columns: Sequence[str], given: Experiment) -> Resul
     models = [*map(changes.over, owns)]
     changes.require_used(models)
     for name, own, model in zip(table.models, owns, models, strict=True):
-        log.info("Measuring %s", method := changes.method(name, own))
+        log.info("Measuring %s", method := changes.method(name, table.models, own))
         costs = Costs(model, device)
         for column, measure, _ in table.entries(table.columns, columns):
             cells.append(Cell(method, "measured", column, round(getattr(costs, measure), 6)))
     legend = ["Multiply-adds are those of one clip's matrix products, with every ball full."]
     if any(measure == "milliseconds" for _, measure, _ in table.entries(table.columns, columns)):
-        facts = hardware(device)
-        cpu = f"{facts['threads']} threads of {facts['cpu']}"
         legend.append(
             f"Times are for one clip of {TIMED_FRAMES} frames, from points to logits with the "
-            f"sampling included, in float32 on {cpu if device.type == 'cpu' else facts['device']}."
+            f"sampling included, in float32 on {describe_hardware(hardware(device))}."
         )
     return table.results(columns, cells, [*legend, *changes.sentences(harmless=())])
 

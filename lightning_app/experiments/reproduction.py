@@ -15,6 +15,7 @@ from lightning_app.experiments.costs import Costs
 from lightning_app.experiments.jobs import Job, check_jobs
 from lightning_app.experiments.results_table import NOT_RUN, Cell, ResultsTable, is_percentage
 from lightning_app.experiments.table import Recipe, Rows, Table, parse_run
+from lightning_app.storage.environment import describe_hardware
 
 Result = dict[str, Any]
 
@@ -43,14 +44,17 @@ class Reproduction:
 
     def job(self, run: str, seed: int) -> Job:
         if (run, seed) not in self._jobs:
-            lines = self.table.runs[run], self.recipe.arguments, self.recipe.runs.get(run, "")
-            experiment = Changes(self.given).over(*map(parse_run, lines))
+            experiment = Changes(self.given).over(*self._parts(run))
             experiment = experiment.setting("seed_everything", seed)
             after = self.job(self.table.weights[run], seed) if run in self.table.weights else None
             if after:
                 experiment = experiment.setting("model.weights", after.folder / "last.ckpt")
             self._jobs[run, seed] = Job(experiment, self.folder / f"seed{seed}" / run, after)
         return self._jobs[run, seed]
+
+    def _parts(self, run: str) -> list[Experiment]:
+        lines = self.table.runs[run], self.recipe.arguments, self.recipe.runs.get(run, "")
+        return [*map(parse_run, lines)]
 
     def runs(self) -> list[str]:
         """Those that the columns need, each after the one that it starts from."""
@@ -87,7 +91,7 @@ class Reproduction:
             for column, measure, run in self.table.entries(row, self.columns):
                 seeds = self.seeds if run in self.runs() else []
                 results = [result for seed in seeds if (result := self.job(run, seed).result)]
-                name = Changes(self.given).method(method, parse_run(self.table.runs[run]))
+                name = Changes(self.given).method(method, self.rows, *self._parts(run))
                 if measure in COUNTED and seeds:  # they need no run
                     cost = getattr(
                         Costs(self.job(run, seeds[0]).experiment, torch.device("cpu")), measure
@@ -135,6 +139,9 @@ class Reproduction:
         ]
         if any(result.get("vote") == "logit" for result in results):
             sentences.append("Its vote is the mean of the logits of a recording's windows.")
+        if any(m == "seconds" for _, m, _ in self.table.entries(self.table.columns, self.columns)):
+            machines = dict.fromkeys(describe_hardware(result["hardware"]) for result in results)
+            sentences += [f"Times are on {' or '.join(machines)}."] if machines else []
         if scorings := sorted({cell.scorings for cell in cells if cell.scorings}):
             sentences.append(
                 f"As published is the best of {' or '.join(map(str, scorings))} test scorings "

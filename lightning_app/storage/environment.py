@@ -42,3 +42,10 @@ def hardware(device: torch.device) -> dict[str, Any]:
         "threads": torch.get_num_threads(),
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
     }
+
+
+def describe_hardware(facts: dict[str, Any]) -> str:
+    """What `hardware` found, in words."""
+    if facts["device"] != "cpu":
+        return facts["device"]
+    return f"{facts['threads']} thread{'s' * (facts['threads'] > 1)} of {facts['cpu']}"

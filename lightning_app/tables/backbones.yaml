@@ -45,7 +45,7 @@ recipes:
         --model.backbone_args.narrowing=4 --model.backbone_args.tracks=[64,16]
         --model.backbone_args.neighbours=8 --model.backbone_args.kernel=7 --model.lr=2e-3
     remark: >
-      Every backbone is narrowed and samples fewer centres, and a clip has 12 frames, two apart, of
+      Every backbone is narrowed, most sample fewer centres, and a clip has 12 frames, two apart, of
       256 points. Each learning rate was chosen on validation subjects. The 30 epochs are too few for
       most to fit the training recordings, so this shows how fast they learn, and not their limit.
   full:

@@ -47,6 +47,7 @@ rows:
   Motion PointNet: [finetune-4, finetune-8, finetune-12, finetune-16, finetune-24]
   Motion PointNet, from scratch: [scratch-4, scratch-8, scratch-12, scratch-16, scratch-24]
 
+remark: SequentialPointNet's release trains on the odd subjects, and not on the first five.
 source: Table 2 of the Motion PointNet paper
 published:
   Motion PointNet: [79.46, 85.88, 90.57, 93.33, 97.52]

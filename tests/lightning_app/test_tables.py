@@ -165,6 +165,44 @@ def test_a_users_file_does_not_take_a_rows_backbone_away(tmp_path):
     assert theirs["backbone"] == "motion_pde.baselines.PSTTransformer"
 
 
+def backbones_of(work):
+    return {job.folder.name: job.stages[0][0].model["backbone"] for job in work.jobs()}
+
+
+def test_a_users_backbone_takes_one_row_of_the_backbones_and_a_name_of_its_own():
+    work = work_of("backbones", "default", flags=["--config=pstnet.yaml"])
+    work.columns, usual = ["accuracy"], backbones_of(work_of("backbones", "default"))
+    work.check()
+    assert backbones_of(work) == usual | {"motion-pointnet": usual["pstnet"]}
+    methods = [cell.method for cell in work.results().cells]
+    assert methods == ["PSTNet, in place of Motion PointNet", *[*work.rows][1:]]
+
+
+def test_a_backbone_of_one_stage_renames_its_rows_and_a_recipes_backbone_stays(tmp_path):
+    staged = {"stages": {"finetune": {"model": {"backbone": "motion_pde.baselines.PointNet2"}}}}
+    (path := tmp_path / "mine.yaml").write_text(yaml.safe_dump(staged))
+    work = work_of("table9", "default", flags=[f"--config={path}"])
+    work.recipe.runs["finetune-24"] = "-c pstnet.yaml"
+    assert backbones_of(work)["finetune-24"] == "motion_pde.baselines.PSTNet"
+    methods = [cell.method for cell in work.results().cells]
+    assert methods[:2] == ["PointNet2's encoder", "Motion PointNet's encoder, pretrained"]
+
+
+@pytest.mark.parametrize(
+    ("table", "settings", "words"),
+    [
+        ("skeleton-few-labels", "model: {backbone: a.B}", "mine.yaml applies to none"),
+        ("table9", "{model: {backbone: a.B}, data: {points: 9}}", "data.points would miss"),
+        ("table8", "model: {encoder: {radii: [1,2,3]}}", "radii has no effect beside a backbone"),
+    ],
+)
+def test_a_file_that_would_miss_its_runs_is_refused(tmp_path, table, settings, words):
+    (path := tmp_path / "mine.yaml").write_text(settings)
+    flags = ["--config=pstnet.yaml"] * (table == "table8") + [f"--config={path}"]
+    with pytest.raises(InputError, match=words):
+        work_of(table, "default", flags=flags).check()
+
+
 def test_a_failed_run_stops_no_other_and_names_stay_text(cli, small, tmp_path):
     name = "=A_1 & <b>|50%"
     table = {
