@@ -12,9 +12,10 @@ from lightning_app.pictures.style import COLUMN, PAGE, short
 
 MARKS: dict[str, dict[str, Any]] = {
     "measured": {"color": "#0072b2", "marker": "o", "zorder": 3},
-    "measured, as published": {"color": "#0072b2", "marker": "o", "markerfacecolor": "none"},
+    "measured, as published": {"color": "#e69f00", "marker": "o", "markerfacecolor": "none"},
     "published": {"color": "#888888", "marker": "s"},
 }
+BARS = {"linestyle": "none", "elinewidth": 0.8, "capsize": 2}
 TIGHT: dict[str, Any] = {"columnspacing": 0.8, "handlelength": 1, "handletextpad": 0.3}
 
 
@@ -35,7 +36,7 @@ def _rows(table: ResultsTable) -> Figure:
     for axes, column in zip(panels, table.columns, strict=True):
         for cell in (cell for cell in table.cells if cell.column == column):
             for kind, value, spread in _points(cell):
-                line, style = methods.index(cell.method), MARKS[kind] | {"linestyle": "none"}
+                line, style = methods.index(cell.method), MARKS[kind] | BARS
                 handles[kind] = axes.errorbar(value, line, xerr=spread, markersize=4, **style)
         if table.heading == "column":
             axes.set_xlabel("\n".join(wrap(_label(table, column), 16)))
