@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from datamodules.errors import InputError
 from lightning_app.arguments import Experiment
-from lightning_app.config.layers import read_layer
+from lightning_app.config.layers import Layer, read_layer
 from lightning_app.config.stages import foreign_keys, modality_of, stage_of
 from lightning_app.storage.recipes import INCIDENTAL
 
@@ -35,7 +35,9 @@ class Changes(NamedTuple):
         fitting = (
             o for o in given.overrides if o.key not in own.keys and o.model_key not in foreign
         )
-        whole = recipe | meant | replace(given, overrides=tuple(fitting))
+        files = [part for name in given.configs for part in read_layer(name).parts(stage)]
+        whole = _yielding(recipe, files) | own | _yielding(further, files)
+        whole |= replace(given, overrides=tuple(fitting))
         if modality != "point_cloud" or not (its_own or _backbone_of(whole, stage)):
             return whole
         binding = (meant if its_own else own).overrides
@@ -71,6 +73,19 @@ class Changes(NamedTuple):
         changed = [f"--config={name}" for name in self.given.configs]
         changed += [str(each) for each in self.given.overrides if each.key not in harmless]
         return [f"The recipe was changed by: {' '.join(changed)}."] if changed else []
+
+
+def _yielding(recipe: Experiment, files: Sequence[Layer]) -> Experiment:
+    """Less the flags that would overrule the user's `files`."""
+    kept = (o for o in recipe.overrides if not any(_holds(file.content, o.key) for file in files))
+    return replace(recipe, overrides=tuple(kept))
+
+
+def _holds(settings: object, key: str) -> bool:
+    name, _, rest = key.partition(".")
+    if not isinstance(settings, dict) or name not in settings:
+        return False
+    return not rest or _holds(settings[name], rest)
 
 
 def _without_backbone(given: Experiment, stage: str) -> Experiment:

@@ -165,6 +165,15 @@ def test_a_users_file_does_not_take_a_rows_backbone_away(tmp_path):
     assert theirs["backbone"] == "motion_pde.baselines.PSTTransformer"
 
 
+def test_a_users_file_overrules_the_recipes_flags_and_not_a_runs_own(tmp_path):
+    (path := tmp_path / "mine.yaml").write_text("{data: {points: 96, frames: 6}, model: {lr: 0.5}}")
+    flags = [f"--config={path}"]
+    [(config, _)] = work_of("backbones", "default", flags=flags).job("pstnet", 0).stages
+    assert (config.data["points"], config.data["frame_stride"], config.model["lr"]) == (96, 2, 0.5)
+    [(config, _)] = work_of("table2", "default", flags=flags).job("scratch-4", 0).stages
+    assert config.data["frames"] == 4
+
+
 def backbones_of(work):
     return {job.folder.name: job.stages[0][0].model["backbone"] for job in work.jobs()}
 
