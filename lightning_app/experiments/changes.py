@@ -35,7 +35,7 @@ class Changes(NamedTuple):
         fitting = (
             o for o in given.overrides if o.key not in own.keys and o.model_key not in foreign
         )
-        files = [part for name in given.configs for part in read_layer(name).parts(stage)]
+        files = _layers(given.configs, stage)
         whole = _yielding(recipe, files) | own | _yielding(further, files)
         whole |= replace(given, overrides=tuple(fitting))
         if modality != "point_cloud" or not (its_own or _backbone_of(whole, stage)):
@@ -75,6 +75,11 @@ class Changes(NamedTuple):
         return [f"The recipe was changed by: {' '.join(changed)}."] if changed else []
 
 
+def _layers(configs: Sequence[str], stage: str) -> list[Layer]:
+    """What these files say for one `stage`, in the order in which it applies."""
+    return [part for name in configs for part in read_layer(name).parts(stage)]
+
+
 def _yielding(recipe: Experiment, files: Sequence[Layer]) -> Experiment:
     """Less the flags that would overrule the user's `files`."""
     kept = (o for o in recipe.overrides if not any(_holds(file.content, o.key) for file in files))
@@ -91,7 +96,7 @@ def _holds(settings: object, key: str) -> bool:
 def _without_backbone(given: Experiment, stage: str) -> Experiment:
     """A backbone's file goes whole, so it may not hold what all the rows have to share."""
     overlays = [name for name in given.configs if _backbone_of(Experiment(configs=(name,)), stage)]
-    for part in (part for name in overlays for part in read_layer(name).parts(stage)):
+    for part in _layers(overlays, stage):
         keys = {f"{name}.{key}" for name in ("data", "trainer") for key in part.section(name)}
         if shared := keys - {"data.normalisation"}:
             raise InputError(
@@ -107,8 +112,7 @@ def _without_backbone(given: Experiment, stage: str) -> Experiment:
 
 def _backbone_of(experiment: Experiment, stage: str) -> str | None:
     """The one that is named last, unless a later `null` takes it back."""
-    parts = [part for name in experiment.configs for part in read_layer(name).parts(stage)]
-    models = [part.section("model") for part in parts]
+    models = [part.section("model") for part in _layers(experiment.configs, stage)]
     named = [None, *(model["backbone"] for model in models if "backbone" in model)]
     last = dict(experiment.overrides).get("model.backbone", named[-1])
     return None if last == "null" else last

@@ -88,10 +88,15 @@ class Reproduction:
         check_jobs(self.jobs())
         cells, everything = [], []
         for method, row in self.rows.items():
-            for column, measure, run in self.table.entries(row, self.columns):
+            entries = [*self.table.entries(row, self.columns)]
+            names = {
+                run: Changes(self.given).method(method, self.rows, *self._parts(run))
+                for run in dict.fromkeys(run for *_, run in entries)
+            }
+            for column, measure, run in entries:
                 seeds = self.seeds if run in self.runs() else []
                 results = [result for seed in seeds if (result := self.job(run, seed).result)]
-                name = Changes(self.given).method(method, self.rows, *self._parts(run))
+                name = names[run]
                 if measure in COUNTED and seeds:  # they need no run
                     cost = getattr(
                         Costs(self.job(run, seeds[0]).experiment, torch.device("cpu")), measure
