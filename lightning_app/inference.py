@@ -20,7 +20,7 @@ from datamodules.sources import Source, file_source
 from lightning_app.arguments import Override
 from lightning_app.config.layers import Layer
 from lightning_app.config.using import OF_THE_SENSOR, restore
-from lightning_app.detection.outputs import Action, Event, Prediction, finite
+from lightning_app.prediction import Action, Event, Prediction, require_finite
 from lightning_app.storage.checkpoints import Checkpoint, read_checkpoint
 from lightning_app.streams.classifier import ClassifierStream
 from lightning_app.streams.detector import DetectorStream
@@ -91,7 +91,9 @@ class Model:
         """Its feature (d,): the mean over its clips of what a linear probe would be given."""
         self.refuse_detector()
         batches = self.preprocessor.scoring_inputs(self._read(recording))
-        return finite(torch.cat([*map(self.network.embed, batches)]).mean(0).numpy())
+        feature = torch.cat([*map(self.network.embed, batches)]).mean(0).numpy()
+        require_finite(feature)
+        return feature
 
     def detect(self, recording: Recording | Source) -> list[Action]:
         """The actions in an untrimmed recording, in order. Depth is read a frame at a time."""
@@ -138,7 +140,7 @@ class Model:
         if isinstance(preprocessor, SkeletonPreprocessor) and isinstance(encoder, PatchEncoder):
             preprocessor.require_upright(content, encoder.mean_pose.numpy())
         votes = self.network.probabilities(preprocessor.scoring_inputs(content))
-        return Prediction.of(self.classes, votes.numpy())
+        return Prediction.from_probabilities(self.classes, votes.numpy())
 
     def _checked(self, recording: Recording | Source) -> Any:
         """Its arrays or its `Source`, unless that is in a format of the other modality."""

@@ -9,7 +9,7 @@ from jsonargparse import Namespace
 
 from datamodules.errors import InputError
 from lightning_app.commands.predict import Recordings, load_model
-from lightning_app.detection.scores import Segment, Timeline
+from lightning_app.detection import Segment, Timeline
 from lightning_app.storage.records import read_rows, write_rows
 from lightning_app.terminal import say
 

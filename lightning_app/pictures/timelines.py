@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from datamodules.atomic import write_whole
-from lightning_app.detection.scores import Timeline
+from lightning_app.detection import Timeline
 from lightning_app.pictures.style import saved, short, styled
 
 MOST_RECORDINGS = 40

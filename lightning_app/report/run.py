@@ -32,7 +32,7 @@ def run_sections(folder: RunFolder) -> Iterator[Section]:
         yield Section("Curves", "A point for each epoch.", figure)
     if result and result["stage"] == "detect":
         timelines, classes = folder.read_timelines()
-        timelines.sort(key=lambda each: each.right_frames / each.frames)
+        timelines.sort(key=lambda each: each.correct_frames / each.frames)
         text = (
             f"The true actions stand above those found. Up to {MOST_RECORDINGS}, the worst first."
         )

@@ -13,9 +13,9 @@ from datamodules.outline import Profile
 from datamodules.points.watching import PointWatcher
 from datamodules.preprocessor import Preprocessor
 from datamodules.rows import NO_ACTION, folded
-from lightning_app.detection.outputs import Action, Event, Prediction
-from lightning_app.detection.tracker import Found, Tracker
+from lightning_app.detection import TrackedAction, Tracker
 from lightning_app.networks.network import Network
+from lightning_app.prediction import Action, Event, Prediction
 from lightning_app.streams.latest import LatestWindow
 from lightning_app.streams.stream import Stream
 
@@ -40,9 +40,11 @@ class ClassifierStream(Stream):
     ) -> None:
         frames_in, step = preprocessor.frames_in, getattr(preprocessor, "step", 1)
         longest = round(LONGEST * step * profile.get("frames", [frames_in(10)])[-1])
-        self._tracker = Tracker(frames_in(LEAST), frames_in(PAUSE), most=max(longest, frames_in(2)))
+        self._tracker = Tracker(
+            frames_in(LEAST), frames_in(PAUSE), max_frames=max(longest, frames_in(2))
+        )
         self._margin, self._label, self._quiet = frames_in(MARGIN), label, quiet
-        super().__init__(network, preprocessor, profile, self._tracker.most + frames_in(4))
+        super().__init__(network, preprocessor, profile, self._tracker.max_frames + frames_in(4))
         self._latest = None
         if isinstance(self._watcher, PointWatcher) and not quiet:
             self._latest = LatestWindow(network, self._watcher, profile)
@@ -70,32 +72,35 @@ class ClassifierStream(Stream):
     def _finish(self) -> Sequence[Event]:
         return [event for found in self._tracker.finish() for event in self._events(found)]
 
-    def _under_way(self, found: Found) -> Prediction:
+    def _under_way(self, found: TrackedAction) -> Prediction:
         now = self._watcher.length
         if self._latest:
-            return Prediction.of(self._classes, self._latest.probabilities())
+            return Prediction.from_probabilities(self._classes, self._latest.probabilities())
         if now - self._refreshed >= self._preprocessor.frames_in(REFRESH):
             content = self._watcher.recording(max(found.start - self._margin, self._ended), now)
             votes = self._network.probabilities(self._preprocessor.scoring_inputs(content))
-            self._so_far, self._refreshed = Prediction.of(self._classes, votes.numpy()), now
+            self._so_far, self._refreshed = (
+                Prediction.from_probabilities(self._classes, votes.numpy()),
+                now,
+            )
         return self._so_far
 
-    def _events(self, found: Found) -> list[Event]:
+    def _events(self, found: TrackedAction) -> list[Event]:
         start, end = max(found.start - self._margin, self._ended), found.end
-        if not found.is_over:
+        if not found.has_ended:
             if self._quiet:
                 return []
             self._refreshed = -(2**31)
-            self._begun = self._under_way(found).during(start, self._watcher.length)
+            self._begun = self._under_way(found).as_action(start, self._watcher.length)
             return [Event("start", self._begun)]
         if not self._is_there:  # walking out of the picture is no part of it
             end = min(end, self._settled - self._watcher.lag)
-        if end - found.start >= self._tracker.least:
+        if end - found.start >= self._tracker.min_frames:
             self._ended = end = min(end + self._margin, self._watcher.length)
             try:
                 prediction = self._label(self._watcher.recording(start, end))
                 if folded(str(prediction.label)) != NO_ACTION:  # which it may have as a class
-                    return [Event("end", prediction.during(start, end))]
+                    return [Event("end", prediction.as_action(start, end))]
             except InputError as error:
                 if self._quiet:
                     self.refusals.append(f"frames {start} to {end}: {error}")

@@ -7,9 +7,9 @@ import numpy as np
 
 from datamodules.outline import Profile
 from datamodules.preprocessor import Preprocessor
-from lightning_app.detection.outputs import Event, Prediction, finite
-from lightning_app.detection.tracker import Found, Tracker, frames_around
+from lightning_app.detection import TrackedAction, Tracker, labelled_span
 from lightning_app.networks.network import Network
+from lightning_app.prediction import Event, Prediction, require_finite
 from lightning_app.streams.stream import Stream
 
 
@@ -28,7 +28,7 @@ class DetectorStream(Stream):
     def _advance(self, frame: Any) -> tuple[Prediction, Sequence[Event]]:
         events = self._label_next() if self._next + self._ahead < self._watcher.length else []
         if current := self._tracker.current:
-            return Prediction.of(self._classes, current.probabilities), events
+            return Prediction.from_probabilities(self._classes, current.probabilities), events
         return self._no_label("no action" if self._is_anyone_there else "nobody"), events
 
     def _finish(self) -> Sequence[Event]:
@@ -41,11 +41,14 @@ class DetectorStream(Stream):
         clip, [self._is_anyone_there] = self._watcher.window(self._next)
         probabilities = np.eye(1, len(self._classes) + 1, len(self._classes))[0]
         if self._is_anyone_there:
-            probabilities = finite(self._network(clip)[0].softmax(0).numpy())
-        frames = frames_around(self._next, self._hop, self._watcher.length)
+            probabilities = self._network(clip)[0].softmax(0).numpy()
+            require_finite(probabilities)
+        frames = labelled_span(self._next, self._hop, self._watcher.length)
         self._next += self._hop
         return [*map(self._event, self._tracker.push(*frames, probabilities))]
 
-    def _event(self, found: Found) -> Event:
-        action = Prediction.of(self._classes, found.probabilities).during(found.start, found.end)
-        return Event("end" if found.is_over else "start", action)
+    def _event(self, found: TrackedAction) -> Event:
+        action = Prediction.from_probabilities(self._classes, found.probabilities).as_action(
+            found.start, found.end
+        )
+        return Event("end" if found.has_ended else "start", action)

@@ -14,8 +14,8 @@ from datamodules.preprocessor import Preprocessor
 from datamodules.skeletons.preprocessor import SkeletonPreprocessor
 from datamodules.skeletons.watching import SkeletonWatcher
 from datamodules.watching import Watcher
-from lightning_app.detection.outputs import Event, Prediction, State
 from lightning_app.networks.network import Network
+from lightning_app.prediction import Event, Prediction, State
 
 REASONS = {"nobody": "nobody is in view", "no action": "no action"}
 

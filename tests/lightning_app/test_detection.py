@@ -15,8 +15,7 @@ from skeletons import person, write_pku
 from datamodules import SkeletonDataModule
 from datamodules.demo import perform
 from lightning_app import InputError, Model, SkeletonDetector
-from lightning_app.detection.scores import Segment, Timeline, detection_scores
-from lightning_app.detection.tracker import Tracker
+from lightning_app.detection import Segment, Timeline, Tracker, detection_scores
 from skeleton_idem.baselines import TemporalConvNet
 
 NAMES = ["right arm", "left arm", "leg"]
@@ -98,11 +97,11 @@ def test_the_scores_of_a_worked_example():
 
 
 def test_the_tracker_bridges_flickers_and_parts_actions_that_touch():
-    tracker, frames = Tracker(least=3, gap=3, rivalry=3), "..a...aa.abaa...bbbbaaaa"
+    tracker, frames = Tracker(min_frames=3, gap=3, takeover=3), "..a...aa.abaa...bbbbaaaa"
     steps = (np.eye(3)["ab.".index(letter)] for letter in frames)
     news = [each for at, step in enumerate(steps) for each in tracker.push(at, at + 1, step)]
     news += tracker.finish()
-    assert [each.is_over for each in news] == [False, True] * 3
+    assert [each.has_ended for each in news] == [False, True] * 3
     found = [(each.start, each.end, each.probabilities.argmax()) for each in news[1::2]]
     assert found == [(6, 13, 0), (16, 20, 1), (20, 24, 0)]
 

@@ -1,0 +1,78 @@
+"""What a model says about a recording, or about the latest frame of a stream."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+
+from datamodules.errors import InputError
+
+State = Literal["nobody", "no action", "action"]
+
+
+@dataclass(frozen=True)
+class Action:
+    """An action in a long recording. Its frames count from 0, and the `end` is excluded."""
+
+    label: str
+    start: int
+    end: int
+    probability: float
+
+
+@dataclass(frozen=True)
+class Event:
+    """The news that an action in a stream has started or has ended.
+
+    Attributes:
+        kind: `cancel` takes a start back, as when the movement turns out to be someone leaving.
+        action: The whole action at its end, and what is known so far at its start.
+    """
+
+    kind: Literal["start", "end", "cancel"]
+    action: Action
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """A model's answer for a recording, or for the latest frame of a stream.
+
+    Attributes:
+        label: The name of the likeliest class, or None while a stream has no action to name.
+        probability: The probability of that class.
+        probabilities: (classes,), in the order of `Model.classes`. All are 0 if there is no label.
+        warnings: Why there is no label.
+        state: Whether a stream sees nobody, someone who is idle, or an action.
+        events: The actions that a stream has seen start or end with this frame.
+    """
+
+    label: str | None
+    probability: float
+    probabilities: np.ndarray
+    warnings: tuple[str, ...] = ()
+    state: State = "action"
+    events: tuple[Event, ...] = ()
+
+    @classmethod
+    def from_probabilities(cls, classes: Sequence[str], probabilities: np.ndarray) -> Self:
+        """Return the prediction of the likeliest class, given `probabilities` (classes,)."""
+        require_finite(probabilities)
+        best = int(probabilities.argmax())
+        return cls(classes[best], float(probabilities[best]), probabilities.astype(np.float32))
+
+    @classmethod
+    def without_label(cls, classes: Sequence[str], state: State, reason: str) -> Self:
+        """Return a prediction that names no class, and gives the `reason`."""
+        return cls(None, 0.0, np.zeros(len(classes), np.float32), (reason,), state)
+
+    def as_action(self, start: int, end: int) -> Action:
+        """Return the predicted class as an action in the frames from `start` to `end`."""
+        assert self.label is not None
+        return Action(self.label, start, end, self.probability)
+
+
+def require_finite(outputs: np.ndarray) -> None:
+    """Refuse a model's outputs if any is NaN or infinite."""
+    if not np.isfinite(outputs).all():
+        raise InputError("the model's outputs are not finite")
