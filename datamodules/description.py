@@ -1,20 +1,30 @@
 """What has to be said about a data set. `datasets.yaml` describes the built-in ones."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
-from typing import IO, Any
+from functools import cached_property, partial
+from typing import IO, Annotated, Any
+
+import numpy as np
+from pydantic import Field
 
 from datamodules.errors import InputError
 from datamodules.formats.columns import parse_setting
 from datamodules.plugins import find
 from datamodules.rows import Identity, Subject, subject_key
+from datamodules.scene.axes import matrix_of
+from datamodules.sensor import Axis, Positive, Sensor, chosen_axes
+from datamodules.skeletons.layouts import MAX_JOINTS, Layout, bones, is_pictured, joint_count
+from datamodules.validation import Role
 
-Readers = Mapping[str, Callable[[IO[bytes]], Any]]
+# These only say "this is NTU RGB+D" or "this is PKU-MMD". They are stored, and not documented.
+HIDDEN_KEYS = ("frame_folders", "packed", "long_videos")
+
+MIN_FRAME_RATE, MAX_FRAME_RATE = 0.1, 1000  # of depth maps and clouds
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Description:
     """A data set.
 
@@ -39,19 +49,19 @@ class Description:
         frame_rate: Frames a second.
     """
 
-    name: str
-    folder: str
-    instructions: str
+    name: Annotated[str, Role.INCIDENTAL]
+    folder: Annotated[str, Role.INCIDENTAL]
+    instructions: Annotated[str, Role.INCIDENTAL]
     pattern: str | None = None
     classes: list[str] = field(default_factory=list)
     readers: dict[str, str] = field(default_factory=dict)
-    columns: str | None = None
-    recordings: int | None = None
+    columns: Annotated[str | None, Role.SENSOR] = None
+    recordings: Annotated[int | None, Role.INCIDENTAL] = None
     train_subjects: list[Subject] = field(default_factory=list)
     test_subjects: list[Subject] = field(default_factory=list)
     train_cameras: list[int] = field(default_factory=list)
     train_setups: list[int] = field(default_factory=list)
-    frame_rate: float = 30.0
+    frame_rate: Annotated[Positive, Role.SENSOR] = 30.0
 
     def __post_init__(self) -> None:
         if both := self.trained_subjects & self.tested_subjects:
@@ -60,64 +70,67 @@ class Description:
             raise ValueError(f"readers go by one suffix in lower case, such as .h5, not {odd[0]}")
         if self.columns is not None:
             parse_setting(self.columns)
-        if self.pattern is None:
-            return
-        try:
-            groups = re.compile(self.pattern).groupindex
-        except re.error as error:
-            raise ValueError(f"pattern is not a regular expression: {error}") from error
-        if not set(self.groups) <= set(groups):
-            raise ValueError(f"pattern needs the groups {', '.join(self.groups)}")
-        if len(self.classes) < 2:
-            raise ValueError("a data set needs two classes or more")
+
+        if self.pattern is not None:
+            groups = _compiled("pattern", self.pattern).groupindex
+            if not set(self._required_groups) <= set(groups):
+                raise ValueError(f"pattern needs the groups {', '.join(self._required_groups)}")
+            if len(self.classes) < 2:
+                raise ValueError("a data set needs two classes or more")
 
     @property
-    def is_own(self) -> bool:
-        """Whether it is labelled by its folders or its labels.csv, and not by its files' names."""
+    def is_custom(self) -> bool:
+        """Whether this is a user's own data: labelled by folders or labels.csv, not by names."""
         return self.pattern is None
 
-    @property
+    @cached_property
     def trained_subjects(self) -> frozenset[str]:
-        return _keys(tuple(self.train_subjects))
+        """`train_subjects`, in the form in which subjects are compared."""
+        return frozenset(map(subject_key, self.train_subjects))
 
-    @property
+    @cached_property
     def tested_subjects(self) -> frozenset[str]:
-        return _keys(tuple(self.test_subjects))
-
-    @property
-    def listing_settings(self) -> list[Any]:
-        """Those beside the pattern that decide which files make up a recording, and how."""
-        return [self.columns]
-
-    @property
-    def groups(self) -> tuple[str, ...]:
-        """Those that `pattern` must have."""
-        return "action", "subject", "trial"
+        """`test_subjects`, in the form in which subjects are compared."""
+        return frozenset(map(subject_key, self.test_subjects))
 
     @property
     def protocols(self) -> list[str]:
-        lists = {
+        """The protocols by which this data set can be split."""
+        if self.is_custom:
+            return ["xsub"]
+        trained = {
             "xsub": self.train_subjects,
             "xview": self.train_cameras,
             "xset": self.train_setups,
         }
-        return ["xsub"] if self.is_own else [name for name, trained in lists.items() if trained]
+        return [protocol for protocol, members in trained.items() if members]
 
-    def own_readers(self) -> Readers:
-        """The `readers`. Each is looked up only when it is given a file."""
+    @property
+    def listing_settings(self) -> list[Any]:
+        """The settings, beside `pattern`, that decide which files make up a recording, and how.
+
+        They are part of each recording's key in the cache, so their form must not change.
+        """
+        return [self.columns]
+
+    def custom_readers(self) -> dict[str, Any]:
+        """Return a function for each suffix in `readers`. It is looked up when it is called."""
         return {suffix: partial(_read_with, path) for suffix, path in self.readers.items()}
 
     def match(self, stem: str) -> re.Match[str] | None:
+        """Match a file's name, without its suffix, against `pattern`."""
         return re.fullmatch(self.pattern or "", stem, re.IGNORECASE)
 
     def identify(self, stem: str) -> Identity | None:
-        """Who and what a file of this name shows, or None for a stray file."""
-        if match := self.match(stem):
-            return Identity(*(int(match.groupdict().get(name) or 0) for name in Identity._fields))
-        return None
+        """Return the numbers in a file's name, or None if it does not follow `pattern`."""
+        match = self.match(stem)
+        if not match:
+            return None
+        groups = match.groupdict()
+        return Identity(*(int(groups.get(name) or 0) for name in Identity._fields))
 
     def fault(self, identity: Identity) -> str:
-        """Why this recording cannot belong to the data set, or nothing if it can."""
+        """Return why a recording cannot belong to this data set, or "" if it can."""
         if not 1 <= identity.action <= len(self.classes):
             return f"{self.name} has no action {identity.action}"
         listed = self.trained_subjects | self.tested_subjects
@@ -126,14 +139,133 @@ class Description:
         return ""
 
     def absence(self, complaint: str) -> InputError:
-        """The error for a root without this data set, which says how to get it."""
+        """Return the error for a root that lacks this data set, which says how to get it."""
         advice = "Then pass --data.root, or set MOTION_PDE_DATA."
         return InputError(f"{complaint}.\n{self.instructions.strip()} {advice}")
 
+    @property
+    def _required_groups(self) -> tuple[str, ...]:
+        return "action", "subject", "trial"
 
-@cache
-def _keys(subjects: tuple[Subject, ...]) -> frozenset[str]:
-    return frozenset(map(subject_key, subjects))
+
+@dataclass(frozen=True, kw_only=True)
+class DepthDescription(Sensor, Description):
+    """A data set of depth maps or of point clouds.
+
+    Args:
+        fixed_scale: The divisor of `fixed` normalisation, in metres.
+        frame_folders: A recording may be a folder of PNG frames, as in NTU RGB+D.
+        frame_pattern: Regular expression for the whole names of a recording folder's frames. If it
+            has the group `frame`, that counts from 1 with no gaps. By default, the folder's one
+            series of files.
+    """
+
+    fixed_scale: Positive = 1.4  # a body becomes as tall as one of MSR Action3D
+    frame_folders: bool = False
+    # The fingerprint of the data covers whatever another pattern would change.
+    frame_pattern: Annotated[str | None, Role.INCIDENTAL] = None
+
+    def __post_init__(self) -> None:
+        Sensor.__post_init__(self)
+        Description.__post_init__(self)
+        if not MIN_FRAME_RATE <= self.frame_rate <= MAX_FRAME_RATE:
+            raise ValueError(
+                f"frame_rate must be from {MIN_FRAME_RATE} to {MAX_FRAME_RATE}, "
+                f"not {self.frame_rate}"
+            )
+        if self.frame_pattern is not None:
+            _compiled("frame_pattern", self.frame_pattern)
+
+    @property
+    def listing_settings(self) -> list[Any]:
+        return [self.frame_pattern, self.columns] if self.columns else [self.frame_pattern]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SkeletonDescription(Description):
+    """A data set of skeleton recordings.
+
+    Args:
+        layout: The joints that the model sees, and their order. Files are mapped to it. It is
+            a known layout, a list of names, a number of joints, or 0 for those of the files.
+        bones: The pairs of such joints that are connected, counted from 0, for drawing.
+        unit: Metres in one unit of a coordinate. It is only checked: bodies are scaled to one size.
+        axes: A camera's name, such as azure-kinect, or where x, y and z point, as in right-up-back.
+        up: In place of `axes`: the axis that points up.
+        surely_upright: Label a body even if it is head down, compared with the training data.
+        surely_3d: Accept arrays and tables whose third axis looks like a confidence.
+        phantoms: Its tracker took furniture for people, as in NTU RGB+D. Bodies that flicker, are
+            still or lie down are then dropped, and two at most are kept.
+        spacing: Share of the distance between people that a clip keeps. The rest would only hide
+            how they move.
+        packed: Regular expression that begins the names of its CTR-GCN and pyskl files, if any.
+        long_videos: Each file holds many actions, with label and split files as in PKU-MMD. The
+            pattern then has the groups `video` and `view`.
+    """
+
+    layout: Layout
+    bones: Annotated[list[list[int]] | None, Role.INCIDENTAL] = None
+    unit: Annotated[Positive, Role.SENSOR] = 1.0
+    axes: Annotated[str | None, Role.SENSOR] = None
+    up: Annotated[Axis, Role.SENSOR] = "y"
+    surely_upright: Annotated[bool, Role.SENSOR] = False
+    surely_3d: Annotated[bool, Role.SENSOR] = False
+    phantoms: bool = False
+    spacing: Annotated[float, Field(ge=0, le=1)] = 0.1
+    packed: str | None = None
+    long_videos: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        chosen_axes(self.axes, self.up, "y")
+
+        is_left_to_files = self.is_custom and self.joints == 0
+        if not (is_left_to_files or 2 <= self.joints <= MAX_JOINTS):
+            raise ValueError(f"a layout has from 2 to {MAX_JOINTS} joints, not {self.joints}")
+        for bone in self.bones or []:
+            if len(bone) != 2 or not 0 <= min(bone) <= max(bone) < (self.joints or MAX_JOINTS):
+                raise ValueError(f"the bone {bone} is not two of the joints, counted from 0")
+
+    @property
+    def joints(self) -> int:
+        """The number of joints, or 0 while the layout is left to the files."""
+        return joint_count(self.layout)
+
+    @property
+    def connections(self) -> Sequence[Sequence[int]]:
+        """The pairs of joints to draw as bones."""
+        return self.bones or bones(self.layout)
+
+    @property
+    def given_axes(self) -> str | None:
+        """The axes that the user has given, or None if they are left to the layout."""
+        return chosen_axes(self.axes, self.up, "y")
+
+    @property
+    def protocols(self) -> list[str]:
+        return ["xsub", "xview"] if self.long_videos else super().protocols
+
+    @property
+    def listing_settings(self) -> list[Any]:
+        return [*super().listing_settings, self.layout]
+
+    def upright(self, xyz: np.ndarray) -> np.ndarray:
+        """Return a file's coordinates `xyz` (..., 3) in a Kinect's axes, where y is up."""
+        axes = self.given_axes or ("opencv" if is_pictured(self.layout) else None)
+        if axes is None:
+            return xyz
+        return xyz @ (matrix_of(axes) @ matrix_of("kinect").T)
+
+    @property
+    def _required_groups(self) -> tuple[str, ...]:
+        return ("video", "view") if self.long_videos else super()._required_groups
+
+
+def _compiled(setting: str, pattern: str) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"{setting} is not a regular expression: {error}") from error
 
 
 def _read_with(path: str, file: IO[bytes]) -> Any:
