@@ -12,7 +12,7 @@ DIRECTIONS = {
     "forward": (0, 0, 1),
     "back": (0, 0, -1),
 }
-NAMED = {  # of those that are alike, the first is the one to suggest
+NAMED = {  # where several cameras have the same axes, messages suggest the first
     "opencv": "right-down-forward",
     "azure-kinect": "right-down-forward",
     "realsense": "right-down-forward",
@@ -29,7 +29,7 @@ NAMED = {  # of those that are alike, the first is the one to suggest
 
 
 def matrix_of(axes: str) -> np.ndarray:
-    """The matrix (3, 3) by which to multiply points (n, 3), to have x right, y down and z forward.
+    """Return the matrix (3, 3) that turns points (n, 3) to x right, y down and z forward.
 
     Args:
         axes: One of `NAMED`, or three directions such as "right-up-back".
@@ -45,13 +45,13 @@ def matrix_of(axes: str) -> np.ndarray:
 
 
 def turned(points: np.ndarray, axes: str) -> np.ndarray:
-    """`points` (n, 3) that have these `axes`, with x right, y down and z forward."""
+    """Return `points` (n, 3), which have these `axes`, with x right, y down and z forward."""
     matrix = matrix_of(axes)
     return points if (matrix == np.eye(3)).all() else points @ matrix
 
 
 def name_of(matrix: np.ndarray) -> str:
-    """What `matrix_of` turns into this `matrix` (3, 3): a camera's name, if there is one."""
+    """Return the axes that `matrix_of` turns into `matrix` (3, 3), as a camera's name if any."""
     word = {direction: word for word, direction in DIRECTIONS.items()}
     axes = "-".join(word[tuple(row)] for row in matrix.astype(int).tolist())
     return next((name for name, named in NAMED.items() if named == axes), axes)
