@@ -1,4 +1,8 @@
-"""One point cloud, as a `.ply` or a `.pcd` file."""
+"""One point cloud from a `.ply` or a `.pcd` file.
+
+Libraries do the parsing. The code here checks sizes first, and tidies what real programs write
+into the narrower form that those libraries accept.
+"""
 
 import re
 from io import BytesIO
@@ -7,64 +11,94 @@ from typing import IO
 import numpy as np
 
 from datamodules.errors import InputError
-from datamodules.formats.limits import check_bytes
+from datamodules.formats.limits import require_byte_count
 
-HEADER_BYTES = 2**16
-PLY_BYTES = dict.fromkeys(b"char uchar int8 uint8".split(), 1)  # of the types that have not 4
-PLY_BYTES |= dict.fromkeys(b"short ushort int16 uint16 float16".split(), 2)
-PLY_BYTES |= dict.fromkeys(b"double float64 int64 uint64".split(), 8)
+MAX_HEADER_BYTES = 2**16
+BYTES_PER_POINT = 12
+PLY_TYPE_SIZES = {  # every other type has 4 bytes
+    **dict.fromkeys(b"char uchar int8 uint8".split(), 1),
+    **dict.fromkeys(b"short ushort int16 uint16 float16".split(), 2),
+    **dict.fromkeys(b"double float64 int64 uint64".split(), 8),
+}
 
 
 def read_ply(file: IO[bytes]) -> np.ndarray:
-    """The vertices (points, 3)."""
+    """Read the vertices (points, 3) of an ASCII or binary PLY file."""
     from trimesh.exchange.ply import load_ply
 
-    if not (count := _claimed(content := file.read(), rb"^element vertex +(\d+)")):
+    content = file.read()
+    count = _declared_points(content, rb"^element vertex +(\d+)")
+    if count == 0:
         return np.zeros((0, 3))
-    # The library expects every element to have entries, and each vertex to fill one line.
-    header, end, body = re.split(rb"(end_header\s*?\n)", content, maxsplit=1)
-    start, *elements = re.split(rb"(?m)^(?=element )", header)
+
+    header, end_of_header, body = re.split(rb"(end_header\s*?\n)", content, maxsplit=1)
+    preamble, *elements = re.split(rb"(?m)^(?=element )", header)
+    # trimesh fails on an element that has no entries.
     elements = [element for element in elements if int(element.split()[2])]
     vertex = next(element for element in elements if element.split()[1] == b"vertex")
-    has_list = b"property list" in vertex
-    if b"format ascii" in start and vertex is elements[0] and not has_list:
-        width = len(re.findall(rb"(?m)^property ", vertex))
-        rows = zip(*[iter(body.split()[: count * width])] * width, strict=False)
-        elements, body = [vertex], b"".join(b" ".join(row) + b"\n" for row in rows)
-    elif vertex is elements[0] and not has_list:  # what follows the vertices may be anything
-        kinds = re.findall(rb"(?m)^property +(\w+)", vertex)
-        elements, body = [vertex], body[: count * sum(PLY_BYTES.get(kind, 4) for kind in kinds)]
+    if vertex is elements[0] and b"property list" not in vertex:
+        # Whatever follows the vertices is not needed, and trimesh may not be able to read it.
+        elements = [vertex]
+        body = _vertex_data(body, vertex, count, is_ascii=b"format ascii" in preamble)
+
     try:
-        tidy = BytesIO(b"".join([start, *elements, end, body]))
-        return _whole(load_ply(tidy, fix_texture=False, skip_materials=True)["vertices"], count)
+        tidied = BytesIO(b"".join([preamble, *elements, end_of_header, body]))
+        points = load_ply(tidied, fix_texture=False, skip_materials=True)["vertices"]
+        _require_all_points(points, count)
     except (ValueError, InputError) as error:
-        if has_list or sum(b"property list" in element for element in elements):
-            cause = "it has lists of changing length, which cannot be read, or it is truncated"
-            raise InputError(f"{cause}. Save it with x, y and z alone") from error
+        if any(b"property list" in element for element in elements):
+            raise InputError(
+                "it has lists of changing length, which cannot be read, or it is truncated. "
+                "Save it with x, y and z alone"
+            ) from error
         raise
+    return points
 
 
 def read_pcd(file: IO[bytes]) -> np.ndarray:
-    """The fields x, y and z (points, 3)."""
+    """Read the fields x, y and z (points, 3) of an ASCII, binary or compressed PCD file."""
     from pypcd4 import PointCloud
 
-    count = _claimed(content := file.read(), rb"^POINTS +(\d+)")
-    if re.search(rb"(?m)^COUNT.*\s0\s", content[:HEADER_BYTES]):
+    content = file.read()
+    header = content[:MAX_HEADER_BYTES]
+    count = _declared_points(content, rb"^POINTS +(\d+)")
+    if re.search(rb"(?m)^COUNT.*\s0\s", header):
         raise InputError("a field of it has a COUNT of 0. Save it without that padding")
-    if re.search(rb"(?m)^DATA +ascii", content[:HEADER_BYTES]):  # the library expects one space
+    if re.search(rb"(?m)^DATA +ascii", header):  # pypcd4 expects single spaces
         content = b"\n".join(b" ".join(line.split()) for line in content.splitlines())
-    rows = PointCloud.from_fileobj(BytesIO(content)).pc_data.reshape(-1)
-    return _whole(np.stack([rows[axis] for axis in "xyz"], 1), count)
+
+    records = PointCloud.from_fileobj(BytesIO(content)).pc_data.reshape(-1)
+    points = np.stack([records[axis] for axis in "xyz"], 1)
+    _require_all_points(points, count)
+    return points
 
 
-def _claimed(content: bytes, pattern: bytes) -> int:
-    if not (match := re.search(pattern, content[:HEADER_BYTES], re.MULTILINE)):
+def _vertex_data(body: bytes, vertex: bytes, count: int, is_ascii: bool) -> bytes:
+    """Return the first `count` vertices of a PLY body. In ASCII, each gets a line of its own.
+
+    Args:
+        vertex: The lines of the header that declare the vertex element, which has no lists.
+    """
+    if not is_ascii:
+        types = re.findall(rb"(?m)^property +(\w+)", vertex)
+        return body[: count * sum(PLY_TYPE_SIZES.get(name, 4) for name in types)]
+
+    width = len(re.findall(rb"(?m)^property ", vertex))
+    values = body.split()[: count * width]
+    starts = range(0, len(values) - width + 1, width)
+    return b"".join(b" ".join(values[start : start + width]) + b"\n" for start in starts)
+
+
+def _declared_points(content: bytes, pattern: bytes) -> int:
+    """Return the number of points that the header declares, in the one group of `pattern`."""
+    match = re.search(pattern, content[:MAX_HEADER_BYTES], re.MULTILINE)
+    if not match:
         raise InputError("its header does not say how many points it has")
-    check_bytes(12 * int(match[1]))
-    return int(match[1])
+    count = int(match[1])
+    require_byte_count(BYTES_PER_POINT * count)
+    return count
 
 
-def _whole(points: np.ndarray, count: int) -> np.ndarray:
+def _require_all_points(points: np.ndarray, count: int) -> None:
     if points.shape != (count, 3) or points.dtype.hasobject:
         raise InputError(f"truncated: it does not hold the {count:,} points that it claims")
-    return points

@@ -1,10 +1,12 @@
-"""A recording as a folder with a file for each frame: depth maps, or point clouds."""
+"""Files that hold one depth map or one cloud, and folders of them that make a recording."""
 
 import math
 import re
 from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from io import BytesIO
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from natsort import natsorted, ns
@@ -12,63 +14,131 @@ from PIL.PngImagePlugin import PngImageFile
 
 from datamodules.camera import Camera
 from datamodules.errors import InputError
+from datamodules.formats.arrays import read_npy, read_npy_header
 from datamodules.formats.clouds import read_pcd, read_ply
-from datamodules.formats.lazy import LazyFrames
-from datamodules.formats.npy import read_array, read_header
-from datamodules.formats.opening import opened
-from datamodules.points.frames import is_organised
-from datamodules.sources import Source
+from datamodules.formats.limits import MAX_LONG_FRAMES, require_frame_count
+from datamodules.formats.source import Source, opened
 
-TIME = re.compile(r"^\d+\.\d+$|\d{6}\.\d")  # in seconds, where .5 comes after .25
-CHOOSE = "Name one with --data.dataset.frame_pattern"
+Frames = np.ndarray | Sequence[np.ndarray]
+"""The frames of a recording: depth maps (height, width), or clouds (points, 3)."""
+
+CAMERA_RESOLUTIONS = {  # (height, width)
+    (240, 320),
+    (288, 320),
+    (360, 640),
+    (424, 512),
+    (480, 640),
+    (480, 848),
+    (576, 640),
+    (720, 1280),
+    (768, 1024),
+    (1080, 1920),
+}
+TIMESTAMP = re.compile(r"^\d+\.\d+$|\d{6}\.\d")  # in seconds, so that 1.5 sorts after 1.25
+SERIES_PREFERENCES = (
+    "#",  # numbered files, over a thumbnail
+    "depth",  # over colour and infrared
+    r"^(?!.*(\(#\)|copy))",  # originals, over "frame (1)" and "frame copy"
+)
+CHOOSE_SERIES = "Name one with --data.dataset.frame_pattern"
 
 
-def read_png(file: IO[bytes]) -> np.ndarray:
-    """(height, width) uint16."""
+@dataclass
+class LazyFrames(Sequence[np.ndarray]):
+    """Frames that are read on demand, so that a long recording need not fit in memory.
+
+    A slice is again lazy.
+
+    Args:
+        indices: The indices in the recording of the frames that this sequence holds.
+        read: Returns the frame with an index in the recording.
+    """
+
+    indices: range
+    read: Callable[[int], np.ndarray]
+
+    def __post_init__(self) -> None:
+        require_frame_count(len(self.indices), MAX_LONG_FRAMES)
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return LazyFrames(self.indices[index], self.read)
+        return self.read(self.indices[index])
+
+
+def is_organised(shape: tuple[int, ...]) -> bool:
+    """Return whether `shape` is that of one organised cloud, (height, width, 3).
+
+    Only a camera's resolution tells such a cloud from a recording of (frames, points, 3).
+    """
+    return shape[2:] == (3,) and shape[:2] in CAMERA_RESOLUTIONS
+
+
+def _read_png(file: IO[bytes]) -> np.ndarray:
+    """Read a 16-bit depth map (height, width)."""
     content = file.read()
     PngImageFile(BytesIO(content)).verify()  # decoding does not look at the pixels' checksum
     image = PngImageFile(BytesIO(content))
-    Camera().fitted(*image.size)
+    Camera().fitted(*image.size)  # refuses a huge picture before it is decoded
     if image.mode != "I;16":
         kind = "8-bit grey" if image.mode in ("L", "LA") else "colourised"
         raise InputError(f"its pixels are {image.mode} ({kind}), and depth is 16-bit grey")
     return np.asarray(image)
 
 
-def read_jpeg(file: IO[bytes]) -> np.ndarray:
-    raise InputError("a JPEG has 8 bits and is lossy, and depth is a 16-bit grey PNG")
-
-
-READERS = {".png": read_png, ".ply": read_ply, ".pcd": read_pcd, ".npy": read_array}
-READERS |= {".jpg": read_jpeg, ".jpeg": read_jpeg}
+FRAME_READERS = {".png": _read_png, ".ply": read_ply, ".pcd": read_pcd, ".npy": read_npy}
+JPEG_SUFFIXES = (".jpg", ".jpeg")  # these count as frames, so that they are refused with a reason
+FRAME_SUFFIXES = (*FRAME_READERS, *JPEG_SUFFIXES)
 
 
 def is_one_frame(source: Source) -> bool:
-    """Whether the file holds a single depth map or cloud."""
+    """Return whether a file holds a single depth map or cloud, rather than a recording."""
     if source.suffix != ".npy":
-        return source.suffix in READERS
+        return source.suffix in FRAME_SUFFIXES
     try:
-        with opened(source, READERS) as file:
-            shape = read_header(file).shape
-        return len(shape) == 2 or shape[2:] == (1,) or is_organised(shape)
-    except InputError:  # it is named when it is read as a recording
+        with opened(source, FRAME_SUFFIXES) as file:
+            shape = read_npy_header(file).shape
+    except InputError:  # the fault is reported when the file is read as a recording
         return False
+    return len(shape) == 2 or shape[2:] == (1,) or is_organised(shape)
 
 
-def read_frames(folder: Source, pattern: str | None) -> LazyFrames:
-    """Those named like the `pattern` or, in another camera's folder, its one series."""
-    files = (pattern and _matching(folder, pattern)) or _only_series(folder)
-    first: list[tuple[int, ...]] = []
+def read_frame(source: Source) -> np.ndarray:
+    """Read a file of one depth map or one cloud, in the shape in which it is stored."""
+    with opened(source, FRAME_SUFFIXES) as file:
+        if source.suffix in JPEG_SUFFIXES:
+            raise InputError("a JPEG has 8 bits and is lossy, and depth is a 16-bit grey PNG")
+        return FRAME_READERS[source.suffix](file)
 
-    def read(number: int) -> np.ndarray:
-        source = files[number]
+
+def read_frame_folder(folder: Source, pattern: str | None) -> LazyFrames:
+    """Return the recording in a folder that has a file for each frame.
+
+    Args:
+        folder: The folder.
+        pattern: A regular expression for the whole names of the frames. If it is None or matches
+            nothing, as in another camera's folder, the frames are the folder's one series of files.
+    """
+    files = _files_matching(folder, pattern) if pattern else []
+    if not files:
+        files = _only_series(folder)
+    first_shape: tuple[int, ...] | None = None
+
+    def read(index: int) -> np.ndarray:
+        nonlocal first_shape
+        source = files[index]
         try:
-            with opened(source, READERS) as file:
-                frame = READERS[source.suffix](file)
-            first[:] = first or [frame.shape]
-            if source.suffix == ".png" and frame.shape != first[0]:
-                sizes = (f"{shape[1]} x {shape[0]}" for shape in (frame.shape, first[0]))
-                raise InputError("it has {} pixels, and the first frame has {}".format(*sizes))
+            frame = read_frame(source)
+            if first_shape is None:
+                first_shape = frame.shape
+            if source.suffix == ".png" and frame.shape != first_shape:
+                raise InputError(
+                    f"it has {frame.shape[1]} x {frame.shape[0]} pixels, "
+                    f"and the first frame has {first_shape[1]} x {first_shape[0]}"
+                )
         except InputError as error:
             raise InputError(f"{source.stem}{source.suffix}: {error}") from error
         return frame
@@ -76,36 +146,53 @@ def read_frames(folder: Source, pattern: str | None) -> LazyFrames:
     return LazyFrames(range(len(files)), read)
 
 
-def _matching(folder: Source, pattern: str) -> list[Source]:
-    """The files with such names, in natural order. The group `frame` counts them from 1."""
-    named = [(re.fullmatch(pattern, f.stem + f.suffix, re.IGNORECASE), f) for f in folder.files()]
-    found = natsorted([(m, f) for m, f in named if m], lambda each: each[1].stem, alg=ns.IGNORECASE)
-    for number, (match, _) in enumerate(found, 1):
-        if int(match.groupdict().get("frame") or 0) > number:
-            raise InputError(f"frame {number} is missing")
-    return [file for _, file in found]
+def _files_matching(folder: Source, pattern: str) -> list[Source]:
+    """Return the files whose names match `pattern`, in natural order.
+
+    If the pattern has the group `frame`, that must count from 1 without gaps.
+    """
+    frame_numbers: dict[Source, int] = {}
+    for file in folder.files():
+        if match := re.fullmatch(pattern, file.stem + file.suffix, re.IGNORECASE):
+            frame_numbers[file] = int(match.groupdict().get("frame") or 0)
+
+    files = natsorted(frame_numbers, lambda file: file.stem, alg=ns.IGNORECASE)
+    for expected, file in enumerate(files, 1):
+        if frame_numbers[file] > expected:
+            raise InputError(f"frame {expected} is missing")
+    return files
 
 
 def _only_series(folder: Source) -> list[Source]:
-    """The folder's one series of files whose names differ only in numbers, in natural order."""
+    """Return the folder's one series of files whose names differ only in numbers, in order."""
     series = defaultdict(list)
     for file in folder.files():
-        if file.suffix in READERS and not file.stem.startswith("."):
+        if file.suffix in FRAME_SUFFIXES and not file.stem.startswith("."):
             series[re.sub(r"[\d.]+", "#", file.stem).casefold() + file.suffix].append(file)
     if not series:
-        raise InputError(f"it holds no frames: no file ends in {', '.join([*READERS][:4])}")
-    names = [*series]
-    for preferred in ("#", "depth", r"^(?!.*(\(#\)|copy))"):  # to a thumbnail, colour and copies
-        names = [name for name in names if re.search(preferred, name)] or names
-    if names[1:]:
+        raise InputError(f"it holds no frames: no file ends in {', '.join(FRAME_READERS)}")
+
+    names = list(series)
+    for preference in SERIES_PREFERENCES:
+        names = [name for name in names if re.search(preference, name)] or names
+    if len(names) > 1:
         raise InputError(
-            f"it holds several series of frames, such as {names[0]} and {names[1]}. {CHOOSE}"
+            f"it holds several series of frames, such as {names[0]} and {names[1]}. {CHOOSE_SERIES}"
         )
+
     files = series[names[0]]
-    numbers = zip(*(re.findall(r"\d+", file.stem) for file in files), strict=False)
-    counters = [count for column in numbers if (count := len({*column})) > 1]
-    if all(TIME.search(file.stem) for file in files):
+    if all(TIMESTAMP.search(file.stem) for file in files):
         return natsorted(files, lambda file: file.stem, alg=ns.FLOAT | ns.NOEXP)
-    if counters[1:] and math.prod(counters) == len(files):  # such as cam0_1 to cam1_99
-        raise InputError(f"it holds several series of frames, named like {names[0]}. {CHOOSE}")
+    if _has_independent_counters(files):
+        raise InputError(
+            f"it holds several series of frames, named like {names[0]}. {CHOOSE_SERIES}"
+        )
     return natsorted(files, lambda file: file.stem, alg=ns.IGNORECASE)
+
+
+def _has_independent_counters(files: Sequence[Source]) -> bool:
+    """Return whether the names hold every combination of several counters: cam0_1 to cam1_99."""
+    numbers = [re.findall(r"\d+", file.stem) for file in files]
+    value_counts = [len(set(values)) for values in zip(*numbers, strict=False)]
+    counters = [count for count in value_counts if count > 1]
+    return len(counters) > 1 and math.prod(counters) == len(files)

@@ -1,168 +1,250 @@
-"""One skeleton recording, in the raw format of a public data set, or as an array or a table."""
+"""One skeleton recording, from the raw format of a public data set, an array or a table."""
 
+import math
 import re
-from collections.abc import Collection
+from dataclasses import dataclass, field
 from itertools import chain, islice
-from typing import IO, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from datamodules.description import Readers
 from datamodules.errors import InputError
-from datamodules.formats import spreadsheet
-from datamodules.formats.columns import described, parse_setting
-from datamodules.formats.coordinates import NUMBER, arranged, evident_columns, read_coordinates
-from datamodules.formats.joint_table import to_bodies
-from datamodules.formats.limits import MAX_LONG_FRAMES, check_frames
-from datamodules.formats.matlab import read_variable
-from datamodules.formats.npy import read_array
-from datamodules.formats.opening import opened
-from datamodules.skeletons.layouts import MAX_JOINTS, Layout
-from datamodules.sources import Source
+from datamodules.formats.arrays import read_matlab, read_npy
+from datamodules.formats.assembly import assemble_bodies
+from datamodules.formats.csv_header import (
+    JOINT_VALUES,
+    columns_from_setting,
+    columns_from_values,
+    parse_columns_setting,
+)
+from datamodules.formats.csv_rows import gather_joints, read_coordinates
+from datamodules.formats.csv_text import NUMBER, TABLE_SUFFIXES, read_lines, read_numbers
+from datamodules.formats.limits import MAX_JOINTS, MAX_LONG_FRAMES, require_frame_count
+from datamodules.formats.source import CustomReaders, Source, opened
 
-MAX_TEXT = 2**30
+if TYPE_CHECKING:
+    from datamodules.skeletons.layouts import Layout
+
 MAX_BODIES = 200  # over a whole recording. A Kinect follows six at a time
-MOST_PEOPLE = 10  # in an array. More means that its axes are in another order
+MAX_PEOPLE_IN_ARRAY = 10  # an array that seems to have more has its axes in another order
+EXPECTED_SHAPES = "(frames, joints, 3) or (people, frames, joints, 3)"
+
+KINECT_V1_JOINTS = 20
+KINECT_V2_JOINTS = 25
+MSR_COLUMNS = 4  # x, y, z and a confidence, with a row for each joint
+PKU_COLUMNS = 2 * KINECT_V2_JOINTS * 3  # two people, with a row for each frame
 PKU_NAME = re.compile(r"(\d+|A\d+N\d+)-[LMR]", re.IGNORECASE)
-NTU_BODY, NTU_JOINT = 10, 12  # values on a body's first line, and on a joint's
+NTU_BODY_VALUES = 10  # the tracking id comes first
+NTU_JOINT_VALUES = 12  # x, y and z come first
 
 
 class Tracks(NamedTuple):
-    """Everything that was taken for a body.
+    """Everything that a tracker took for a body in one recording, before any cleaning.
 
     Attributes:
-        xyz: (tracks, frames, joints, 3), zero or NaN if unseen.
-        in_slots: Whether a track is only a place in the file, in which bodies may change about.
-        labels: The values of a table's label column.
+        xyz: The joints (tracks, frames, joints, 3). An unseen joint is zero or NaN.
+        layout: The name of a known joint layout, the joints' names, or just their number.
+        in_slots: Whether a track is only a position in the file, so that bodies may swap tracks.
+        labels: The distinct values of a table's label column.
     """
 
     xyz: np.ndarray
-    layout: Layout
+    layout: "Layout"
     in_slots: bool = False
     labels: tuple[str, ...] = ()
 
 
-def read_ntu(file: IO[bytes]) -> Tracks:
-    """A frame count. Then for each frame a body count, and each body's id and 25 joints."""
-    words = file.read().decode("utf-8-sig").split()
-    frames, at = int(words[0]), 1
-    check_frames(frames or 1)
-    tracks: dict[str, np.ndarray] = {}  # by the id as text: as floats, 64-bit ids would collide
-    for frame in range(frames):
-        bodies, at = int(words[at]) if at < len(words) else 0, at + 1
-        length = NTU_BODY + 1 + 25 * NTU_JOINT
-        if not at <= at + bodies * length <= len(words):
-            raise InputError(f"truncated: it ends in frame {frame + 1} of {frames}")
-        for _ in range(bodies):
-            body, at = words[at : at + length], at + length
-            if body[NTU_BODY] != "25":
-                raise InputError(f"a body in frame {frame + 1} does not have 25 joints")
-            if body[0] not in tracks:
-                if len(tracks) == MAX_BODIES:
-                    raise InputError(f"it has more than the limit of {MAX_BODIES} bodies")
-                tracks[body[0]] = np.zeros((frames, 25, 3), np.float32)
-            tracks[body[0]][frame].T[:] = [body[NTU_BODY + axis :: NTU_JOINT] for axis in (1, 2, 3)]
-    if at < len(words):
-        raise InputError(f"too long: it goes on after its {frames} frames")
-    return Tracks(np.array([*tracks.values()]).reshape(len(tracks), frames, 25, 3), "kinect_v2")
+@dataclass(frozen=True)
+class SkeletonReader:
+    """Reads skeleton recordings, as their files or arrays hold them.
 
+    Args:
+        custom_readers: A user's readers, which take precedence over the built-in ones. Each returns
+            an array that `from_array` accepts.
+        columns: What the columns of a table without a header are, as in "time (x y z score)".
+        joints: The number of joints that is expected, or 0 if that is unknown. It only helps to
+            recognise tables without a header.
+    """
 
-def read_utd(file: IO[bytes]) -> Tracks:
-    """`d_skel`, as (20, 3, frames)."""
+    custom_readers: CustomReaders = field(default_factory=dict)
+    columns: str | None = None
+    joints: int = 0
 
-    def check(shape: tuple[int, ...]) -> None:
-        if shape[:2] != (20, 3) or len(shape) > 3:
-            raise InputError(f"its skeleton has shape {shape}, not (20, 3, frames)")
-        check_frames((*shape, 1)[2])
+    @property
+    def suffixes(self) -> list[str]:
+        """The suffixes of the files that can hold a recording."""
+        return [".skeleton", ".mat", ".npy", *TABLE_SUFFIXES, *self.custom_readers]
 
-    joints = read_variable(file, ("d_skel",), "a skeleton", check)
-    return Tracks(joints.reshape(1, 20, 3, -1).transpose(0, 3, 1, 2), "utd")
+    def is_recording(self, source: Source) -> bool:
+        """Return whether `source` may be a recording, by its suffix alone."""
+        return source.suffix in self.suffixes
 
+    def read(self, source: Source) -> Tracks:
+        """Read a file in any of the formats.
 
-def read_text(file: IO[bytes], columns: str | None, joints: int, stem: str) -> Tracks:
-    """Any table. Those of MSR Action3D and PKU-MMD have no header."""
-    rows = spreadsheet.read_rows(file, with_gaps=True)
-    first = [*islice(rows, 1)]
-    rows, words = chain(first, rows), " ".join(first[0][1]).split() if first else []
-    is_plain = not columns and all(map(NUMBER.fullmatch, words))
-    if re.search("skeleton3D", stem, re.IGNORECASE) or (
-        is_plain and len(words) == 4 and joints in (0, 20)
-    ):
-        return msr_tracks(spreadsheet.read_numbers(rows, 4))
-    if is_plain and len(words) == 150 and (joints == 25 or PKU_NAME.fullmatch(stem)):
-        return pku_tracks(spreadsheet.read_numbers(rows, 150))
-    table = read_coordinates(rows, columns, joints)
-    xyz, names = to_bodies(table)
-    if len(xyz) > MAX_BODIES or xyz.shape[2] > MAX_JOINTS:
-        found = f"{len(xyz):,} bodies of {xyz.shape[2]:,} joints"
-        raise InputError(f"it has {found}, and the limit is {MAX_BODIES} of {MAX_JOINTS}")
-    labels = tuple(filter(None, table.keys.get("label", [[]])[0]))
-    return Tracks(xyz, names or xyz.shape[2], labels=labels)
+        Raises:
+            InputError: The file is damaged, or is no recording. The message does not name it.
+        """
+        with opened(source, self.suffixes) as file:
+            if source.suffix in self.custom_readers:
+                return self.from_array(self.custom_readers[source.suffix](file))
+            if source.suffix == ".npy":
+                return self.from_array(read_npy(file))
+            if source.suffix == ".skeleton":
+                return _read_ntu(file)
+            if source.suffix == ".mat":
+                return _read_utd(file)
+            return self._read_table(file, source.stem)
 
+    def from_array(self, joints: ArrayLike) -> Tracks:
+        """Return the tracks in an array.
 
-def msr_tracks(rows: np.ndarray) -> Tracks:
-    """From `rows` (20 * frames, 4): x, y, z and a confidence."""
-    if not ((rows[:, 3] >= 0) & (rows[:, 3] <= 1)).all():
-        raise InputError("nothing says what its 4 columns are. See --data.dataset.columns")
-    if len(rows) % 20:
-        raise InputError(f"truncated: its {len(rows)} rows are not frames of 20 joints")
-    check_frames(len(rows) // 20)
-    return Tracks(rows[:, :3].reshape(1, -1, 20, 3), "msr")
+        Args:
+            joints: (frames, joints, values), (people, frames, joints, values), or a table with a
+                row for each frame. A joint's values are x and y, perhaps z, and perhaps then a
+                score, unless `columns` has as many other words in brackets.
+        """
+        try:
+            array = np.asarray(joints)
+        except ValueError as error:
+            raise InputError(
+                "its frames or bodies differ in shape. Give NaN for the unseen"
+            ) from error
+        if array.dtype.kind not in "uif":
+            raise InputError(f"it holds {array.dtype} values, not {EXPECTED_SHAPES} numbers")
+
+        if array.ndim == 2 and array.size:
+            array = self._rows_to_xyz(array)
+        elif array.ndim in (3, 4) and array.shape[-1] >= 2:
+            array = self._values_to_xyz(array)
+
+        people = array[None] if array.ndim == 3 else array
+        is_xyz = people.ndim == 4 and people.shape[3] == 3
+        if not is_xyz or len(people) > min(people.shape[1], MAX_PEOPLE_IN_ARRAY):
+            raise InputError(f"it is {array.shape}, not {EXPECTED_SHAPES}")
+        _, frame_count, joint_count, _ = people.shape
+        if joint_count > MAX_JOINTS:
+            raise InputError(
+                f"it has {joint_count:,} points a frame: a point cloud, not a skeleton"
+            )
+        require_frame_count(frame_count, MAX_LONG_FRAMES)
+        return Tracks(people.astype(np.float32), joint_count, in_slots=True)
+
+    def _rows_to_xyz(self, rows: np.ndarray) -> np.ndarray:
+        """Convert a table (frames, columns) to (frames, joints, 3)."""
+        width = rows.shape[1]
+        if self.columns:
+            columns = columns_from_setting(self.columns, width)
+        else:
+            columns = columns_from_values(rows[:100], self.joints)
+        return gather_joints(rows, columns, range(width))
+
+    def _values_to_xyz(self, array: np.ndarray) -> np.ndarray:
+        """Convert (..., values) to (..., 3) if the meaning of the values is known or evident."""
+        size = array.shape[-1]
+        words = parse_columns_setting(self.columns).repeated if self.columns else []
+        if len(words) != size:
+            ends_in_score = size == 4 and not ((array[..., 3] < 0) | (array[..., 3] > 2)).any()
+            if size != 2 and not ends_in_score:
+                return array
+            words = list(JOINT_VALUES[:size])
+
+        columns = columns_from_setting(" ".join(words), size)
+        xyz = gather_joints(array.reshape(-1, size), columns, range(size))
+        return xyz.reshape(*array.shape[:-1], 3)
+
+    def _read_table(self, file: IO[bytes], stem: str) -> Tracks:
+        """Read any table. Those of MSR Action3D and PKU-MMD are known by their name or width."""
+        remaining = read_lines(file, keep_gaps=True)
+        first = list(islice(remaining, 1))
+        lines = chain(first, remaining)
+
+        words = " ".join(first[0].cells).split() if first else []
+        is_undescribed = not self.columns and all(map(NUMBER.fullmatch, words))
+        width = len(words) if is_undescribed else None
+        may_be_msr = self.joints in (0, KINECT_V1_JOINTS)
+        if "skeleton3d" in stem.lower() or (width == MSR_COLUMNS and may_be_msr):
+            return _msr_tracks(read_numbers(lines, MSR_COLUMNS))
+        if width == PKU_COLUMNS and (self.joints == KINECT_V2_JOINTS or PKU_NAME.fullmatch(stem)):
+            return pku_tracks(read_numbers(lines, PKU_COLUMNS))
+
+        rows = read_coordinates(lines, self.columns, self.joints)
+        xyz, names = assemble_bodies(rows)
+        body_count, _, joint_count, _ = xyz.shape
+        if body_count > MAX_BODIES or joint_count > MAX_JOINTS:
+            raise InputError(
+                f"it has {body_count:,} bodies of {joint_count:,} joints, "
+                f"and the limit is {MAX_BODIES} of {MAX_JOINTS}"
+            )
+        labels = tuple(label for label in rows.labels if label)
+        return Tracks(xyz, names or joint_count, labels=labels)
 
 
 def pku_tracks(rows: np.ndarray) -> Tracks:
-    """From `rows` (frames, 150): two people of 25 joints."""
-    check_frames(len(rows), MAX_LONG_FRAMES)
-    return Tracks(rows.reshape(-1, 2, 25, 3).swapaxes(0, 1), "kinect_v2", in_slots=True)
+    """Return the two tracks in `rows` (frames, 150) of a PKU-MMD video."""
+    require_frame_count(len(rows), MAX_LONG_FRAMES)
+    xyz = rows.reshape(-1, 2, KINECT_V2_JOINTS, 3).swapaxes(0, 1)
+    return Tracks(xyz, "kinect_v2", in_slots=True)
 
 
-def array_tracks(array: np.ndarray, columns: str | None = None, joints: int = 0) -> Tracks:
-    """From (frames, joints, values), (people, frames, joints, values) or a row a frame.
+def _msr_tracks(rows: np.ndarray) -> Tracks:
+    """Return the one track in `rows` (20 * frames, 4) of an MSR Action3D recording."""
+    confidences = rows[:, 3]
+    if not ((confidences >= 0) & (confidences <= 1)).all():
+        raise InputError("nothing says what its 4 columns are. See --data.dataset.columns")
+    if len(rows) % KINECT_V1_JOINTS:
+        raise InputError(f"truncated: its {len(rows)} rows are not frames of 20 joints")
+    require_frame_count(len(rows) // KINECT_V1_JOINTS)
+    return Tracks(rows[:, :3].reshape(1, -1, KINECT_V1_JOINTS, 3), "msr")
 
-    A joint has x and y, and perhaps z and then a score, unless `columns` has as many other words.
+
+def _read_utd(file: IO[bytes]) -> Tracks:
+    """Read UTD-MHAD's MATLAB variable `d_skel`, which is stored (20, 3, frames)."""
+
+    def require_shape(shape: tuple[int, ...]) -> None:
+        if shape[:2] != (KINECT_V1_JOINTS, 3) or len(shape) > 3:
+            raise InputError(f"its skeleton has shape {shape}, not (20, 3, frames)")
+        require_frame_count(math.prod(shape[2:]))  # MATLAB drops the last axis of a single frame
+
+    joints = read_matlab(file, ("d_skel",), "a skeleton", require_shape)
+    return Tracks(joints.reshape(1, KINECT_V1_JOINTS, 3, -1).transpose(0, 3, 1, 2), "utd")
+
+
+def _read_ntu(file: IO[bytes]) -> Tracks:
+    """Read NTU RGB+D's `.skeleton` text.
+
+    It begins with the number of frames. Each frame has the number of its bodies, and then for each
+    body a line about it, the number of its joints, and a line for each joint.
     """
-    wanted = "not (frames, joints, 3) or (people, frames, joints, 3)"
-    if array.dtype.kind not in "uif":
-        raise InputError(f"it holds {array.dtype} values, {wanted} numbers")
-    if array.ndim == 2 and array.size:
-        width = array.shape[1]
-        found = described(columns, width) if columns else evident_columns(array[:100], joints)
-        array = arranged(array, found, range(width))
-    elif array.ndim in (3, 4) and (size := array.shape[-1]) >= 2:
-        group = parse_setting(columns)[1] if columns else []
-        is_score = size == 4 and not ((array[..., 3] < 0) | (array[..., 3] > 2)).any()
-        if len(group) != size and (size == 2 or is_score):
-            group = ["x", "y", "z", "score"][:size]
-        if len(group) == size:
-            rows = arranged(array.reshape(-1, size), described(" ".join(group), size), range(size))
-            array = rows.reshape(*array.shape[:-1], 3)
-    people = array[None] if array.ndim == 3 else array
-    if people.ndim != 4 or people.shape[3] != 3 or len(people) > min(people.shape[1], MOST_PEOPLE):
-        raise InputError(f"it is {array.shape}, {wanted}")
-    if people.shape[2] > MAX_JOINTS:
-        raise InputError(
-            f"it has {people.shape[2]:,} points a frame: a point cloud, not a skeleton"
-        )
-    check_frames(people.shape[1], MAX_LONG_FRAMES)
-    return Tracks(people.astype(np.float32), people.shape[2], in_slots=True)
+    words = file.read().decode("utf-8-sig").split()
+    frame_count = int(words[0])
+    if frame_count != 0:  # the data set has recordings without frames, which count as empty
+        require_frame_count(frame_count)
 
+    body_length = NTU_BODY_VALUES + 1 + KINECT_V2_JOINTS * NTU_JOINT_VALUES
+    track_shape = (frame_count, KINECT_V2_JOINTS, 3)
+    tracks: dict[str, np.ndarray] = {}  # by the id as text, because 64-bit ids collide as floats
+    position = 1
+    for frame in range(frame_count):
+        body_count = int(words[position]) if position < len(words) else 0
+        start = position + 1
+        position = start + body_count * body_length
+        if not start <= position <= len(words):
+            raise InputError(f"truncated: it ends in frame {frame + 1} of {frame_count}")
 
-SUFFIXES = (".skeleton", ".mat", ".npy", *spreadsheet.SUFFIXES)
+        for offset in range(start, position, body_length):
+            body = words[offset : offset + body_length]
+            tracking_id, joint_values = body[0], body[NTU_BODY_VALUES + 1 :]
+            if body[NTU_BODY_VALUES] != str(KINECT_V2_JOINTS):
+                raise InputError(f"a body in frame {frame + 1} does not have 25 joints")
+            if tracking_id not in tracks:
+                if len(tracks) == MAX_BODIES:
+                    raise InputError(f"it has more than the limit of {MAX_BODIES} bodies")
+                tracks[tracking_id] = np.zeros(track_shape, np.float32)
+            by_axis = [joint_values[axis::NTU_JOINT_VALUES] for axis in range(3)]
+            tracks[tracking_id][frame].T[:] = by_axis
 
-
-def read_tracks(
-    source: Source, own: Readers, columns: str | None = None, joints: int = 0
-) -> Tracks:
-    """A user's `own` readers win over the built-in ones. See `read_coordinates` for the rest."""
-    with opened(source, [*SUFFIXES, *own], MAX_TEXT) as file:
-        if source.suffix in own:
-            return array_tracks(np.asarray(own[source.suffix](file)), columns, joints)
-        if source.suffix == ".npy":
-            return array_tracks(read_array(file), columns, joints)
-        if source.suffix in spreadsheet.SUFFIXES:
-            return read_text(file, columns, joints, source.stem)
-        return read_ntu(file) if source.suffix == ".skeleton" else read_utd(file)
-
-
-def is_recording(source: Source, suffixes: Collection[str] = SUFFIXES) -> bool:
-    return source.suffix in suffixes
+    if position < len(words):
+        raise InputError(f"too long: it goes on after its {frame_count} frames")
+    return Tracks(np.array(list(tracks.values())).reshape(len(tracks), *track_shape), "kinect_v2")

@@ -1,0 +1,267 @@
+"""The rows of a table of coordinates: where they begin below its header, and their numbers."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from datamodules.errors import InputError
+from datamodules.formats.assembly import CoordinateRows, KeyColumn
+from datamodules.formats.csv_header import (
+    JOINT_VALUES,
+    Columns,
+    columns_from_header,
+    columns_from_setting,
+    columns_from_values,
+    parse_columns_setting,
+)
+from datamodules.formats.csv_text import BLOCK_LINES, MISSING, NUMBER, Line, parse_numbers
+
+SEPARATOR_IN_CELL = re.compile(r"[\s;]+|,\s+|,(?=[^,]*\.)")  # a decimal comma does not match
+MAX_HEADER_LINES = 100
+MAX_LINES_BEFORE_BODY = 20_000  # a recording may begin with frames in which nobody is seen
+MIN_SCORE = 0.1  # a joint with a lower score counts as unseen
+
+
+class SplitTable(NamedTuple):
+    """A table whose header has been read.
+
+    Attributes:
+        columns: What its columns mean.
+        width: The number of its columns.
+        body: The rows below the header, which are read on demand.
+    """
+
+    columns: Columns
+    width: int
+    body: Iterator[Line]
+
+
+def read_coordinates(
+    lines: Iterable[Line], setting: str | None, joint_count: int = 0, has_scores: bool = True
+) -> CoordinateRows:
+    """Read a table that has a row for each frame, body, joint or point.
+
+    Args:
+        lines: All the table's rows, including any header.
+        setting: The setting `data.dataset.columns`, which serves if the table has no header.
+        joint_count: The number of joints that is expected, or 0 if that is unknown.
+        has_scores: If false, columns whose names suggest a score are ignored.
+    """
+    columns, width, body = split_table(lines, setting, joint_count)
+    if not has_scores:
+        for joint in columns.joints:
+            joint.pop("score", None)
+    if set(columns.keys) - {"label"}:  # an empty row is a frame only if nothing numbers the rows
+        body = (line for line in body if any(line.cells))
+
+    numeric = [column for joint in columns.joints for column in joint.values()]
+    last_numeric = max(numeric)
+    blocks = []
+    # For each key, the index of each distinct value, and that index for each row.
+    distinct: dict[str, dict[str, int]] = {key: {} for key in columns.keys}
+    indices: dict[str, list[int]] = {key: [] for key in columns.keys}
+    while block := list(islice(body, BLOCK_LINES)):
+        for number, cells in block:
+            if len(cells) <= last_numeric or any(map(str.strip, cells[width:])):
+                raise InputError(f"line {number} has {len(cells)} values, not {width}")
+            cells.extend([""] * (width - len(cells)))
+        blocks.append(gather_joints(parse_numbers(block, numeric), columns, numeric))
+
+        for key, column in columns.keys.items():
+            seen = distinct[key]
+            for line in block:
+                indices[key].append(seen.setdefault(line.cells[column].strip(), len(seen)))
+
+    keys = {key: KeyColumn(list(distinct[key]), np.array(indices[key])) for key in columns.keys}
+    return CoordinateRows(np.concatenate(blocks), columns.names, keys)
+
+
+def gather_joints(values: np.ndarray, columns: Columns, held: Sequence[int]) -> np.ndarray:
+    """Collect each joint's coordinates from a table's numbers.
+
+    Args:
+        values: Some columns of the table, (rows, len(held)).
+        columns: What the table's columns mean.
+        held: The index in the table of each column of `values`.
+
+    Returns:
+        (rows, joints, 3). An unseen joint is NaN, and z is 0 if the table has none.
+    """
+    position = {column: index for index, column in enumerate(held)}
+    xyz = np.zeros((len(values), len(columns.joints), 3), np.float32)
+    for index, joint in enumerate(columns.joints):
+        coordinates = values[:, [position[joint[axis]] for axis in "xyz" if axis in joint]]
+        xyz[:, index, : coordinates.shape[1]] = coordinates
+
+        is_lost = (coordinates == -1).all(1)  # some trackers mark a lost joint in this way
+        if "score" in joint:
+            is_lost |= values[:, position[joint["score"]]] < MIN_SCORE
+        xyz[is_lost, index] = np.nan
+
+    xyz[np.isnan(xyz).any(2)] = np.nan
+    return xyz
+
+
+def split_table(lines: Iterable[Line], setting: str | None, joint_count: int = 0) -> SplitTable:
+    """Find where a table's header ends, and what its columns mean.
+
+    The arguments are those of `read_coordinates`.
+    """
+    remaining = iter(lines)
+    head, counts = _read_head(remaining)
+    if max(counts, default=0) < 2:
+        raise InputError("no row holds the numbers of a point or a joint")
+
+    start = _start_of_body(head, counts)
+    header = _header_rows(head[:start], len(head[start].cells))
+    names = header[-1] if header else []
+    body = chain(head[start:], remaining)
+    fullest = head[counts.index(max(counts))].cells
+
+    if any(len(_numbers_in_cell(cell)) > 1 for cell in fullest):
+        return _split_joint_cells(names, fullest, body, setting)
+
+    if columns := columns_from_header(header):
+        width = max(len(names), _width(fullest))
+        if width == len(names) + 1:
+            raise InputError(f"its rows have {width} values, and its header names {width - 1}")
+        return SplitTable(columns, width, body)
+
+    full_rows = [cells for _, cells in head[start:] if len(cells) >= _width(fullest)]
+    width = max(_width(cells) for cells in full_rows + header[-1:])
+    if setting:
+        return SplitTable(columns_from_setting(setting, width), width, body)
+    values = np.array([_numbers_or_nan(cells, width) for cells in full_rows])
+    return SplitTable(columns_from_values(values, joint_count), width, body)
+
+
+def _read_head(lines: Iterator[Line]) -> tuple[list[Line], list[int]]:
+    """Read rows until some hold a point's numbers.
+
+    Returns:
+        The rows that were read, with their cells stripped, and the count of numbers in each.
+    """
+    head: list[Line] = []
+    counts: list[int] = []
+    while len(head) < MAX_LINES_BEFORE_BODY:
+        block = [
+            Line(number, [cell.strip() for cell in cells])
+            for number, cells in islice(lines, MAX_HEADER_LINES)
+        ]
+        head += block
+        counts += [_count_numbers(line.cells) for line in block]
+        if not block or max(counts[-MAX_HEADER_LINES:]) >= 3:
+            break
+    return head, counts
+
+
+def _start_of_body(head: Sequence[Line], counts: Sequence[int]) -> int:
+    """Return the index in `head` of the first row of data, given each row's count of numbers."""
+    # A title may hold a few numbers too, so begin at the first row that is at least half full.
+    enough = max(2, max(counts) / 2)
+    start = next(index for index, count in enumerate(counts) if count >= enough)
+
+    # Rows above it are frames without a body if they have no text where it has numbers. The first
+    # column is exempt, because it may hold a file's name.
+    cells = head[start].cells
+    numeric = [column for column in range(1, len(cells)) if _numbers_in_cell(cells[column])] or [0]
+    while start > 0:
+        above = head[start - 1].cells
+        if len(above) < len(head[start].cells) or _is_pandas_header(above):
+            break
+        if not all(_is_value(above[column]) for column in numeric):
+            break
+        start -= 1
+    return start
+
+
+def _header_rows(lines: Sequence[Line], width: int) -> list[list[str]]:
+    """Return those of the `lines` above a body of this `width` that are no title or comment."""
+    header = [cells for _, cells in lines if sum(map(bool, cells)) > 1 and 2 * len(cells) > width]
+    if header and header[-1][0] == "#" and len(header[-1]) > width:  # as np.savetxt writes it
+        header[-1] = header[-1][1:]
+    return header
+
+
+def _split_joint_cells(
+    names: Sequence[str], example: Sequence[str], body: Iterable[Line], setting: str | None
+) -> SplitTable:
+    """Turn a table whose cells each hold a whole joint into one with a number in each cell.
+
+    Args:
+        names: The header's last row, which may be empty. An unnamed last cell is the label.
+        example: The cells of a row in which the joints are seen.
+        body: The rows below the header.
+        setting: The setting `data.dataset.columns`, whose bracketed words may describe a cell.
+    """
+    repeated = parse_columns_setting(setting).repeated if setting else []
+    sizes = [max(len(_numbers_in_cell(cell)), 1) for cell in example[: _width(example)]]
+
+    titles = []
+    for column, size in enumerate(sizes):
+        name = names[column] if column < len(names) else ""
+        if size > len(JOINT_VALUES):
+            raise InputError(f"a cell holds {size} numbers, and not just one joint's")
+        if size > 1:
+            words = repeated if len(repeated) == size else JOINT_VALUES[:size]
+            titles += [f"{name or column} {word}" for word in words]
+        elif not name and column == len(sizes) - 1:
+            titles.append("label")
+        else:
+            titles.append(name)
+
+    def expand(line: Line) -> Line:
+        groups = [
+            [cell] if size == 1 else (_numbers_in_cell(cell) or [""] * size)
+            for cell, size in zip(line.cells, sizes, strict=False)
+        ]
+        has_extra_cells = any(map(str.strip, line.cells[len(sizes) :]))
+        if [len(group) for group in groups] != sizes or has_extra_cells:
+            raise InputError(f"line {line.number} does not have the cells of the other lines")
+        return Line(line.number, list(chain.from_iterable(groups)))
+
+    columns = columns_from_header([titles])
+    assert columns is not None
+    return SplitTable(columns, len(titles), map(expand, body))
+
+
+def _numbers_in_cell(cell: str) -> list[str]:
+    """Return the numbers in a cell such as `2.5` or `(0.1, 0.2, 2.5)`, or none if it has text."""
+    parts = SEPARATOR_IN_CELL.split(cell.strip("[]() "))
+    return parts if all(map(NUMBER.fullmatch, parts)) else []
+
+
+def _count_numbers(cells: Sequence[str]) -> int:
+    """Return how many numbers a row holds, or 0 if it is a header or mostly text."""
+    count = sum(len(_numbers_in_cell(cell)) for cell in cells)
+    is_text = 2 * count < sum(cell.lower() not in MISSING for cell in cells)
+    return 0 if is_text or _is_pandas_header(cells) else count
+
+
+def _is_pandas_header(cells: Sequence[str]) -> bool:
+    """Return whether a row is the header that pandas writes by default: 0, 1, 2 and so on."""
+    filled = [cell for cell in cells if cell]
+    return len(filled) > 3 and filled == [str(column) for column in range(len(filled))]
+
+
+def _is_value(cell: str) -> bool:
+    """Return whether a cell holds numbers, or the mark of a missing value."""
+    return cell.lower() in MISSING or bool(_numbers_in_cell(cell))
+
+
+def _numbers_or_nan(cells: Sequence[str], width: int) -> np.ndarray:
+    """Return a row as (width,), with NaN for each cell that is absent or is not a number."""
+    values = np.full(width, np.nan)
+    for column, cell in enumerate(cells[:width]):
+        with suppress(ValueError):
+            values[column] = float(cell.replace(",", "."))
+    return values
+
+
+def _width(cells: Sequence[str]) -> int:
+    """Return the number of cells in a row, less the empty one after a trailing delimiter."""
+    return len(cells) if cells[-1] else len(cells) - 1
