@@ -10,7 +10,6 @@ from typing import IO
 
 import numpy as np
 
-from datamodules.camera import Camera, Pinhole
 from datamodules.errors import InputError
 from datamodules.formats.arrays import read_matlab, read_npy, read_npy_header
 from datamodules.formats.assembly import assemble_clouds
@@ -32,6 +31,7 @@ from datamodules.formats.limits import (
     require_frame_count,
 )
 from datamodules.formats.source import CustomReaders, Source, opened
+from datamodules.sensor import Camera, Pinhole
 
 BIN_HEADER = struct.Struct("<3I")  # frames, width and height
 NPZ_NAMES = ("point_clouds", "data")

@@ -12,12 +12,12 @@ import numpy as np
 from natsort import natsorted, ns
 from PIL.PngImagePlugin import PngImageFile
 
-from datamodules.camera import Camera
 from datamodules.errors import InputError
 from datamodules.formats.arrays import read_npy, read_npy_header
 from datamodules.formats.clouds import read_pcd, read_ply
 from datamodules.formats.limits import MAX_LONG_FRAMES, require_frame_count
 from datamodules.formats.source import Source, opened
+from datamodules.sensor import Camera
 
 Frames = np.ndarray | Sequence[np.ndarray]
 """The frames of a recording: depth maps (height, width), or clouds (points, 3)."""
