@@ -1,159 +1,310 @@
 """A data set's recordings: the raw files under a root, or the cache that stands in for them."""
 
+import json
 import logging
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from datamodules.cache import FORMAT, cache_home
-from datamodules.cache.building import current_index, is_writable
-from datamodules.cache.index import Index, index_name, read_index, read_packed_json
+from datamodules import migrate
+from datamodules.cache import FORMAT, cache_folder
+from datamodules.cache.access import OpenCache
+from datamodules.cache.build import Converter, Recipe, update_cache
+from datamodules.cache.index import (
+    Index,
+    IndexQuery,
+    damage_error,
+    differing_keys,
+    index_name,
+    read_index,
+    read_settings,
+    settings_path,
+)
+from datamodules.cache.pieces import Piece
 from datamodules.cache.shards import Shards
-from datamodules.cache.version1 import damaged, migrate
+from datamodules.catalogue import Catalogue, LeftOut
+from datamodules.description import DepthDescription, Description, SkeletonDescription
 from datamodules.errors import InputError, some
-from datamodules.listing import Listing
-from datamodules.own.labels import by_folders
-from datamodules.own.listing import list_own
-from datamodules.pieces import key_of
-from datamodules.plugins import source_of
+from datamodules.formats.source import Source, close_zips, suffixes_under, why_broken
+from datamodules.listing.by_folder import list_custom
+from datamodules.listing.by_name import list_depth_set
+from datamodules.listing.rows import ListedRow, Listing, ProtocolName, Subject, distinct
+from datamodules.listing.skeleton_sets import list_skeleton_set
+from datamodules.listing.untrimmed import group_by_file
 from datamodules.preprocessor import Preprocessor
-from datamodules.rows import ProtocolName, distinct
-from datamodules.sources import close_zips, suffixes_under, why_broken
-from datamodules.storage import Storage
-from datamodules.untrimmed import untrimmed
+from datamodules.skeletons.codec import standard_pieces
+from datamodules.splits import recall_sides, remember_sides
+from datamodules.validation import to_plain
+
+DISCOVERABLE_AXES = (None, "opencv", "kinect")  # what looking at skeleton files may conclude
 
 log = logging.getLogger(__name__)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Corpus:
-    """The recordings under `root`, with their cache in the folder `home`.
+    """The recordings under `root`, and their cache.
 
     Attributes:
+        home: The folder that holds the caches.
         any_root: Whether a cache that was made from another root may stand in for this one.
         untrimmed: Whether a file with several actions is one recording.
     """
 
     preprocessor: Preprocessor
-    storage: Storage
     root: Path
     protocol: ProtocolName
     home: Path
     any_root: bool
     untrimmed: bool = False
 
-    def __post_init__(self) -> None:
-        self.dataset = self.preprocessor.dataset
+    def catalogue(self, val_subjects: Sequence[Subject] = ()) -> Catalogue:
+        """Return the recordings as they are now, after converting whatever the cache lacks.
 
-    @cached_property
-    def listing(self) -> Listing:
-        listing = self._by_action()
-        return untrimmed(listing, self.storage.convert_untrimmed) if self.untrimmed else listing
+        Raises:
+            InputError: There are no raw files, and no cache gives what they would.
+        """
+        listing = self._list()
+        for note in listing.notes:
+            log.info("%s", note)
+
+        if listing.sources:
+            cache = self._build(listing)
+        else:
+            cache = self._stand_in(listing)
+            log.info("No raw files are at %s. Using the cache of %s.", self.root, cache.index.root)
+            if cache.has_pending_index:
+                log.warning("Its files changed later, but no command accepted them as they were.")
+
+        # Beside loose recordings alone, a broken zip is taken for a stray file.
+        has_zips = any(source.member for source in listing.sources)
+        unread = [
+            LeftOut(source.path, why_broken(source), bad=has_zips or source.is_folder)
+            for source in listing.broken
+        ]
+        earlier = recall_sides(self.home, cache.index.root)
+        catalogue = Catalogue.of(cache, self._dataset, self.protocol, val_subjects, unread, earlier)
+        remember_sides(self.home, catalogue.root, catalogue.sides.random)
+        return catalogue
+
+    def classes(self) -> list[str]:
+        """Return the names of the classes that the rows give. Nothing is converted for this."""
+        if self._listing.sources:
+            rows = [listed.row for listed in self._listing.rows]
+        else:
+            rows = [entry.row for entry in self._stand_in(self._listing).index.entries]
+
+        labels = [row.label for row in rows]
+        labels += [span.label for row in rows for span in row.actions or ()]
+        return distinct(str(label) for label in labels)
+
+    def sources(self) -> list[Source]:
+        """Return the file of each row, in order. There are none if the raw files are gone."""
+        return [listed.source for listed in self._listing.rows if listed.source]
+
+    def stored_description(self) -> Description | None:
+        """Return a skeleton description with the layout and the axes of the cache that stands in.
+
+        Returns:
+            None if no cache fits the rest of the description.
+
+        Raises:
+            InputError: Several caches fit.
+        """
+        dataset = self._dataset
+        assert isinstance(dataset, SkeletonDescription)
+        possible_axes = [dataset.axes] if dataset.given_axes else DISCOVERABLE_AXES
+
+        fitting: dict[Path, Description] = {}
+        for path, noted in self._noted_settings().items():
+            if noted["axes"] in possible_axes:
+                described = replace(dataset, layout=noted["layout"], axes=noted["axes"])
+                is_new = described not in fitting.values()
+                if is_new and self._describing(described)._folder == path.parent:
+                    fitting[path] = described
+
+        if len(fitting) > 1:
+            raise InputError(
+                f"several caches could stand in for {self.root}. Pass --data.dataset.layout and "
+                f".axes, or --data.root, as in one of {some(list(fitting))}"
+            )
+        if fitting:
+            return next(iter(fitting.values()))
+        return migrate.search_layout(
+            dataset, possible_axes, fits=lambda guess: self._describing(guess)._has_stand_in()
+        )
+
+    def absence(self) -> InputError | None:
+        """Return the error that says how to get the recordings, or None if the root has some."""
+        return None if self._listing.sources else self._absence(self._listing)
+
+    @property
+    def _dataset(self) -> Description:
+        return self.preprocessor.dataset
+
+    @property
+    def _folder(self) -> Path:
+        preprocessor = self.preprocessor
+        return cache_folder(self.home, preprocessor.cache_kind, preprocessor.cache_settings)
 
     @property
     def _labelling(self) -> Any:
-        """What, beside the root and the protocol, decides an index's rows."""
-        return [self.dataset.pattern, "untrimmed"] if self.untrimmed else self.dataset.pattern
+        """What decides the rows of an index, beside the root and the protocol."""
+        return [self._dataset.pattern, "untrimmed"] if self.untrimmed else self._dataset.pattern
 
-    def _by_action(self) -> Listing:
+    @property
+    def _query(self) -> IndexQuery:
+        return IndexQuery(self.root, self.protocol, self.any_root)
+
+    # Listing and building
+
+    @cached_property
+    def _listing(self) -> Listing:
+        """One listing for all the questions that convert nothing."""
+        return self._list()
+
+    def _list(self) -> Listing:
+        dataset, preprocessor = self._dataset, self.preprocessor
         if not self.root.exists():
             return Listing()
-        if self.dataset.pattern:
-            return self.storage.list_named(self.root, self.protocol)
-        kinds = self.preprocessor.suffixes, self.preprocessor.is_recording
-        return list_own(self.root, *kinds, self.storage.convert)
 
-    def classes(self) -> list[str]:
-        """Those that the rows name. Nothing is converted for this."""
-        jobs = self.listing.jobs if self.listing.sources else self.index()[1].entries
-        spans = [span for job in jobs for span in job.row.actions or ()]
-        return distinct([*(str(job.row.label) for job in jobs), *(str(s.label) for s in spans)])
+        if dataset.is_custom:
+            listing = list_custom(self.root, preprocessor.suffixes, preprocessor.is_recording)
+        elif isinstance(dataset, SkeletonDescription):
+            listing = list_skeleton_set(dataset, self.root, self.protocol)
+        else:
+            assert isinstance(dataset, DepthDescription)
+            listing = list_depth_set(dataset, self.root)
+        return group_by_file(listing) if self.untrimmed else listing
 
-    def index(self) -> tuple[Path, Index]:
-        """The cache's folder and its index, after converting whatever it lacks."""
-        listing = self.listing
-        for note in listing.notes:
-            log.info("%s", note)
-        if not listing.sources:
-            return self._standing_in()
-        name = index_name(self._labelling, listing.protocol, self.root)
-        recipe = self.storage.revision, self._readers, self.dataset.listing_settings
+    def _build(self, listing: Listing) -> OpenCache:
+        path = self._folder / index_name(self._labelling, listing.protocol, self.root)
+        recipe = Recipe.of(self._dataset, self.preprocessor.cache_revision)
+        converter = Converter(self._convert, recipe, to_plain(self._dataset))
         try:
-            return self._folder(), current_index(self._folder() / name, self.root, listing, recipe)
+            return update_cache(path, self.root, listing, converter)
         finally:
             close_zips()
 
-    def has_stand_in(self) -> bool:
-        """Whether a cache of any version could be used without the raw files."""
-        return bool(self._indexes(self._folder(), self._labelling) or self._version_1())
+    def _convert(self, listed: ListedRow) -> Iterable[Piece]:
+        if listed.excerpt:
+            assert isinstance(self._dataset, SkeletonDescription)
+            tracks = listed.excerpt.read()
+            return standard_pieces(tracks, self._dataset.layout, listed.excerpt.centred)
 
-    @property
-    def _readers(self) -> list[Any]:
-        return [self.dataset.readers, [*map(source_of, self.dataset.readers.values())]]
-
-    def _folder(self, version: int = FORMAT) -> Path:
-        settings = self.storage.settings_of_version_1 if version == 1 else self.storage.settings
-        if version == 1 and self.dataset.readers:
-            settings = [settings, *self._readers]
-        return self.home / f"{self.storage.kind}-v{version}-{key_of(settings)}"
-
-    def _indexes(self, folder: Path, labelling: Any) -> list[Path]:
-        """The index that was made from the root or, if any root will do, all that there are."""
-        for root in (self.root, *[None] * self.any_root):
-            names = (index_name(labelling, protocol, root) for protocol in (None, self.protocol))
-            if paths := [path for name in names for path in sorted(folder.glob(name))]:
-                return paths[:1] if root else paths
-        return []
-
-    def _version_1(self) -> dict[Path, list[str] | None]:
-        """The indexes of that version, each with its classes if it is of a user's own data."""
-        dataset, folder = self.dataset, self._folder(1)
+        assert listed.source is not None
         if self.untrimmed:
-            return {}
-        if dataset.pattern:
-            return dict.fromkeys(self._indexes(folder, [dataset.pattern, len(dataset.classes)]))
-        guesses = [dataset.classes]
-        if not dataset.classes:  # their names were not stored, and the paths may tell them
-            contents = filter(None, map(read_packed_json, folder.glob("index-*.json.gz")))
-            listings = (by_folders([row[0] for row in content[3]]) for content in contents)
-            guesses += [distinct(str(row.label) for row in rows) for rows in listings]
-        subjects = dataset.train_subjects, dataset.test_subjects
-        return {
-            path: names for names in guesses for path in self._indexes(folder, [names, *subjects])
-        }
+            return self.preprocessor.convert_untrimmed(listed.source, listed.row)
+        return self.preprocessor.convert(listed.source, listed.row)
 
-    def _standing_in(self) -> tuple[Path, Index]:
-        folder = self._folder()
-        paths = self._indexes(folder, self._labelling)
-        if not paths and (old := self._version_1()):
-            folder = folder if is_writable(folder) else cache_home(None) / folder.name
-            for path, classes in old.items():
-                ending = path.name.split("-", 2)[2]  # the protocol and the root
-                paths.append(folder / f"index-{key_of(self.dataset.pattern)}-{ending}")
-                if not paths[-1].exists():
-                    migrate(path, paths[-1], self.storage, classes)
-        indexes = [read_index(path) or damaged(path) for path in paths]
-        if not indexes:
-            raise self.absence()
-        if indexes[1:]:
+    # Standing in for raw files that are gone
+
+    def _stand_in(self, listing: Listing) -> OpenCache:
+        """Return the cache that gives what the raw files did, or raise InputError."""
+        paths = self._query.find(self._folder, self._labelling)
+        if not paths and not self.untrimmed:
+            paths = migrate.upgrade_indexes(self.preprocessor, self._folder, self._query)
+        if not paths:
+            raise self._absence(listing)
+
+        indexes = [_require_index(path) for path in paths]
+        path, index = paths[0], indexes[0]
+        if len(indexes) > 1:
             roots = " and ".join(index.root for index in indexes)
-            raise InputError(f"{folder} holds recordings from {roots}. Pass one as --data.root")
-        for name in Shards(folder).damaged(indexes[0].shards):
-            damaged(folder / name)
-        log.info("No raw files are at %s. Using the cache of %s.", self.root, indexes[0].root)
-        return folder, indexes[0]
+            raise InputError(
+                f"{path.parent} holds recordings from {roots}. Pass one as --data.root"
+            )
 
-    def absence(self) -> InputError:
-        """The error for a root without recordings, which says how to get them."""
-        for source in self.listing.broken:
+        self._require_same_settings(path, index)
+        _require_same_labels(listing.tables, index)
+        if damaged := Shards(path.parent).damaged(index.shards):
+            raise damage_error(path.parent / damaged[0])
+        return OpenCache(path, index)
+
+    def _has_stand_in(self) -> bool:
+        """Return whether a cache of any version has an index that could stand in."""
+        if self._query.find(self._folder, self._labelling):
+            return True
+        return not self.untrimmed and bool(
+            migrate.version_1_indexes(self.preprocessor, self.home, self._query)
+        )
+
+    def _require_same_settings(self, path: Path, index: Index) -> None:
+        """Refuse an index whose files were read with other settings than they would be now."""
+        noted = read_settings(path, index)
+        if noted is None:
+            migrate.require_same_recipe(path, index, self.preprocessor)
+            return
+
+        wanted = to_plain(self._dataset)
+        if keys := differing_keys(noted, wanted):
+            key = keys[0]
+            raise InputError(
+                f"--data.dataset.{key} is {_shown(wanted.get(key))}, and {index.root} was cached "
+                f"with {_shown(noted.get(key))}. Its raw files are gone, so restore them, or use "
+                f"the settings in {settings_path(path, index)}"
+            )
+
+    def _noted_settings(self) -> dict[Path, dict[str, Any]]:
+        """Return the description of each cache of this root, by the file in which it is noted."""
+        noted = {}
+        for folder in sorted(self.home.glob(f"{self.preprocessor.cache_kind}-v{FORMAT}-*")):
+            for path in self._query.find(folder, self._labelling):
+                index = read_index(path)
+                if index and (description := read_settings(path, index)):
+                    noted[settings_path(path, index)] = description
+        return noted
+
+    def _describing(self, dataset: Description) -> "Corpus":
+        return replace(self, preprocessor=self.preprocessor.with_dataset(dataset))
+
+    def _absence(self, listing: Listing) -> InputError:
+        if listing.broken:
+            source = listing.broken[0]
             return InputError(f"{source.path}: {why_broken(source)}")
-        of = f" of {self.dataset.name}" * bool(self.dataset.pattern)
-        fault = f"holds no recording{of}" if self.root.exists() else "does not exist"
-        if passed := suffixes_under(self.root):
-            fault += f". It has files that end in {some(passed, 8)}"
-            if {".7z", ".rar"} & {*passed}:
-                fault += ". Unpack a .7z or a .rar first: only zips are read as they are"
-            elif self.dataset.is_own:
-                fault += ". Convert them, or give their format a reader (docs/extending.md)"
-        return self.dataset.absence(f"{self.root} {fault}")
+
+        if not self.root.exists():
+            complaint = f"{self.root} does not exist"
+        elif listing.tables:
+            complaint = f"{self.root} holds no recording that {listing.tables[0].name} lists"
+        elif self._dataset.is_custom:
+            complaint = f"{self.root} holds no recording"
+        else:
+            complaint = f"{self.root} holds no recording of {self._dataset.name}"
+
+        if others := list(self._noted_settings()):
+            complaint += f". It has been cached with other settings, which are in {some(others)}"
+        elif suffixes := suffixes_under(self.root):
+            complaint += f". It has files that end in {some(suffixes, 8)}"
+            if ".7z" in suffixes or ".rar" in suffixes:
+                complaint += ". Unpack a .7z or a .rar first: only zips are read as they are"
+            elif self._dataset.is_custom:
+                complaint += ". Convert them, or give their format a reader (docs/extending.md)"
+        return self._dataset.absence(complaint)
+
+
+def _require_index(path: Path) -> Index:
+    index = read_index(path)
+    if index is None:
+        raise damage_error(path)
+    return index
+
+
+def _require_same_labels(tables: Sequence[Source], index: Index) -> None:
+    """Refuse a `labels.csv` that has outlived its recordings, and differs from the cached one."""
+    if not index.checksums:  # an index that was migrated from version 1 has none
+        return
+    for table in tables:
+        _, cached = index.checksums.get(table.name, (None, None))
+        if table.checksum() != cached:
+            raise InputError(
+                f"{table.path} has changed since its recordings were cached, and they are gone. "
+                "Restore them, or move the file away to use the labels in the cache"
+            )
+
+
+def _shown(setting: Any) -> str:
+    """Return a plain setting as a user would type it."""
+    return setting if isinstance(setting, str) else json.dumps(setting)

@@ -1,159 +1,205 @@
 """What weights have been trained on, and the refusal to score them on it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field
 from typing import Any
 
-from datamodules import marks
-from datamodules.catalogue import Catalogue, Recording
+from datamodules.catalogue import Catalogue, FileSpan, Recording
 from datamodules.errors import InputError, some
-from datamodules.rows import Split, Subject, distinct, subject_key
-from datamodules.splitting import drawn_by_version_1, subject_numbers
-
-Seen = Mapping[str, Any]
-"""One stage's training data. That of a version 1 checkpoint has only the first five keys,
-and the names of its `classes`.
-
-    name, root, protocol, fingerprint: those of the data set.
-    subjects: who was trained on.
-    benchmark: the folder of a data set with a pattern. NTU RGB+D 60 and 120 have the same.
-    marks: those of each recording that was trained on.
-    spans: in a user's own data, the file and the frames of each. Labels may be cut again.
-    drawn: the sides that were drawn, if the data set gave none.
-"""
-
-WAY_FORWARD = "Score other recordings, or start from other weights. `predict` labels anything"
+from datamodules.listing.rows import Side, Split, Subject, distinct, subject_key
+from datamodules.signatures import find_matches
 
 
-def describe(catalogue: Catalogue, trained: Sequence[Recording]) -> dict[str, Any]:
-    """The `Seen` of weights that learn from the `trained` recordings."""
-    dataset = catalogue.dataset
-    return {
-        "name": dataset.name,
-        "root": catalogue.index.root,
-        "protocol": catalogue.protocol,
-        "fingerprint": catalogue.fingerprint,
-        "subjects": distinct(recording.subject for recording in trained),
-        "benchmark": dataset.folder if dataset.pattern else None,
-        "marks": catalogue.marks(trained),
-        "spans": [] if dataset.pattern else [[*catalogue.span(r)] for r in trained],
-        "drawn": dict(catalogue.sides.drawn),
-    }
+@dataclass(frozen=True)
+class Seen:
+    """The training data of one stage. A checkpoint keeps one for each stage, in plain form.
+
+    Attributes:
+        name: The name of the data set.
+        root: Where the data set was. An exported checkpoint does not say.
+        protocol: The protocol that it was split by.
+        fingerprint: The fingerprint of its catalogue.
+        subjects: Who was trained on.
+        benchmark: The folder of a benchmark, which NTU RGB+D 60 and 120 share.
+        signatures: The encoded signatures of each recording that was trained on.
+        spans: For custom data, the frames of each such recording. Its file may be labelled again.
+        random_sides: The sides that were chosen at random, if the data gave no split.
+    """
+
+    name: str
+    root: str | None
+    protocol: str
+    fingerprint: str
+    subjects: tuple[Subject, ...]
+    benchmark: str | None = None
+    signatures: tuple[str, ...] = field(default=(), repr=False)
+    spans: tuple[FileSpan, ...] = field(default=(), repr=False)
+    random_sides: frozenset[tuple[str, Side]] = field(default=frozenset(), repr=False)
+
+    @staticmethod
+    def of(catalogue: Catalogue, trained: Sequence[Recording]) -> "Seen":
+        """Return what weights have seen that learn from the `trained` recordings of a catalogue."""
+        dataset = catalogue.dataset
+        return Seen(
+            dataset.name,
+            catalogue.root,
+            catalogue.protocol,
+            catalogue.fingerprint,
+            subjects=tuple(distinct(recording.subject for recording in trained)),
+            benchmark=None if dataset.is_custom else dataset.folder,
+            signatures=tuple(catalogue.signatures(trained)),
+            spans=tuple(map(catalogue.file_span, trained)) if dataset.is_custom else (),
+            random_sides=frozenset(catalogue.sides.random.items()),
+        )
+
+    @staticmethod
+    def from_plain(plain: Mapping[str, Any]) -> "Seen":
+        """Undo `to_plain`. `migrate.read_seen` also takes the records of older checkpoints."""
+        return Seen(
+            plain["name"],
+            plain["root"],
+            plain["protocol"],
+            plain["fingerprint"],
+            subjects=tuple(plain["subjects"]),
+            benchmark=plain.get("benchmark"),
+            signatures=tuple(plain["marks"]),
+            spans=tuple((file, start, end) for file, start, end in plain.get("spans", ())),
+            random_sides=frozenset(plain.get("drawn", {}).items()),
+        )
+
+    def to_plain(self) -> dict[str, Any]:
+        """Return the record as a checkpoint stores it. The keys are part of that format."""
+        return {
+            "name": self.name,
+            "root": self.root,
+            "protocol": self.protocol,
+            "fingerprint": self.fingerprint,
+            "subjects": list(self.subjects),
+            "benchmark": self.benchmark,
+            "marks": list(self.signatures),
+            "spans": [list(span) for span in self.spans],
+            "drawn": dict(sorted(self.random_sides)),
+        }
+
+    def is_of_benchmark(self, catalogue: Catalogue) -> bool:
+        """Return whether the catalogue is of the benchmark that was trained on, or its sibling."""
+        dataset = catalogue.dataset
+        if dataset.is_custom:
+            return False
+        return self.benchmark == dataset.folder or _family(self.name) == _family(dataset.name)
+
+    def is_of_same_people(self, catalogue: Catalogue) -> bool:
+        """Return whether a subject's number means the same person here and in the catalogue."""
+        if self.fingerprint == catalogue.fingerprint or self.is_of_benchmark(catalogue):
+            return True
+        dataset = catalogue.dataset
+        is_same_place = self.root == catalogue.root if self.root else self.name == dataset.name
+        return dataset.is_custom and is_same_place
+
+    def recordings_in(self, catalogue: Catalogue) -> set[Recording]:
+        """Return the catalogue's recordings that were trained on, under whatever name."""
+        recordings = [*catalogue.recordings, *catalogue.copies]
+        copies = find_matches(catalogue.signatures(recordings), self.signatures)
+        overlaps = catalogue.find_overlaps(recordings, self.spans)
+        return {recordings[index] for index in copies | overlaps}
+
+    def subjects_in(self, catalogue: Catalogue, stages: Sequence["Seen"]) -> set[str]:
+        """Return the `subject_key` of each trained subject whose name holds in the catalogue.
+
+        Args:
+            stages: The records of all stages of the weights, this one included.
+        """
+        keys = {subject_key(subject) for subject in self.subjects if subject}
+        if self.is_of_same_people(catalogue):
+            return keys
+        # A number means somebody else in another data set, and a name hardly does.
+        return {key for key in keys if not key.isdigit()}
+
+    def restore_split(self, catalogue: Catalogue) -> Catalogue | None:
+        """Return the catalogue with this stage's random sides, or None if they do not apply."""
+        if not (self.random_sides and catalogue.sides.random):
+            return None
+        if self.random_sides <= catalogue.sides.random.items():
+            return catalogue
+        if self.root == catalogue.root or self.recordings_in(catalogue):
+            return catalogue.split_again({**catalogue.earlier_sides, **dict(self.random_sides)})
+        return None
 
 
 def with_split_of(catalogue: Catalogue, seen: Sequence[Seen]) -> Catalogue:
-    """The catalogue, with the sides that were drawn when the weights were trained on it."""
+    """Return the catalogue, with the random split that it had when the weights last saw it."""
     for stage in reversed(seen):
-        if "marks" not in stage:
-            if (old := _of_version_1(catalogue)).fingerprint == stage["fingerprint"]:
-                return old
-        elif catalogue.sides.drawn and (drawn := stage.get("drawn")):
-            if drawn.items() <= catalogue.sides.drawn.items():
-                return catalogue
-            if stage["root"] == catalogue.index.root or _trained_here(catalogue, stage):
-                return replace(catalogue, earlier={**catalogue.earlier, **drawn})
+        if restored := stage.restore_split(catalogue):
+            return restored
     return catalogue
 
 
-def refuse_seen(catalogue: Catalogue, seen: Sequence[Seen], split: Split) -> None:
-    """Raise if scoring `split` would flatter weights that have `seen` this."""
-    scored = [r for r in catalogue.recordings if r.split == split and r.label >= 0]
-    # A split by camera or setup shares its subjects on purpose, and a user's own may too.
-    by_subject = split == "val" or catalogue.protocol == "xsub"
+def require_unseen(catalogue: Catalogue, seen: Sequence[Seen], split: Split) -> None:
+    """Refuse to score a split that would flatter weights which have `seen` these stages."""
+    scored = catalogue.labelled(split)
+    if not scored:
+        return
+
+    for stage in seen:
+        _require_same_protocol(catalogue, stage, split)
+
+        trained = stage.recordings_in(catalogue)
+        _require_unseen_recordings(scored, trained, split)
+
+        # A subject is known by their name, or by any recording of theirs.
+        subjects = stage.subjects_in(catalogue, seen) | {subject_key(r.subject) for r in trained}
+        _require_unseen_subjects(catalogue, stage, subjects, split)
+
+
+def _require_same_protocol(catalogue: Catalogue, stage: Seen, split: Split) -> None:
+    """Refuse the test side of another protocol of the benchmark that was trained on."""
+    if (
+        split == "test"
+        and stage.is_of_benchmark(catalogue)
+        and stage.protocol != catalogue.protocol
+    ):
+        raise InputError(
+            f"the weights were trained under {stage.protocol}, whose training side overlaps "
+            f"the test side of {catalogue.protocol}. Pass --data.protocol {stage.protocol}, "
+            "or start from other weights"
+        )
+
+
+def _require_unseen_recordings(
+    scored: Sequence[Recording], trained: set[Recording], split: Split
+) -> None:
+    """Refuse a split that has a recording which was trained on."""
+    leaked = [recording for recording in scored if recording in trained]
+    if not leaked:
+        return
+
+    subjects = distinct(recording.subject for recording in leaked)
+    of_whom = f", of subjects {some(subjects)}" if subjects else ""
+    raise InputError(
+        f"the weights were trained on {len(leaked)} of the {len(scored)} {split} recordings"
+        f"{of_whom}: {some([recording.path for recording in leaked], 3)}. "
+        "Score other recordings, or start from other weights. `predict` labels anything"
+    )
+
+
+def _require_unseen_subjects(
+    catalogue: Catalogue, stage: Seen, trained_subjects: set[str], split: Split
+) -> None:
+    """Refuse a split by subject that has a subject who was trained on."""
+    if split == "test" and catalogue.protocol != "xsub":  # it shares its subjects on purpose
+        return
+
+    # A split that the user gave may also have someone on both sides on purpose.
     shared = {subject_key(r.subject) for r in catalogue.recordings if r.split == "train"}
-    # A version 1 run that has been continued since has told more about the same stage.
-    marked = {stage["fingerprint"] for stage in seen if "marks" in stage}
-    for stage in seen if scored else ():
-        trained, dataset = _trained_here(catalogue, stage), catalogue.dataset
-        same_benchmark = bool(dataset.pattern) and (
-            stage.get("benchmark") == dataset.folder
-            or _family(stage["name"]) == _family(dataset.name)
+    forbidden = trained_subjects - shared
+    scored = catalogue.labelled(split)
+    if leaked := distinct(r.subject for r in scored if subject_key(r.subject) in forbidden):
+        raise InputError(
+            f"the weights were trained on subjects {some(leaked, 20)} of {stage.name}, who are "
+            f"in the {split} split. Score other subjects, or start from other weights"
         )
-        if same_benchmark and split == "test" and stage["protocol"] != catalogue.protocol:
-            raise InputError(
-                f"the weights were trained under {stage['protocol']}, whose training side overlaps "
-                f"the test side of {catalogue.protocol}. Pass --data.protocol {stage['protocol']}, "
-                "or start from other weights"
-            )
-        if leaked := [r for r in scored if r in trained]:
-            who = distinct(recording.subject for recording in leaked)
-            raise InputError(
-                f"the weights were trained on {len(leaked)} of the {len(scored)} {split} recordings"
-                f"{f', of subjects {some(who)}' if who else ''}: "
-                f"{some([r.path for r in leaked], 3)}. {WAY_FORWARD}"
-            )
-        root = catalogue.index.root  # version 1 has none if it was the default one
-        same_root = stage["root"] == root if stage["root"] else stage["name"] == dataset.name
-        same_files = stage["fingerprint"] == catalogue.fingerprint
-        same_people = same_benchmark or same_files or (same_root and not dataset.pattern)
-        # Another root with the same classes may be a copy, whose split would be drawn afresh.
-        maybe_same = same_people or (
-            catalogue.sides.drawn and stage.get("classes") == dataset.classes
-        )
-        if "marks" not in stage and maybe_same and not (dataset.pattern or same_files):
-            if stage["fingerprint"] in marked:
-                continue
-            _refuse_unknowable(catalogue)
-        # A number means somebody else in another data set, and a name hardly does.
-        is_numbered = same_files and "marks" not in stage
-        subjects = _named(catalogue, stage["subjects"]) if is_numbered else stage["subjects"]
-        named = {subject_key(subject) for subject in subjects if subject}
-        known = {name for name in named if same_people or not name.isdigit()}
-        known = (known | {subject_key(r.subject) for r in trained}) - shared
-        who = distinct(r.subject for r in scored if subject_key(r.subject) in known)
-        if by_subject and who:
-            raise InputError(
-                f"the weights were trained on subjects {some(who, 20)} of {stage['name']}, who are "
-                f"in the {split} split. Score other subjects, or start from other weights"
-            )
 
 
 def _family(name: str) -> str:
-    """The part of a name that NTU RGB+D 60 and 120 share."""
+    """Return a benchmark's name in a form that NTU RGB+D 60 and 120 share."""
     return name.replace("NTU RGB+D 120", "NTU RGB+D 60")
-
-
-def _trained_here(catalogue: Catalogue, stage: Seen) -> set[Recording]:
-    """The catalogue's recordings that the weights have seen, under whatever name."""
-    recordings = [*catalogue.recordings, *catalogue.copies]
-    if "marks" in stage:
-        known = stage["marks"]
-    elif stage["fingerprint"] == catalogue.fingerprint:  # version 1 trained on the copies too
-        subjects = {"", *map(subject_key, _named(catalogue, stage["subjects"]))}
-        copies = [r for r in catalogue.copies if subject_key(r.subject) in subjects]
-        known = catalogue.marks(copies if stage["protocol"] == catalogue.protocol else [])
-    else:
-        known = []
-    found = marks.find(catalogue.marks(recordings), known) if known else {}
-    overlaps = catalogue.sharing_frames(recordings, stage.get("spans", []))
-    return {recordings[place] for place in found | overlaps}
-
-
-def _of_version_1(catalogue: Catalogue) -> Catalogue:
-    """As version 1 had it, whose settings name the subjects by their numbers."""
-    if (dataset := catalogue.dataset).pattern:
-        return catalogue
-    lists = catalogue.val_subjects, dataset.train_subjects, dataset.test_subjects
-    validated, trained, tested = (_named(catalogue, subjects) for subjects in lists)
-    dataset = replace(dataset, train_subjects=trained, test_subjects=tested)
-    drawn = drawn_by_version_1([entry.row for entry in catalogue.index.entries])
-    return replace(catalogue, dataset=dataset, val_subjects=validated, earlier=drawn)
-
-
-def _named(catalogue: Catalogue, subjects: Sequence[Subject]) -> list[Subject]:
-    """The names of those whom version 1 has numbered. Its 0 is nobody."""
-    numbers = subject_numbers([entry.row for entry in catalogue.index.entries])
-    names: dict[Subject, str] = {number: name for name, number in numbers.items()}
-    return [names.get(subject, subject) for subject in subjects if subject]
-
-
-def _refuse_unknowable(catalogue: Catalogue) -> None:
-    """Version 1 drew its split and numbered its subjects by their order, which files change."""
-    named = any(r.subject and not subject_key(r.subject).isdigit() for r in catalogue.recordings)
-    if catalogue.sides.drawn or named:
-        raise InputError(
-            f"the recordings in {catalogue.index.root} or their split have changed since the "
-            "weights were trained, and a checkpoint of version 1 does not know which it has seen. "
-            "Give --data.root new recordings in a folder called test, or train again. If the files "
-            "are the same, try --data.dataset.whole_scene true, or for skeletons .phantoms true"
-        )

@@ -1,1 +1,0 @@
-"""A user's own recordings, labelled by their folders or by a `labels.csv`."""
