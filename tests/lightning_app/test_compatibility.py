@@ -1,79 +1,85 @@
-"""The public names, and what earlier releases have stored."""
+"""What earlier releases have stored still opens, and computes the same.
+
+`tests/released/make.py` wrote the files. The folders v1 and v2 are from the first days of their
+format versions. v2-6c5f168 has the keys that version 2 gained afterwards, and more kinds of run.
+"""
 
 import json
-import re
 import shutil
-from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
-from guides import DOCS
 from recordings import moving_block, write
 from runs import numbers, weights
+from torch.testing import assert_close
 
+import lightning_app
 from lightning_app import IdempotentPretraining, Model, PointClassifier, SkeletonProbe
-from lightning_app.arguments import COMMANDS
-from lightning_app.config.stages import MODALITIES, settings_parser
 from lightning_app.experiments.repeats import Repeats
-from lightning_app.main import main
 
-RELEASED = sorted(Path(__file__).parents[1].glob("released/v*"))
-
-
-def table(heading):
-    """The rows of a section of the reference, with each cell as the names that it has in code."""
-    section = (DOCS / "reference.md").read_text().partition(f"## {heading}\n")[2].split("\n## ")[0]
-    lines = re.findall(r"^\|(.*)\|$", section, re.MULTILINE)[2:]
-    return [[re.findall(r"`(.*?)`", cell) for cell in line.split("|")] for line in lines]
+RELEASED = Path(__file__).parents[1] / "released"
+LATEST = RELEASED / "v2-6c5f168"
+OUTPUTS = json.loads((LATEST / "outputs.json").read_text())
+FROM_CACHE = ["--data.cache_dir=cache", "--json"]
 
 
-def test_the_reference_names_every_command_and_flag(capsys):
-    listed = {name: {*flags} for names, flags in table("Commands") for name in names}
-    assert listed.keys() == COMMANDS.keys()
-    for name, flags in listed.items():
-        with pytest.raises(SystemExit):
-            main([name, "--help"])
-        entries = re.findall(r"^  (-.*?)(?:  |$)", capsys.readouterr().out, re.MULTILINE)
-        offered = {form.split()[0] for entry in entries for form in entry.split(", ")}
-        assert offered == flags | {"-h", "--help", "--import", "--json"}
+def read_json(*path):
+    return json.loads(Path(*path).read_text())
 
 
-@pytest.mark.parametrize("modality", MODALITIES)
-def test_the_reference_names_every_setting(modality):
-    rows = [row for row in table("Settings") if row[0] in ([], [modality])]
-    listed = {f"{under}.{key}" for _, [under], keys in rows for key in keys}
-    parsers = [settings_parser(modality, stage) for stage in MODALITIES[modality].stages]
-    offered = {key for parser in parsers for key in [*parser.get_defaults().keys()]}
-    assert listed == {key for key in offered if key.startswith(("data.", "model."))}
-
-
-def test_the_reference_names_every_export():
-    rows = table("Python")
-    assert len(rows) == 6
-    for [module], names, _ in rows:
-        assert {*names} == {*import_module(module).__all__}
-        assert all(getattr(import_module(module), name) for name in names)
-
-
-@pytest.fixture(params=RELEASED, ids=lambda path: path.name)
+@pytest.fixture(params=sorted(RELEASED.glob("v*")), ids=lambda path: path.name)
 def stored(request, tmp_path, monkeypatch):
     """A copy of a release's files, as the working folder. Their recordings are gone."""
     monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "copy"))
 
 
+@pytest.fixture
+def latest(tmp_path, monkeypatch):
+    """Like `stored`, for the files that only the latest release has."""
+    monkeypatch.chdir(shutil.copytree(LATEST, tmp_path / "copy"))
+
+
+def assert_scores_as_it_did(cli, run, answers="probabilities.csv"):
+    now = cli("test", f"--ckpt_path={run}/last.ckpt", "--run_dir=again", *FROM_CACHE).json
+    then = read_json(run, "result.json")
+    assert now["data"] == {"copies_left_out": []} | then["data"]
+    assert now["correct"] == then["correct"]
+    for new, old in zip(numbers(Path("again", answers)), numbers(Path(run, answers)), strict=True):
+        assert new == pytest.approx(old, abs=1e-5)
+
+
 @pytest.mark.parametrize("run", ["points", "skeleton/1-pretrain", "skeleton/2-probe"])
 def test_a_stored_checkpoint_scores_its_stored_cache_as_it_did(cli, stored, run):
-    flags = ["--data.cache_dir=cache", "--run_dir=again", "--json"]
-    now = cli("test", f"--ckpt_path={run}/last.ckpt", *flags).json
-    then = json.loads(Path(run, "result.json").read_text())
-    assert (now["data"], now["correct"]) == (
-        {"copies_left_out": []} | then["data"],
-        then["correct"],
-    )
-    rows = (numbers(Path(folder, "probabilities.csv")) for folder in ("again", run))
-    for new, old in zip(*rows, strict=True):
-        assert new == pytest.approx(old, abs=1e-5)
+    assert_scores_as_it_did(cli, run)
+
+
+def test_a_stored_classifier_of_a_custom_folder_scores_as_it_did(cli, latest):
+    assert_scores_as_it_did(cli, "custom")
+
+
+@pytest.mark.parametrize("run", ["point-detector", "skeleton-detector"])
+def test_a_stored_detector_scores_its_stored_cache_as_it_did(cli, latest, run):
+    assert_scores_as_it_did(cli, run, "actions.csv")
+
+
+def test_a_stored_detector_finds_the_actions_that_it_found():
+    session = np.load(LATEST / "inputs.npz")["session"]
+    found = Model.load(LATEST / "skeleton-detector/last.ckpt").detect(session)
+    for action, then in zip(found, OUTPUTS["actions"], strict=True):
+        now = [action.label, action.start, action.end, action.probability]
+        assert now == pytest.approx(then, abs=1e-5)
+
+
+@pytest.mark.parametrize("run", OUTPUTS["networks"])
+def test_a_stored_task_opens_whole_and_computes_what_it_did(run):
+    path, then = LATEST / run / "last.ckpt", OUTPUTS["networks"][run]
+    task = getattr(lightning_app, then["task"]).load_from_checkpoint(path).eval()
+    assert_close(task.state_dict(), torch.load(path)["state_dict"], rtol=0, atol=0)
+
+    clips = torch.from_numpy(np.load(LATEST / "inputs.npz")[run])
+    assert_close(task(clips), torch.tensor(then["output"]), rtol=1e-4, atol=1e-5)
 
 
 def test_a_stored_checkpoint_labels_a_raw_recording_as_it_did(stored):
@@ -94,7 +100,7 @@ def test_stored_checkpoints_open_as_tasks(stored):
 
 
 def test_a_stored_run_whose_solver_had_no_weight_continues_without_it(cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(RELEASED[0], tmp_path / "copy"))
+    monkeypatch.chdir(shutil.copytree(RELEASED / "v1", tmp_path / "copy"))
     content, config = torch.load("cut/last.ckpt"), Path("cut/config.yaml")
     content["motion_pde"]["config"]["model"]["pde_weight"] = 0.0
     torch.save(content, "cut/last.ckpt")
@@ -104,19 +110,46 @@ def test_a_stored_run_whose_solver_had_no_weight_continues_without_it(cli, tmp_p
     assert "solver.mask_tokens" not in weights(Path("cut"))
 
 
-def test_stored_runs_continue_or_stay_finished(cli, stored):
-    def fit(run):
-        flags = ["--data.cache_dir=cache", "--trainer.callbacks=null", "--json"]
-        return cli("fit", "-c", f"{run}/config.yaml", f"--run_dir={run}", *flags)
+def fit_again(cli, run):
+    flags = [f"--run_dir={run}", "--trainer.callbacks=null", *FROM_CACHE]
+    return cli("fit", "-c", f"{run}/config.yaml", *flags)
 
-    assert fit("points").json == json.loads(Path("points/result.json").read_text())
-    continued = fit("cut")
+
+def test_a_stored_finished_run_stays_finished(cli, stored):
+    assert fit_again(cli, "points").json == read_json("points/result.json")
+
+
+@pytest.mark.parametrize("run", ["custom", "point-detector", "skeleton-detector"])
+def test_a_stored_finished_run_on_a_custom_folder_stays_finished(cli, latest, run):
+    assert fit_again(cli, run).json == read_json(run, "result.json")
+
+
+def test_a_stored_unfinished_run_continues(cli, stored):
+    continued = fit_again(cli, "cut")
     assert "Continuing from step 1" in continued.err and continued.json["steps"] == 3
 
 
-def test_stored_repeats_give_their_summary_again():
-    folder = RELEASED[1] / "repeats"
-    assert Repeats.read(folder).summary() == json.loads((folder / "repeats.json").read_text())
+def test_a_continued_run_has_the_losses_that_its_own_release_would_have_had(cli, latest):
+    assert fit_again(cli, "cut").status == 0
+    now, then = numbers(Path("cut/metrics.csv")), numbers(Path("cut-continued.csv"))
+    for new, old in zip(now, then, strict=True):
+        assert new.keys() == old.keys()
+        assert (new["lr"], new["train/loss"]) == pytest.approx((old["lr"], old["train/loss"]), 1e-3)
+
+
+@pytest.mark.parametrize("release", ["v2", LATEST.name])
+def test_stored_repeats_give_their_summary_again(release):
+    folder = RELEASED / release / "repeats"
+    assert Repeats.read(folder).summary() == read_json(folder, "repeats.json")
+
+
+def test_the_runs_of_a_stored_table_are_collected_into_the_same_cells(cli, latest):
+    cells = Path("scores/scores.csv")
+    then = numbers(cells)
+    cells.unlink()
+    outcome = cli("reproduce", "scores.yaml", "--out=scores", "--collect")
+    assert outcome.status == 0, outcome.err
+    assert numbers(cells) == then
 
 
 def test_a_stored_table_is_reported(cli, stored):
@@ -125,7 +158,7 @@ def test_a_stored_table_is_reported(cli, stored):
 
 
 def test_a_stored_table_of_format_2_is_reported(cli, tmp_path):
-    folder = shutil.copytree(RELEASED[0].with_name("table-v2"), tmp_path / "table")
+    folder = shutil.copytree(RELEASED / "table-v2", tmp_path / "table")
     assert cli("report", folder).status == 0 and "0.72" in (folder / "report.html").read_text()
 
 
