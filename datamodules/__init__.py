@@ -1,21 +1,33 @@
-"""From raw recordings to batches: file formats, the HDF5 cache, sampling and the DataModules."""
+"""From raw recordings to batches, in this order: read, list, cache, split, sample.
+
+settings, description, sensor        what the user says about the data
+formats/, scene/                     bytes to arrays, and the people in a room
+preprocessor, points/, skeletons/    one modality, from a recording to clips
+listing/, cache/, corpus             the recordings under a root, converted once
+catalogue, splits, leaks             which recordings are usable, and on which side
+selection, examples, batches         what one task trains on and is scored on
+module                               the DataModules, which make the loaders
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from datamodules.points.module import PointCloudDataModule
+    from datamodules.module import PointCloudDataModule, SkeletonDataModule
     from datamodules.reading import read_points, read_skeleton
-    from datamodules.skeletons.module import SkeletonDataModule
 
 __all__ = ["PointCloudDataModule", "SkeletonDataModule", "read_points", "read_skeleton"]
 
-_HOMES = {"PointCloudDataModule": "points.module", "SkeletonDataModule": "skeletons.module"}
-_HOMES |= {"read_points": "reading", "read_skeleton": "reading"}
+_MODULES = {
+    "PointCloudDataModule": "module",
+    "SkeletonDataModule": "module",
+    "read_points": "reading",
+    "read_skeleton": "reading",
+}
 
 
 def __getattr__(name: str) -> Any:
-    """They are imported on first use, so that reading files needs no Lightning."""
-    if name not in _HOMES:
+    """Import a public name on its first use, so that reading a file needs no Lightning."""
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

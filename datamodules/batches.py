@@ -1,7 +1,6 @@
 """What a batch holds, the order of the training batches, and each rank's part of them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -10,6 +9,8 @@ import torch
 from torch.utils.data import Dataset, DistributedSampler
 
 from datamodules.catalogue import Recording
+from datamodules.examples import Examples
+from datamodules.listing.rows import Split
 from datamodules.local_batch import LocalBatch
 
 Batch = dict[str, Any]
@@ -23,7 +24,7 @@ The input:
 
 Always:
     labels: (batch,), from 0, or -1 where there is none.
-    recordings: (batch,), places in the DataModule's `catalogue.recordings`.
+    recordings: (batch,), indices into the selection's `catalogue.recordings`.
 
 In training:
     local, local_labels: the `LocalBatch` of `clips`, and that of `labels`.
@@ -31,9 +32,23 @@ In training:
 
 In scoring:
     split: "val", "test" or, for references that labels are looked up in, "train".
-    number: the batch's place in its loader. Padding for several ranks repeats it.
-    stretched: whether the recording is shorter than a clip.
+    number: the batch's index in its loader. Padding for several ranks repeats it.
+    stretched: with point clips, whether the recording is shorter than a clip.
+    positions, present: (batch,), for a detector: the frame that each window labels, and whether
+        anyone is in it.
 """
+
+
+class Position(NamedTuple):
+    """Where a process stands in training.
+
+    Attributes:
+        batches_done: How many batches have been trained on, or None if no Trainer counts them.
+    """
+
+    rank: int = 0
+    world_size: int = 1
+    batches_done: int | None = None
 
 
 class BatchKey(NamedTuple):
@@ -48,20 +63,22 @@ class BatchKey(NamedTuple):
 class ShuffledBatches(DistributedSampler):
     """An epoch's worth of whole batches. Each rank gets the same ones, and loads its part of each.
 
-    Lightning leaves a `DistributedSampler` alone, and would otherwise deal out the batches.
+    It is a `DistributedSampler` because Lightning leaves those alone, and would otherwise deal the
+    batches out among the ranks.
 
     Args:
         count: Examples in an epoch.
         size: Examples in a batch.
-        position: Gives this rank, the number of ranks and, if it is known, how many batches have
-            been trained on. Going by that, a resumed run sees the batches of an unbroken one.
+        seed: Decides the order in each epoch.
+        position: Is asked at the start of each epoch. By going on from its `batches_done`, a
+            resumed run sees the batches of an unbroken one.
     """
 
-    def __init__(
-        self, count: int, size: int, seed: int, position: Callable[[], tuple[int, int, int | None]]
-    ) -> None:
+    def __init__(self, count: int, size: int, seed: int, position: Callable[[], Position]) -> None:
         super().__init__(range(count), num_replicas=1, rank=0, seed=seed)  # type: ignore[arg-type]
-        self.count, self.size, self.position = count, min(size, count), position
+        self.count = count
+        self.size = min(size, count)
+        self.position = position
 
     def __len__(self) -> int:
         return self.count // self.size
@@ -69,98 +86,103 @@ class ShuffledBatches(DistributedSampler):
     def __iter__(self) -> Iterator[BatchKey]:
         rank, world_size, done = self.position()
         if done is None:
-            done, self.epoch = self.epoch * len(self), self.epoch + 1
+            done = self.epoch * len(self)
+            self.epoch += 1
+
         order = None
         for batch in range(done, done + len(self)):
-            epoch, place = divmod(batch, len(self))
-            if order is None or place == 0:
+            epoch, index = divmod(batch, len(self))
+            if order is None or index == 0:
                 order = np.random.default_rng([self.seed, epoch, 0]).permutation(self.count)
-            examples = order[place * self.size : (place + 1) * self.size].tolist()
+            examples = order[index * self.size : (index + 1) * self.size].tolist()
             yield BatchKey(epoch, examples, rank, world_size)
 
 
-@dataclass
 class TrainingBatches(Dataset):
-    """One rank's part of each batch. The parts may be uneven.
+    """One rank's part of each training batch. The parts may be uneven.
 
-    Attributes:
-        recordings: All of the catalogue's.
-        examples: The place of each example's recording among them.
-        clip: Gives an example's clip, from its number and its source of randomness.
-        collate: Turns such clips into the encoder's input.
-        repeats: How many rows of a batch an example fills. `clip` gives them all at once.
+    Each example has its own random stream, so its clips depend on neither the rank nor the worker.
     """
 
-    recordings: Sequence[Recording]
-    examples: Sequence[int]
-    clip: Callable[[int, np.random.Generator], Any]
-    collate: Callable[[Sequence[Any]], Batch]
-    seed: int
-    repeats: int = 1
+    def __init__(self, examples: Examples, seed: int) -> None:
+        self.examples = examples
+        self.seed = seed
 
     def __getitem__(self, key: BatchKey) -> Batch:
-        total = len(key.examples)
-        start, stop = (total * rank // key.world_size for rank in (key.rank, key.rank + 1))
-        places = [self.examples[example] for example in key.examples]
-        before = [0, *accumulate(self.recordings[place].bodies for place in places)]
-        clips = [
-            self.clip(example, np.random.default_rng([self.seed, key.epoch, example + 1]))
-            for example in key.examples[start:stop]  # the shuffle has the stream 0
-        ]
-        repeats = self.repeats
-        return {
-            **self.collate(clips),
-            **identities(self.recordings, np.repeat(places[start:stop], repeats).tolist()),
-            "local": LocalBatch(*(repeats * before[at] for at in (start, stop, total))),
-            "local_labels": LocalBatch(repeats * start, repeats * stop, repeats * total),
-            "clips_per_recording": repeats,
+        whole = [self.examples.epoch[index] for index in key.examples]
+        start = len(whole) * key.rank // key.world_size
+        stop = len(whole) * (key.rank + 1) // key.world_size
+
+        clips, labels, recordings = [], [], []
+        for index, example in zip(key.examples[start:stop], whole[start:stop], strict=True):
+            rng = np.random.default_rng([self.seed, key.epoch, index + 1])  # 0 is the shuffle's
+            clip, label = self.examples.draw(example, rng)
+            clips.append(clip)
+            labels.append(label)
+            recordings.append(self.examples.catalogue.indices[example.recording])
+
+        views = self.examples.preprocessor.settings.views
+        rows_before = [0, *accumulate(views * example.recording.bodies for example in whole)]
+        return self.examples.collate(clips) | {
+            "labels": torch.from_numpy(np.repeat(labels, views)),
+            "recordings": torch.from_numpy(np.repeat(recordings, views)),
+            "local": LocalBatch(rows_before[start], rows_before[stop], rows_before[-1]),
+            "local_labels": LocalBatch(views * start, views * stop, views * len(whole)),
+            "clips_per_recording": views,
         }
 
 
-@dataclass
 class ScoringBatches(Dataset):
-    """The batches that a split is scored on.
+    """The batches that some splits are scored on.
 
-    Attributes:
-        recordings: All of the catalogue's.
-        groups: For each batch, its split, the place of each example's recording, and a function
-            that loads the encoder's input.
+    Args:
+        examples: Says how recordings are grouped into batches, and loads them.
+        splits: Each split with its recordings, in the order in which they are scored.
     """
 
-    recordings: Sequence[Recording]
-    groups: Sequence[tuple[str, Sequence[int], Callable[[], Batch]]]
+    def __init__(
+        self, examples: Examples, splits: Sequence[tuple[Split, Sequence[Recording]]]
+    ) -> None:
+        self.indices = examples.catalogue.indices
+        self.groups = [
+            (split, group)
+            for split, recordings in splits
+            for group in examples.scoring_groups(recordings, split)
+        ]
 
     def __len__(self) -> int:
         return len(self.groups)
 
     def __getitem__(self, number: int) -> Batch:
-        split, places, load = self.groups[number]
-        return {**load(), **identities(self.recordings, places), "split": split, "number": number}
+        split, (recordings, load) = self.groups[number]
+        return load() | {
+            "labels": torch.tensor([recording.label for recording in recordings]),
+            "recordings": torch.tensor([self.indices[recording] for recording in recordings]),
+            "split": split,
+            "number": number,
+        }
 
 
-@dataclass
 class WholeRecordings(Dataset):
-    """Lists of scoring `batches`, such that each recording is in one list alone."""
+    """Lists of scoring batches, such that all the batches of a recording are in one list.
 
-    batches: ScoringBatches
+    An item has those `batches`, and the `paths` of their recordings.
+    """
 
-    def __post_init__(self) -> None:
-        self.numbers: dict[int, list[int]] = {}
-        for number, (_, places, _) in enumerate(self.batches.groups):
-            self.numbers.setdefault(places[0], []).append(number)
-        self.firsts = [*self.numbers]
+    def __init__(self, batches: ScoringBatches) -> None:
+        self.batches = batches
+        numbers_by_first: dict[Recording, list[int]] = {}
+        for number, (_, group) in enumerate(batches.groups):
+            numbers_by_first.setdefault(group.recordings[0], []).append(number)
+        self.numbers = list(numbers_by_first.values())
 
     def __len__(self) -> int:
-        return len(self.firsts)
+        return len(self.numbers)
 
     def __getitem__(self, index: int) -> Batch:
-        numbers = self.numbers[self.firsts[index]]
-        places = dict.fromkeys(self.batches.groups[numbers[0]][1])
-        paths = [self.batches.recordings[place].path for place in places]
-        return {"paths": paths, "batches": [self.batches[number] for number in numbers]}
-
-
-def identities(recordings: Sequence[Recording], places: Sequence[int]) -> Batch:
-    """The `labels` and the `recordings` of a batch."""
-    labels = [recordings[place].label for place in places]
-    return {"labels": torch.tensor(labels), "recordings": torch.tensor(places)}
+        numbers = self.numbers[index]
+        _, group = self.batches.groups[numbers[0]]
+        return {
+            "paths": [recording.path for recording in dict.fromkeys(group.recordings)],
+            "batches": [self.batches[number] for number in numbers],
+        }

@@ -7,7 +7,7 @@ import numba
 
 
 def jit(loop: Callable[..., Any], **options: Any) -> Any:
-    """Numba's `njit`, cached on disk unless there is no folder that can be written in."""
+    """Compile a `loop` with Numba, and cache it on disk if some folder can be written in."""
     try:
         return numba.njit(cache=True, nogil=True, **options)(loop)
     except RuntimeError:

@@ -1,7 +1,7 @@
 """Generated depth recordings of a moving figure: `python -m datamodules.demo OUT.zip`.
 
 The actions come in pairs that pass through the same poses in opposite directions, so that no single
-frame tells a pair apart. `demo.yaml` names them.
+frame tells a pair apart. `datasets.yaml` names them.
 """
 
 import argparse
@@ -11,19 +11,25 @@ from pathlib import Path
 
 import numpy as np
 
-from datamodules.atomic import replacing
-from datamodules.camera import Camera, Pinhole
-from datamodules.formats.msr_binary import encode_bin
+from datamodules.files import replacing
+from datamodules.formats.depth import encode_bin
+from datamodules.sensor import Camera, Pinhole
 
 ACTIONS, SUBJECTS, TRIALS = 6, 8, 2
 UP, RIGHT, FORWARD = np.array([0, -1.0, 0]), np.array([1.0, 0, 0]), np.array([0, 0, -1.0])
 
 
 def limbs(motion: int, progress: float) -> list[tuple[np.ndarray, np.ndarray, float]]:
-    """The figure, about 1 tall with its hips at the origin, as (end, end, thickness)."""
+    """Return the figure's limbs as (end, end, thickness). It is about 1 tall, about its hips.
+
+    Args:
+        motion: Which of the three motions it makes, from 0.
+        progress: How far through the motion it is, from 0 to 1.
+    """
     hip, neck = np.zeros(3), 0.36 * UP
     shoulder = neck + 0.12 * RIGHT
     hand, foot = shoulder - 0.34 * UP + 0.04 * RIGHT, -0.5 * UP + 0.08 * RIGHT
+
     if motion == 0:  # the arm rises sideways
         angle = 0.2 + 2.6 * progress
         hand = shoulder + 0.35 * (np.sin(angle) * RIGHT - np.cos(angle) * UP)
@@ -33,6 +39,7 @@ def limbs(motion: int, progress: float) -> list[tuple[np.ndarray, np.ndarray, fl
     else:  # the leg swings out
         angle = 0.15 + 1.1 * progress
         foot = 0.5 * (np.sin(angle) * RIGHT - np.cos(angle) * UP)
+
     return [
         (hip, neck - 0.04 * UP, 0.095),
         (neck + 0.1 * UP, neck + 0.12 * UP, 0.06),
@@ -50,22 +57,28 @@ def draw_limb(depth: np.ndarray, ends: np.ndarray, thickness: float, camera: Pin
     radius = thickness * camera.fx / ends[:, 2].mean()
     corners = np.array([np.minimum(a, b) - radius, np.maximum(a, b) + radius + 1])
     (left, top), (right, bottom) = corners.clip(0, (camera.width, camera.height)).astype(int)
+
     u, v = np.arange(left, right) - a[0], np.arange(top, bottom)[:, None] - a[1]
     du, dv = b - a
     along = ((u * du + v * dv) / (du * du + dv * dv)).clip(0, 1)
     bulge = 1 - ((u - along * du) ** 2 + (v - along * dv) ** 2) / radius**2
     surface = ends[0, 2] + along * (ends[1, 2] - ends[0, 2]) - thickness * np.sqrt(bulge.clip(0))
+
     patch = depth[top:bottom, left:right]
     np.minimum(patch, surface, out=patch, where=bulge > 0)
 
 
 def perform(action: int, subject: int, trial: int) -> np.ndarray:
-    """One recording, as uint16 (frames, 240, 320) in MSR Action3D's unit. Numbers are from 1."""
+    """Return one recording, as uint16 (frames, 240, 320) in MSR Action3D's unit.
+
+    The action, the subject and the trial count from 1.
+    """
     camera, rng = Camera().fitted(320, 240), np.random.default_rng([action, subject, trial])
     build = np.random.default_rng(subject).uniform(0.88, 1.12, 3) * 300
     place = rng.uniform((-30, -8, 500), (30, 8, 560))
     motion, backwards = divmod(action - 1, 2)
     progress = np.linspace(rng.uniform(0, 0.1), rng.uniform(0.9, 1), rng.integers(18, 30))
+
     depth = np.full((len(progress), camera.height, camera.width), np.inf, np.float32)
     for frame, moment in zip(depth, progress[::-1] if backwards else progress, strict=True):
         for start, end, thickness in limbs(motion, moment):

@@ -10,12 +10,16 @@ import numpy as np
 from pydantic import Field
 
 from datamodules.errors import InputError
-from datamodules.formats.columns import parse_setting
+from datamodules.formats.csv_header import parse_columns_setting
+from datamodules.formats.depth import DepthReader
+from datamodules.formats.limits import MAX_JOINTS
+from datamodules.formats.skeleton import SkeletonReader
+from datamodules.formats.source import CustomReaders
+from datamodules.listing.rows import Identity, Subject, subject_key
 from datamodules.plugins import find
-from datamodules.rows import Identity, Subject, subject_key
 from datamodules.scene.axes import matrix_of
 from datamodules.sensor import Axis, Positive, Sensor, chosen_axes
-from datamodules.skeletons.layouts import MAX_JOINTS, Layout, bones, is_pictured, joint_count
+from datamodules.skeletons.layouts import Layout, bones, is_pictured, joint_count
 from datamodules.validation import Role
 
 # These only say "this is NTU RGB+D" or "this is PKU-MMD". They are stored, and not documented.
@@ -69,7 +73,7 @@ class Description:
         if odd := [suffix for suffix in self.readers if not re.fullmatch(r"\.[a-z\d_]+", suffix)]:
             raise ValueError(f"readers go by one suffix in lower case, such as .h5, not {odd[0]}")
         if self.columns is not None:
-            parse_setting(self.columns)
+            parse_columns_setting(self.columns)
 
         if self.pattern is not None:
             groups = _compiled("pattern", self.pattern).groupindex
@@ -113,7 +117,11 @@ class Description:
         """
         return [self.columns]
 
-    def custom_readers(self) -> dict[str, Any]:
+    def frames_in(self, seconds: float) -> int:
+        """Return the number of recorded frames in so many seconds, and at least 1."""
+        return max(round(seconds * self.frame_rate), 1)
+
+    def custom_readers(self) -> CustomReaders:
         """Return a function for each suffix in `readers`. It is looked up when it is called."""
         return {suffix: partial(_read_with, path) for suffix, path in self.readers.items()}
 
@@ -177,6 +185,11 @@ class DepthDescription(Sensor, Description):
             _compiled("frame_pattern", self.frame_pattern)
 
     @property
+    def reader(self) -> DepthReader:
+        """The reader of this data set's files."""
+        return DepthReader(self.camera, self.custom_readers(), self.frame_pattern, self.columns)
+
+    @property
     def listing_settings(self) -> list[Any]:
         return [self.frame_pattern, self.columns] if self.columns else [self.frame_pattern]
 
@@ -225,6 +238,11 @@ class SkeletonDescription(Description):
         for bone in self.bones or []:
             if len(bone) != 2 or not 0 <= min(bone) <= max(bone) < (self.joints or MAX_JOINTS):
                 raise ValueError(f"the bone {bone} is not two of the joints, counted from 0")
+
+    @property
+    def reader(self) -> SkeletonReader:
+        """The reader of this data set's files."""
+        return SkeletonReader(self.custom_readers(), self.columns, self.joints)
 
     @property
     def joints(self) -> int:

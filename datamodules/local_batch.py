@@ -20,31 +20,31 @@ class LocalBatch(NamedTuple):
 
     @property
     def rows(self) -> slice:
-        """Selects this rank's rows from a tensor (total, ...)."""
+        """The slice that selects this rank's rows from a tensor (total, ...)."""
         return slice(self.start, self.stop)
 
     @property
     def is_whole(self) -> bool:
+        """Whether this rank has all the rows."""
         return self.stop - self.start == self.total
 
     def gather(self, rows: Tensor) -> Tensor:
-        """Every rank's `rows`, as (total, ...), with their gradients."""
+        """Return every rank's `rows`, as (total, ...), with their gradients."""
         if self.is_whole:
             return rows
-        before, after = (
-            rows.new_zeros(n, *rows.shape[1:]) for n in (self.start, self.total - self.stop)
-        )
+        before = rows.new_zeros(self.start, *rows.shape[1:])
+        after = rows.new_zeros(self.total - self.stop, *rows.shape[1:])
         return all_reduce(torch.cat([before, rows, after]))
 
     def mean(self, local_mean: Tensor) -> Tensor:
-        """The mean over the whole batch, given that over this rank's rows."""
+        """Return the mean over the whole batch, given that over this rank's rows."""
         if self.is_whole:
             return local_mean
         return all_reduce(local_mean * ((self.stop - self.start) / self.total))
 
 
 def all_reduce(tensor: Tensor) -> Tensor:
-    """The sum of `tensor` over the ranks, with its gradient."""
+    """Return the sum of `tensor` over the ranks, with its gradient."""
     return _AllReduce.apply(tensor)
 
 

@@ -4,65 +4,70 @@ import logging
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from datamodules.arguments import from_plain
-from datamodules.datasets import Modality, built_in
+from datamodules.datasets import built_in
+from datamodules.description import DepthDescription, Description, SkeletonDescription
 from datamodules.errors import InputError, some
-from datamodules.formats import frames
-from datamodules.formats.depth import open_frames
-from datamodules.formats.opening import naming, opened
-from datamodules.points.description import DepthDescription
+from datamodules.formats.frames import is_one_frame, read_frame
+from datamodules.formats.source import file_source, naming
 from datamodules.points.frames import as_frame, is_cloud, points_of
-from datamodules.skeletons.conversion import read_described
-from datamodules.skeletons.description import SkeletonDescription
+from datamodules.sensor import Camera
 from datamodules.skeletons.tracks import is_centred, seen_joints
-from datamodules.sources import file_source
+from datamodules.validation import SettingError, validated
+
+D = TypeVar("D", bound=Description)
 
 log = logging.getLogger(__name__)
 
 
 def read_skeleton(path: str | PathLike[str], sensor: Mapping[str, Any] | None = None) -> np.ndarray:
-    """(people, frames, joints, 3). An unseen joint is NaN, and 2D keypoints have z = 0.
+    """Return a file's joints as (people, frames, joints, 3).
+
+    An unseen joint is NaN, and 2D keypoints have z = 0.
 
     Args:
+        path: The recording.
         sensor: Keys of `data.dataset`, such as `columns`.
     """
-    dataset = _described(SkeletonDescription, "skeleton", "skeleton-folder", sensor)
-    with naming(source := file_source(Path(), str(path))):
-        tracks = read_described(source, dataset)
-    if tracks.labels[1:]:
+    dataset = _described(SkeletonDescription, built_in("skeleton-folder", "skeleton"), sensor)
+    source = file_source(Path(), str(path))
+    with naming(source):
+        tracks = dataset.reader.read(source)
+
+    if len(tracks.labels) > 1:
         log.warning("%s also has a label column, with the values %s.", path, some(tracks.labels))
-    centred = is_centred(tracks.xyz)
-    return np.where(seen_joints(tracks.xyz, centred)[..., None], tracks.xyz, np.nan)
+    seen = seen_joints(tracks.xyz, is_centred(tracks.xyz))
+    return np.where(seen[..., None], tracks.xyz, np.nan)
 
 
 def read_points(
     path: str | PathLike[str], sensor: Mapping[str, Any] | None = None
 ) -> list[np.ndarray]:
-    """A cloud (points, 3) for each frame, in the file's axes and unit.
+    """Return a cloud (points, 3) for each frame of a recording, in the file's axes and unit.
 
     Args:
+        path: The recording, or a single frame.
         sensor: Keys of `data.dataset`, such as the `camera` of depth maps.
     """
-    dataset = _described(DepthDescription, "point_cloud", "points-folder", sensor)
-
-    def cloud(frame: np.ndarray) -> np.ndarray:
-        return frame if is_cloud(frame := as_frame(frame)) else points_of(frame, dataset.camera)
-
-    with naming(source := file_source(Path(), str(path))):
-        if frames.is_one_frame(source):
-            with opened(source, frames.READERS) as file:
-                return [cloud(frames.READERS[source.suffix](file))]
-        settings = dataset.camera, dataset.own_readers(), dataset.frame_pattern, dataset.columns
-        with open_frames(source, *settings) as raw:
-            return [*map(cloud, raw)]
+    dataset = _described(DepthDescription, built_in("points-folder", "point_cloud"), sensor)
+    source = file_source(Path(), str(path))
+    with naming(source):
+        if is_one_frame(source):
+            return [_as_cloud(read_frame(source), dataset.camera)]
+        with dataset.reader.open(source) as frames:
+            return [_as_cloud(frame, dataset.camera) for frame in frames]
 
 
-def _described(kind: Any, modality: Modality, name: str, sensor: Mapping[str, Any] | None) -> Any:
+def _as_cloud(frame: np.ndarray, camera: Camera) -> np.ndarray:
+    frame = as_frame(frame)
+    return frame if is_cloud(frame) else points_of(frame, camera)
+
+
+def _described(kind: type[D], defaults: dict[str, Any], sensor: Mapping[str, Any] | None) -> D:
     try:
-        return from_plain(kind, built_in(name, modality) | dict(sensor or {}))
-    except (ValueError, TypeError) as error:
+        return validated(kind, defaults | dict(sensor or {}))
+    except SettingError as error:
         raise InputError(f"sensor: {error}") from error

@@ -6,6 +6,7 @@ Make settings with `validation.validated`, which checks their types and ranges.
 
 import math
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
@@ -20,7 +21,7 @@ from datamodules.description import (
     Description,
     SkeletonDescription,
 )
-from datamodules.rows import ProtocolName, Split, Subject, subject_key
+from datamodules.listing.rows import ProtocolName, Split, Subject, subject_key
 from datamodules.validation import Role
 
 if TYPE_CHECKING:
@@ -311,6 +312,15 @@ SETTINGS_BY_MODALITY: dict[Modality, type[DataSettings]] = {
     "point_cloud": PointDataSettings,
     "skeleton": SkeletonDataSettings,
 }
+
+
+def overlaid(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return plain `values` with `changes` laid over them. A group keeps its unchanged keys."""
+    merged = dict(values)
+    for key, value in changes.items():
+        is_group = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = overlaid(merged[key], value) if is_group else value
+    return merged
 
 
 def _are_durations(seconds: list[float]) -> bool:

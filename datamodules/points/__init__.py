@@ -1,1 +1,1 @@
-"""Point cloud video: from depth recordings to batches of clips."""
+"""Point cloud video: from depth maps or clouds to the cache, and to clips."""

@@ -1,114 +1,213 @@
-"""From a camera's frames to the people in them, upright and seen from the camera."""
+"""From a camera's frames to the people in them: upright, and from their coming to their going."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from datamodules.errors import InputError
-from datamodules.marks import spread_over
-from datamodules.points.frames import is_cloud, measured, points_of, require_depth
-from datamodules.points.sensor import Sensor
-from datamodules.points.video import DepthVideo, PointVideo
+from datamodules.formats.frames import Frames
+from datamodules.formats.limits import MAX_FRAMES, require_frame_count
+from datamodules.points.frames import as_frame, is_cloud, measured, points_of, require_depth
+from datamodules.points.video import DepthVideo, PointVideo, Rest, spheres_of
 from datamodules.scene.axes import NAMED, matrix_of, turned
-from datamodules.scene.orientation import corrected_axes
-from datamodules.scene.people import REHEARSAL, PeopleFinder
+from datamodules.scene.people import WARM_UP_FRAMES, PeopleFinder
+from datamodules.scene.rest import Sphere, resting_frame, stay_of
+from datamodules.scene.upright import corrected_axes
+from datamodules.sensor import Pinhole, Sensor
+from datamodules.signatures import evenly_spaced
 
-PROBED = 4  # frames, by which a recording is judged
-NEAREST, USUAL, FARTHEST = 0.2, 3.0, 8.0  # metres from a depth camera to what it sees
+PROBED_FRAMES = 4  # by which a recording's axes are judged, and whether it is cut out already
+MIN_DISTANCE, USUAL_DISTANCE, MAX_DISTANCE = 0.2, 3.0, 8.0  # metres from a camera to what it sees
+MAX_BYTES_AT_ONCE = 2**31  # 1,000 depth maps of 1280 x 720 fit
 
 
 class Cleaner:
-    """Takes the frames of one recording in order: whole, in pieces or one by one.
-
-    A frame is a depth map (height, width) or a cloud (points, 3).
+    """Cleans the frames of one recording, which it takes in order: whole, in pieces or singly.
 
     Attributes:
-        axes: Those of the sensor, or those that the recording has shown itself to have.
+        axes: The sensor's axes, or those that the recording has shown itself to have.
     """
 
     def __init__(self, sensor: Sensor) -> None:
-        self.sensor, self.axes = sensor, sensor.orientation
-        self._finder, self._rehearsed, self._checked = PeopleFinder(), False, False
+        self.sensor = sensor
+        self.axes = sensor.orientation
+        self._finder = PeopleFinder()
+        self._is_warmed_up = False
+        self._has_settled_axes = False
 
-    def clean(self, frames: Sequence[np.ndarray]) -> DepthVideo | PointVideo:
-        """A recording, or the next piece of a long one."""
+    def clean_whole(self, frames: Sequence[np.ndarray]) -> DepthVideo | PointVideo:
+        """Return the people of a whole recording, from when they have come until they go."""
+        video = self.clean_piece(frames)
+        stay, rest = presence(video.counts, spheres_of(video), self.sensor)
+        return video.during(stay, rest)
+
+    def clean_piece(self, frames: Sequence[np.ndarray]) -> DepthVideo | PointVideo:
+        """Return the people in the next frames of a recording, with every frame in its place."""
         if not all(map(is_cloud, frames)):
-            if len(shapes := {frame.shape for frame in frames}) > 1:
-                first, second, *_ = sorted(shapes)
-                raise InputError(f"its frames have the shapes {first} and {second}")
+            _require_one_shape(frames)
             require_depth(frames, self.sensor)
-        frames = [*map(measured, frames)]
-        occupied = np.flatnonzero([frame.any() for frame in frames])
-        some = [frames[at] for at in spread_over(occupied, PROBED)] if len(occupied) else []
-        if not self._checked:
-            self.check_axes(some)
-        if self.sensor.whole_scene or all(map(self._is_cut_out, some)):
-            return self._video(frames)
-        for frame in frames[: 0 if self._rehearsed else REHEARSAL]:
-            self._people(frame, self._finder)
-        self._rehearsed = True
-        people = self._video([self._people(frame, self._finder) for frame in frames])
-        if people.counts.any() or not (self.sensor.depth_range or self.sensor.box):
-            return people
-        # Whatever the user's own limits have cut out of the room is taken on trust.
-        limited = self._video(some)
-        clouds = (limited.cloud(frame).T for frame in range(len(some)))
-        is_cut_out = all(PeopleFinder().in_cloud(cloud).all() for cloud in clouds)
-        return self._video(frames) if is_cut_out else people
+        frames = [measured(frame) for frame in frames]
 
-    def push(self, frame: np.ndarray) -> DepthVideo | PointVideo:
-        """The next frame of a stream, as a video of one frame."""
+        occupied = np.flatnonzero([frame.any() for frame in frames])
+        probes = (
+            [frames[i] for i in evenly_spaced(occupied, PROBED_FRAMES)] if len(occupied) else []
+        )
+        if not self._has_settled_axes:
+            self.settle_axes(probes)
+        if self.sensor.whole_scene or all(map(self._is_cut_out, probes)):
+            return self._video(frames)
+
+        if not self._is_warmed_up:
+            for frame in frames[:WARM_UP_FRAMES]:
+                self._people(frame, self._finder)
+            self._is_warmed_up = True
+        people = self._video([self._people(frame, self._finder) for frame in frames])
+
+        # Whatever the user's own limits have cut out of the room is taken on trust.
+        if not people.counts.any() and self.sensor.has_limits and self._limits_cut_out(probes):
+            return self._video(frames)
+        return people
+
+    def clean_frame(self, frame: np.ndarray) -> DepthVideo | PointVideo:
+        """Return the people in the next frame of a stream, as a video of one frame."""
         frame = measured(frame)
-        if not self._checked and frame.any():
+        if not self._has_settled_axes and frame.any():
             if not is_cloud(frame):  # later on, a hand near the camera is no sign of 8 bits
                 require_depth([frame], self.sensor)
-            self.check_axes([frame])
+            self.settle_axes([frame])
         kept = frame if self.sensor.whole_scene else self._people(frame, self._finder)
         return self._video([kept])
 
-    def check_axes(self, frames: Sequence[np.ndarray]) -> None:
-        """Take the axes that these frames settle, or refuse a body that is not upright in front."""
+    def settle_axes(self, frames: Sequence[np.ndarray]) -> None:
+        """Take the axes that these frames show the recording to have.
+
+        Raises:
+            InputError: If the body is not upright in front of the camera, and the axes may not
+                simply be corrected.
+        """
+        if not frames:
+            return
         sensor = self.sensor
-        if frames and not (sensor.surely_upright or sensor.whole_scene):
+        if not (sensor.surely_upright or sensor.whole_scene):
             clouds = [points_of(frame, sensor.camera) for frame in frames]
             distance = float(np.median(np.linalg.norm(np.concatenate(clouds), axis=1)))
             # A model's unit may not be this camera's, and nothing else depends on it.
-            plausible = NEAREST < distance * sensor.unit < FARTHEST
-            metres = sensor.unit if plausible else USUAL / distance
-            if found := corrected_axes(clouds, self.axes, metres):
-                self.axes = self._accepted(found)
-        self._checked |= bool(frames)
+            is_plausible = MIN_DISTANCE < distance * sensor.unit < MAX_DISTANCE
+            unit = sensor.unit if is_plausible else USUAL_DISTANCE / distance
+            if found := corrected_axes(clouds, self.axes, unit):
+                self._require_correctable(found)
+                self.axes = found
+        self._has_settled_axes = True
 
-    def _accepted(self, found: str) -> str:
-        """The side on which the scene lies is a fact. A body may really stand on its head."""
-        forward, said = (matrix_of(axes)[:, 2] for axes in (found, self.axes))
-        head_down = bool((forward == said).all())
-        if found in NAMED and not head_down and not self.sensor.has_axes:
-            return found
-        fault = "head down" if head_down else "behind or beside the camera"
-        undo = " --data.dataset.up=-y" * (self.sensor.up != "-y")
+    def _require_correctable(self, found: str) -> None:
+        """Refuse the axes `found` unless they are a known camera's, and the user has given none.
+
+        The side on which the scene lies is a fact. But a body may really stand on its head, so
+        that is never corrected.
+        """
+        is_head_down = bool((matrix_of(found)[:, 2] == matrix_of(self.axes)[:, 2]).all())
+        if found in NAMED and not is_head_down and not self.sensor.given_axes:
+            return
+
+        fault = "head down" if is_head_down else "behind or beside the camera"
+        flags = f"--data.dataset.axes {found}"
+        if self.sensor.up != "-y":
+            flags += " --data.dataset.up=-y"
         raise InputError(
-            f"the body would be {fault}. Its axes look like --data.dataset.axes {found}{undo}. "
+            f"the body would be {fault}. Its axes look like {flags}. "
             "If it really is so, pass --data.dataset.surely_upright true"
         )
 
     def _is_cut_out(self, frame: np.ndarray) -> bool:
+        """Return whether a frame holds nothing but people."""
         return np.array_equal(self._people(frame, PeopleFinder()), frame)
 
+    def _limits_cut_out(self, frames: Sequence[np.ndarray]) -> bool:
+        """Return whether the sensor's limits leave nothing of the room in these frames."""
+        limited = self._video(frames)
+        clouds = (limited.cloud(frame).T for frame in range(len(frames)))
+        return all(PeopleFinder().in_cloud(cloud).all() for cloud in clouds)
+
     def _people(self, frame: np.ndarray, finder: PeopleFinder) -> np.ndarray:
+        """Return a frame with only the points that the `finder` takes for people."""
         if is_cloud(frame):
             return frame[finder.in_cloud(turned(frame, self.axes))]
-        camera = self.sensor.camera.fitted(*frame.shape[::-1])
+        camera = self._camera_of(frame)
         return frame * finder.in_depth(frame, camera.fx, camera.cx, camera.cy)
 
     def _video(self, frames: Sequence[np.ndarray]) -> DepthVideo | PointVideo:
+        """Return frames within the sensor's limits, in a camera's axes."""
         sensor = self.sensor
         if is_cloud(frames[0]):
             clouds = [sensor.kept_points(frame, self.axes) for frame in frames]
         else:
-            camera = sensor.camera.fitted(*frames[0].shape[::-1])
+            camera = self._camera_of(frames[0])
             video = DepthVideo.crop([sensor.kept_depth(depth, camera) for depth in frames], camera)
             if (matrix_of(self.axes) == np.eye(3)).all():
                 return video
             clouds = [turned(video.cloud(frame).T, self.axes) for frame in range(len(frames))]
         return PointVideo(np.concatenate(clouds), np.array([len(cloud) for cloud in clouds]))
+
+    def _camera_of(self, depth: np.ndarray) -> Pinhole:
+        height, width = depth.shape
+        return self.sensor.camera.fitted(width, height)
+
+
+def clean_recording(frames: Frames, sensor: Sensor) -> DepthVideo | PointVideo:
+    """Return the people in a whole recording's raw frames, from their coming to their going."""
+    require_frame_count(len(frames))
+    if not fits_in_memory(frames):
+        raise InputError(
+            f"its frames take about {_bytes_of(frames):,} bytes, too many to hold at once"
+        )
+    return Cleaner(sensor).clean_whole([as_frame(frame) for frame in frames])
+
+
+def fits_in_memory(frames: Frames) -> bool:
+    """Return whether a recording's raw frames can be cleaned all at once."""
+    return len(frames) <= MAX_FRAMES and _bytes_of(frames) <= MAX_BYTES_AT_ONCE
+
+
+def presence(counts: np.ndarray, spheres: Sequence[Sphere], sensor: Sensor) -> tuple[slice, Rest]:
+    """Return the frames in which someone is there, and their rest, counted from the first of them.
+
+    Args:
+        counts: (frames,), the points in each frame.
+        spheres: The sphere around each frame's points.
+        sensor: Says whether the whole scene is kept.
+
+    Raises:
+        InputError: If nobody is there, or they are mostly unseen.
+    """
+    if not counts.any():
+        raise nobody_found(sensor)
+
+    resting = resting_frame(spheres)
+    stay = slice(0, len(spheres)) if sensor.whole_scene else stay_of(spheres, resting)
+    seen, frames = np.count_nonzero(counts[stay]), stay.stop - stay.start
+    if 2 * seen < frames and not sensor.whole_scene:
+        raise InputError(f"it is mostly unseen: {seen} of its {frames} frames show someone")
+    return stay, Rest(resting - stay.start, spheres[resting].centre, spheres[resting].radius)
+
+
+def nobody_found(sensor: Sensor) -> InputError:
+    """Return the error for a recording of which cleaning has left no point."""
+    message = "no frame has any points"
+    if not sensor.whole_scene:
+        message += " of a person"
+    if sensor.has_limits:
+        message += f" within depth_range and box, at a --data.dataset.unit of {sensor.unit:g} m"
+    if not sensor.whole_scene:
+        message += ". To keep everything in view, pass --data.dataset.whole_scene true"
+    return InputError(message)
+
+
+def _bytes_of(frames: Frames) -> int:
+    """Return the size of all the frames, going by the first."""
+    return len(frames) * np.asarray(frames[0]).nbytes
+
+
+def _require_one_shape(frames: Sequence[np.ndarray]) -> None:
+    shapes = sorted({frame.shape for frame in frames})
+    if len(shapes) > 1:
+        raise InputError(f"its frames have the shapes {shapes[0]} and {shapes[1]}")

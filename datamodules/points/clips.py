@@ -1,22 +1,28 @@
-"""From a recording to clips: which frames, which points, and in which units."""
+"""From a point cloud video to clips: which frames, which points, in which unit, and how changed."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from datamodules.points.sampling import choose
+from datamodules.compiling import jit
 from datamodules.points.video import Video, rest_of
+from datamodules.settings import Normalisation, PointAugmentation
 
-Normalisation = Literal["recording", "clip", "fixed"]
-Scale = tuple[np.ndarray, float]
-"""A centre (3, 1) and a radius."""
+# Windows that are scored at a time, where they share their frames and where they cannot.
+SHARED_WINDOWS, SEPARATE_WINDOWS = 64, 8
+PIVOT_POINTS = 32  # of each frame, whose mean stands for the body's centre
 
-SHARED_WINDOWS = 64  # scored at a time, where they share their frames
-SEPARATE_WINDOWS = 8  # and where they cannot
+
+class Scale(NamedTuple):
+    """The `centre` (3, 1) that normalisation subtracts, and the `radius` that it divides by."""
+
+    centre: np.ndarray
+    radius: float
 
 
 class Windows(NamedTuple):
@@ -28,7 +34,15 @@ class Windows(NamedTuple):
 
 @dataclass(frozen=True)
 class Clips:
-    """Cuts clips of `frames` frames, `stride` apart, with `points` points in each."""
+    """Cuts clips out of videos.
+
+    Attributes:
+        frames: Frames in a clip.
+        points: Points in each frame of a clip.
+        stride: The number of recorded frames from one frame of a clip to the next.
+        normalisation: What a clip is centred and scaled by.
+        fixed_scale: The divisor of `fixed` normalisation, in the video's unit.
+    """
 
     frames: int
     points: int
@@ -38,85 +52,142 @@ class Clips:
 
     @property
     def span(self) -> int:
-        """From a window's first frame to its last."""
+        """The number of recorded frames from a window's first frame to its last."""
         return round((self.frames - 1) * self.stride)
 
-    def random_clip(
-        self, video: Video, speed: float, rng: np.random.Generator, part: int = 0, parts: int = 1
-    ) -> Tensor:
-        """One window with fresh points, (frames, points, 3), from this `part` of the recording."""
-        last = len(video.counts) - 1
-        span = min(self.span * speed, last)
-        # Starting up to half a frame outside makes the end windows as likely as the others.
-        start = rng.uniform(*np.linspace(-0.5, last - span + 0.5, parts + 1)[part : part + 2])
-        window = np.linspace(start, start + span, self.frames).round().clip(0, last).astype(int)
-        return self.fresh_clip(video, window, rng)
-
-    def fresh_clip(self, video: Video, window: np.ndarray, rng: np.random.Generator) -> Tensor:
-        """The frames `window` (frames,), with fresh points: (frames, points, 3)."""
-        clouds = self.read(video, window, rng.integers(2**63, size=self.frames))
-        return self._normalise(clouds, video, window)
-
     def fits(self, length: int) -> bool:
-        """Whether a recording of this length holds a whole window."""
+        """Return whether a recording of so many frames holds a whole window."""
         return self.span < length
 
     def windows(self, length: int) -> np.ndarray:
-        """Every window (windows, frames) of a recording. A short one is stretched into one."""
+        """Return every window (windows, time) of a recording. A short one is stretched into one."""
         if not self.fits(length):
             return np.linspace(0, length - 1, self.frames).round().astype(int)[None]
         steps = np.rint(np.arange(self.frames) * self.stride).astype(int)
         return np.arange(length - self.span)[:, None] + steps
 
     def window_groups(self, length: int) -> Iterator[np.ndarray]:
-        """`windows`, in groups small enough to be scored at once."""
+        """Yield a recording's `windows`, in groups that are small enough to score at once."""
         windows = self.windows(length)
         size = SEPARATE_WINDOWS if self.normalisation == "clip" else SHARED_WINDOWS
-        return (windows[first : first + size] for first in range(0, len(windows), size))
+        for first in range(0, len(windows), size):
+            yield windows[first : first + size]
+
+    def random_clip(
+        self, video: Video, speed: float, rng: np.random.Generator, part: int = 0, parts: int = 1
+    ) -> Tensor:
+        """Return a random window with fresh points, (time, points, 3).
+
+        Args:
+            video: The recording.
+            speed: The playback speed.
+            rng: Chooses the window and the points.
+            part: In which of so many equal `parts` of the possible starts the window begins.
+        """
+        last = len(video.counts) - 1
+        span = min(self.span * speed, last)
+        # Starting up to half a frame outside makes the end windows as likely as the others.
+        bounds = np.linspace(-0.5, last - span + 0.5, parts + 1)
+        start = rng.uniform(bounds[part], bounds[part + 1])
+        window = np.linspace(start, start + span, self.frames).round().clip(0, last).astype(int)
+        return self.fresh_clip(video, window, rng)
+
+    def fresh_clip(self, video: Video, window: np.ndarray, rng: np.random.Generator) -> Tensor:
+        """Return the frames `window` (time,) with random points, as (time, points, 3)."""
+        clouds = self.sample(video, window, rng.integers(2**63, size=self.frames))
+        return self._normalised_in(video, window, clouds)
 
     def scoring_frames(self, video: Video, windows: np.ndarray) -> Windows:
-        """The clouds that `windows` (windows, time) need, each once.
+        """Return the clouds that `windows` (windows, time) need, each once if they can share it.
 
         A frame's sample is seeded by its own point count, so it depends on nothing else.
         """
         frames = np.unique(windows)
         rows = np.searchsorted(frames, windows)
-        clouds = self.read(video, frames, seeds=video.counts[frames])
+        clouds = self.sample(video, frames, seeds=video.counts[frames])
         if self.normalisation != "clip":
-            return Windows(self._normalise(clouds, video, frames), torch.from_numpy(rows))
-        clips = torch.cat([self._normalise(clouds[row], video, frames[row]) for row in rows])
+            return Windows(self._normalised_in(video, frames, clouds), torch.from_numpy(rows))
+
+        clips = torch.cat([self._normalised_in(video, frames[row], clouds[row]) for row in rows])
         return Windows(clips, torch.arange(len(clips)).view(windows.shape))
 
-    def read(self, video: Video, frames: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-        """(frames, 3, points), in the camera's unit."""
+    def sample(self, video: Video, frames: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        """Return the points that each seed chooses in its frame, as (frames, 3, points)."""
         clouds = np.zeros((len(frames), 3, self.points), np.float32)
         for cloud, frame, seed in zip(clouds, frames.tolist(), seeds.tolist(), strict=True):
             if count := int(video.counts[frame]):
                 cloud[:] = video.points(frame, choose(count, self.points, seed))
         return clouds
 
-    def normalise(self, clouds: np.ndarray, occupied: np.ndarray, rest: Scale | None) -> Tensor:
-        """(frames, 3, points) to (frames, points, 3). An empty frame's points are at the origin.
+    def normalised(self, clouds: np.ndarray, occupied: np.ndarray, rest: Scale | None) -> Tensor:
+        """Return sampled clouds centred and scaled, as (frames, points, 3).
 
         Args:
-            occupied: (frames,), whether each has points.
-            rest: That of the recording's body at rest.
+            clouds: (frames, 3, points), in the video's unit.
+            occupied: (frames,), whether each has points. The others are put at the origin.
+            rest: The scale of the recording's body at rest.
         """
-        centre, radius = np.zeros((3, 1), np.float32), 0.0
+        scale = Scale(np.zeros((3, 1), np.float32), 0.0)
         if self.normalisation == "recording" and rest:
-            centre, radius = rest
+            scale = rest
         elif self.normalisation == "clip" and occupied.any():
-            centre, radius = sphere_of(np.concatenate(clouds[occupied], 1))
-        clouds = (clouds - centre) / (radius or self.fixed_scale)
+            scale = _scale_of(np.concatenate(clouds[occupied], 1))
+
+        clouds = (clouds - scale.centre) / (scale.radius or self.fixed_scale)
         clouds[~occupied] = 0
+        # Stacking the three axes is faster than copying a transposed array.
         return torch.from_numpy(np.stack(list(clouds.swapaxes(0, 1)), -1))
 
-    def _normalise(self, clouds: np.ndarray, video: Video, frames: np.ndarray) -> Tensor:
-        rest = rest_of(video)[1:] if self.normalisation == "recording" else None
-        return self.normalise(clouds, video.counts[frames] > 0, rest)
+    def _normalised_in(self, video: Video, frames: np.ndarray, clouds: np.ndarray) -> Tensor:
+        scale = None
+        if self.normalisation == "recording":
+            rest = rest_of(video)
+            scale = Scale(rest.centre, rest.radius)
+        return self.normalised(clouds, video.counts[frames] > 0, scale)
 
 
-def sphere_of(points: np.ndarray) -> Scale:
-    """The centroid (3, 1) of `points` (3, n), and the distance to the farthest of them."""
+def random_speed(limits: PointAugmentation, rng: np.random.Generator) -> float:
+    """Return a playback speed within the `limits`."""
+    return float(np.exp(rng.uniform(-limits.speed, limits.speed)))
+
+
+def augment(clip: Tensor, limits: PointAugmentation, rng: np.random.Generator) -> Tensor:
+    """Return a `clip` (time, points, 3) with all its points moved by one random affine map."""
+    angle = rng.uniform(-limits.yaw, limits.yaw)
+    cos, sin = np.cos(angle), np.sin(angle)
+    shear = rng.uniform(-limits.shear, limits.shear, (3, 3))
+    np.fill_diagonal(shear, 1)
+    turn = shear @ np.array([[cos, 0, sin], [0, 1, 0], [-sin, 0, cos]])
+    if limits.pitch:
+        turn = turn @ Rotation.from_euler("x", rng.uniform(-limits.pitch, limits.pitch)).as_matrix()
+    scale = 1 + rng.uniform(-limits.scale, limits.scale, 3)
+
+    # Turn about the body, which `fixed` normalisation leaves far from the origin.
+    pivot = clip[:, :PIVOT_POINTS].numpy().mean((0, 1))
+    shift = (pivot - pivot @ turn) * scale + rng.uniform(-limits.shift, limits.shift, 3)
+
+    moved = clip.numpy() @ (turn * scale).astype(np.float32)
+    rows = moved.reshape(len(moved), -1)  # broadcasting over 3 would not vectorise
+    rows += np.tile(shift.astype(np.float32), moved.shape[1])
+    return torch.from_numpy(moved)
+
+
+@jit
+def choose(count: int, wanted: int, seed: int) -> np.ndarray:
+    """Return `wanted` of `count` indices in random order, repeating none until all are used.
+
+    The generator is written out (Knuth's 64-bit congruence), so that no NumPy release can change
+    which points a checkpoint is scored on.
+    """
+    order, state = np.arange(count).astype(np.uint32), np.uint64(seed)
+    for i in range(min(count, wanted)):  # the first steps of a Fisher-Yates shuffle
+        state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+        j = np.uint64(i) + ((state >> np.uint64(32)) * np.uint64(count - i) >> np.uint64(32))
+        order[i], order[j] = order[j], order[i]
+    return order[:wanted] if count >= wanted else order[np.arange(wanted) % count]
+
+
+def _scale_of(points: np.ndarray) -> Scale:
+    """Return the centroid of `points` (3, n), and the distance to the farthest of them."""
     centre = points.mean(1, keepdims=True, dtype=np.float64).astype(np.float32)
-    return centre, float(np.sqrt(np.square(points - centre).sum(0).max()))
+    return Scale(centre, float(np.sqrt(np.square(points - centre).sum(0).max())))

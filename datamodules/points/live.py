@@ -1,50 +1,198 @@
-"""The latest window of a recording that is still being made."""
+"""Depth maps and point clouds as they come, a frame at a time."""
 
 from collections import deque
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from torch import Tensor
 
-from datamodules.points.clips import Clips
-from datamodules.points.video import Video
-from datamodules.scene.sphere import FEWEST_POINTS, PAUSE, Follower, Sphere
+from datamodules.compiling import jit
+from datamodules.errors import InputError
+from datamodules.live import Movement, Watcher
+from datamodules.points.cleaning import Cleaner, presence
+from datamodules.points.clips import Scale
+from datamodules.points.frames import as_frame
+from datamodules.points.video import JoinedVideo, Video
+from datamodules.scene.rest import MIN_BODY_POINTS, PAUSE_FRAMES, Sphere, SphereFollower
+from datamodules.shapes import Profile, ShapeStatistics
+
+if TYPE_CHECKING:
+    from datamodules.points.preprocessor import PointPreprocessor
+
+MAX_COMPARED_POINTS = 3000  # of a frame, by which movement is judged
+CELL_SIZE = 0.03  # in body radii
+CELLS = 96  # along each axis
+MOVED_SHARE = 0.012  # of a body's points, that are in a new place when it moves
+
+
+class PointWatcher(Watcher):
+    """Watches depth maps or clouds. It keeps each frame as a `Video` of one frame."""
+
+    def __init__(self, preprocessor: "PointPreprocessor", memory: int, profile: Profile) -> None:
+        super().__init__(preprocessor.dataset, memory)
+        self.preprocessor = preprocessor
+        self.profile = profile
+        self.cleaner = Cleaner(preprocessor.dataset)
+        self.spheres = deque[Sphere](maxlen=memory)  # around the points of the kept frames
+        self.min_body_points = min(MIN_BODY_POINTS, preprocessor.settings.points)
+        self._thinned_clouds = deque[np.ndarray](maxlen=self.lag + 1)
+
+    def recording(self, start: int, end: int) -> Video:
+        indices = self._indices(range(start, end))
+        frames = [self.frames[index] for index in indices]
+        spheres = [self.spheres[index] for index in indices]
+        stay, rest = presence(JoinedVideo(frames).counts, spheres, self.preprocessor.dataset)
+        return JoinedVideo(frames[stay], rest)
+
+    def window(self, frame: int) -> tuple[Tensor, np.ndarray]:
+        frames = self._kept(frame + self.preprocessor.offsets)
+        return self.preprocessor.cut_windows(JoinedVideo(frames), np.arange(len(frames))[None])
+
+    def live_window(self) -> "LiveWindow":
+        return LiveWindow(self)
+
+    def _clean(self, frame: np.ndarray) -> Video:
+        return self.cleaner.clean_frame(as_frame(frame))
+
+    def _movement(self) -> Movement | None:
+        cloud = self.frames[-1].cloud(0)
+        sphere = Sphere.of(cloud)
+        now = np.ascontiguousarray(cloud[:, :: cloud.shape[1] // MAX_COMPARED_POINTS + 1])
+        self._thinned_clouds.append(now)
+        self.spheres.append(sphere)
+        if sphere.points < self.min_body_points or not sphere.radius:
+            return None
+
+        before, earlier = self._thinned_clouds[0], self.spheres[-len(self._thinned_clouds)]
+        if not earlier.points:
+            return Movement(moved=False, travel=np.inf)
+
+        cell = CELL_SIZE * sphere.radius
+        corner = sphere.centre[:, 0].astype(float) - cell * CELLS / 2
+        share = max(_new_share(before, now, corner, cell), _new_share(now, before, corner, cell))
+
+        x, _, z = (sphere.centre - earlier.centre)[:, 0] / sphere.radius
+        growth = abs(np.log(sphere.points / earlier.points))  # as at the edge of the picture
+        return Movement(share > MOVED_SHARE, max(float(np.hypot(x, z)), growth / 2))
 
 
 class LiveWindow:
-    """Keeps the sampled points of as many frames as a window spans, numbered from 0.
+    """The latest window of a watcher's frames, with the clouds that scoring would give it.
 
-    Its clouds are those that `Clips.scoring_frames` gives for the recording so far. It empties
-    when nobody has been seen for some frames, and begins again with whoever comes next.
+    It empties when nobody has been seen for some frames, and begins again with whoever comes next.
+    The frames that it has taken are numbered from 0.
+
+    Attributes:
+        stale_before: The clouds of the frames before this one are gone or have just changed, so
+            that nothing computed from them may be used again.
+        shares_frames: Whether a frame's cloud is the same in every window that holds it.
     """
 
-    def __init__(self, clips: Clips) -> None:
-        self.clips, self.length = clips, 0
-        self.recent: deque[tuple[np.ndarray, bool]] = deque(maxlen=clips.span + 1)
-        self.follower, self._absent = Follower(), PAUSE
+    def __init__(self, watcher: PointWatcher) -> None:
+        self._watcher = watcher
+        self._clips = watcher.preprocessor.clips
+        self._profile = {name: ends for name, ends in watcher.profile.items() if name != "frames"}
+        self.stale_before = 0
+        self.shares_frames = self._clips.normalisation != "clip"
 
-    def push(self, video: Video, sphere: Sphere) -> bool:
-        """Add a `video` of one frame. Return whether that changes the earlier frames' clouds."""
-        count = int(video.counts[0])
-        self._absent = 0 if count >= min(FEWEST_POINTS, self.clips.points) else self._absent + 1
-        if self._absent >= PAUSE:
-            self.recent.clear()
-            self.follower = Follower()
-            return False
-        self.length += 1
-        sampled = self.clips.read(video, np.array([0]), seeds=video.counts)[0]
-        self.recent.append((sampled, count > 0))
-        return self.follower.push(sphere)
+        self._length = 0
+        self._recent = deque[tuple[np.ndarray, bool]](maxlen=self._clips.span + 1)
+        self._follower = SphereFollower()
+        self._frames_absent = PAUSE_FRAMES
+        self._is_body_checked = False
+        self._fault = ""
 
-    @property
-    def oldest(self) -> int:
-        return self.length - len(self.recent)
+    def update(self, frame: np.ndarray) -> str:
+        """Take the raw frame that the watcher has just judged.
+
+        Returns:
+            Why the window can get no label, or "" if it can.
+        """
+        video = self._watcher.frames[-1]
+        is_rescaled = self._append(video, self._watcher.spheres[-1])
+        self.stale_before = self._length if is_rescaled else self._oldest
+        if not self._recent:
+            return "nobody is in view"
+
+        if video.counts[0]:
+            if is_rescaled:
+                self._is_body_checked = False
+            is_at_rest = not is_rescaled or len(self._recent) == 1
+            if is_at_rest and not self._is_body_checked:
+                self._fault = self._fault_of(frame, video)
+                self._is_body_checked = not self._fault
+        return self._fault
 
     def window(self) -> list[int]:
-        """The frames of the last window. Too few are stretched into one."""
-        return (self.oldest + self.clips.windows(len(self.recent))[0]).tolist()
+        """Return the numbers of the window's frames. Too few frames are stretched into a window."""
+        return (self._oldest + self._clips.windows(len(self._recent))[0]).tolist()
 
     def clouds(self, frames: list[int]) -> Tensor:
-        """(frames, points, 3)."""
-        clouds, occupied = zip(*(self.recent[frame - self.oldest] for frame in frames), strict=True)
-        rest = self.follower.sphere[:2] if self.follower.sphere else None
-        return self.clips.normalise(np.stack(clouds), np.array(occupied), rest)
+        """Return the normalised clouds (frames, points, 3) of some of the window's frames."""
+        clouds, occupied = zip(
+            *(self._recent[frame - self._oldest] for frame in frames), strict=True
+        )
+        sphere = self._follower.sphere
+        rest = Scale(sphere.centre, sphere.radius) if sphere else None
+        return self._clips.normalised(np.stack(clouds), np.array(occupied), rest)
+
+    @property
+    def _oldest(self) -> int:
+        return self._length - len(self._recent)
+
+    def _append(self, video: Video, sphere: Sphere) -> bool:
+        """Add a `video` of one frame. Return whether that rescales the earlier frames' clouds."""
+        count = int(video.counts[0])
+        is_present = count >= self._watcher.min_body_points
+        self._frames_absent = 0 if is_present else self._frames_absent + 1
+        if self._frames_absent >= PAUSE_FRAMES:
+            self._recent.clear()
+            self._follower = SphereFollower()
+            return False
+
+        self._length += 1
+        cloud = self._clips.sample(video, np.array([0]), seeds=video.counts)[0]
+        self._recent.append((cloud, count > 0))
+        return self._follower.push(sphere)
+
+    def _fault_of(self, frame: np.ndarray, video: Video) -> str:
+        """Return what is wrong with the axes or the shape of a body at rest, or ""."""
+        try:
+            self._watcher.cleaner.settle_axes([as_frame(frame)])
+            ShapeStatistics.of(1, video.cloud(0).T, 1).require_like(self._profile)
+        except InputError as error:
+            return str(error)
+        return ""
+
+
+@jit
+def _new_share(before: np.ndarray, now: np.ndarray, corner: np.ndarray, size: float) -> float:
+    """Return the share of the points `now` (3, n) with none from `before` in or beside their cell.
+
+    The grid's cells have this `size`, and it begins at `corner` (3,).
+    """
+    near = np.zeros((CELLS, CELLS), np.uint64)  # a bit for every second cell along z
+    for point in range(before.shape[1]):
+        x, y, z = _cell_of(before, point, corner, size)
+        for i in range(x - 1, x + 2):
+            for j in range(y - 1, y + 2):
+                near[i, j] |= np.uint64(0b111) << (z - np.uint64(1))
+
+    new = 0
+    for point in range(now.shape[1]):
+        x, y, z = _cell_of(now, point, corner, size)
+        if not (near[x, y] >> z) & np.uint64(1):
+            new += 1
+    return new / now.shape[1]
+
+
+@partial(jit, inline="always")
+def _cell_of(
+    cloud: np.ndarray, point: int, corner: np.ndarray, size: float
+) -> tuple[int, int, np.uint64]:
+    """Return a point's cell along x and y, and its bit along z. Points outside go to the edge."""
+    x = min(max(int((cloud[0, point] - corner[0]) / size), 2), CELLS - 3)
+    y = min(max(int((cloud[1, point] - corner[1]) / size), 2), CELLS - 3)
+    z = min(max(int((cloud[2, point] - corner[2]) / size), 2), CELLS - 3)
+    return x, y, np.uint64(z // 2)

@@ -1,122 +1,264 @@
-"""From depth maps or point clouds to clips."""
+"""Depth maps and point clouds: from a file to the cache, and to clips."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from datamodules.arguments import require_range
-from datamodules.datasets import Modality
-from datamodules.formats import depth
-from datamodules.outline import Outline
-from datamodules.points.clips import Clips, Normalisation
-from datamodules.points.conversion import to_video
-from datamodules.points.description import DepthDescription
-from datamodules.points.frames import Frames
-from datamodules.points.video import Video, rest_of
-from datamodules.preprocessor import Preprocessor
-from datamodules.sources import Source
+from datamodules.cache.pieces import Piece, Stored
+from datamodules.description import DepthDescription
+from datamodules.errors import InputError
+from datamodules.formats.frames import Frames
+from datamodules.formats.limits import MAX_JOINTS, MAX_LONG_FRAMES, require_frame_count
+from datamodules.formats.source import Source
+from datamodules.listing.rows import Row
+from datamodules.points.cleaning import Cleaner, clean_recording, fits_in_memory, nobody_found
+from datamodules.points.clips import Clips, augment, random_speed
+from datamodules.points.codec import StoredVideo, encode_video
+from datamodules.points.frames import as_frame, is_cloud
+from datamodules.points.live import PointWatcher
+from datamodules.points.signatures import signatures_of_frames
+from datamodules.points.video import DepthVideo, PointVideo, Video, rest_of
+from datamodules.preprocessor import (
+    DETECTOR_FRAMES_IN_WORDS,
+    ClipDescription,
+    Inputs,
+    Preprocessor,
+)
+from datamodules.sensor import Camera, ResizableCamera
+from datamodules.settings import PointDataSettings
+from datamodules.shapes import Profile, ShapeStatistics
+from datamodules.validation import validated
 
-LEAST_COVERED = 0.25  # of a typical recording, by one clip
+if TYPE_CHECKING:
+    from datamodules.cache.access import OpenCache
+
+FRAMES_PER_PIECE = 256  # of a recording that is not cleaned all at once
+
+NORMALISATIONS_IN_WORDS = {
+    "recording": "Subtract the centroid of the body at rest, as a rule the first frame, and divide "
+    "by the distance from it to the farthest point.",
+    "clip": "Subtract the centroid of the clip, and divide by the distance from it to the farthest "
+    "point.",
+    "fixed": "Divide the coordinates, in metres, by fixed_scale.",
+}
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, eq=False)
 class PointPreprocessor(Preprocessor):
-    """How depth recordings are read and cut into clips.
+    """The preprocessor of depth maps and point clouds. A recording's content is a `Video`.
 
-    Args:
-        points: Points sampled from each frame.
-        frame_stride: Distance between a clip's frames.
-        resample_to: The frame rate at which that is counted. By default the data set's.
-        normalisation: What a clip is centred and scaled by.
+    Attributes:
+        new_camera: For a trained model, what the user has said about the camera of new recordings.
+            Depth maps may then have another size than in training.
     """
 
-    dataset: DepthDescription
-    points: int
-    frame_stride: int
-    normalisation: Normalisation
-    resample_to: float | None = None
+    settings: PointDataSettings
+    new_camera: Camera | None = None
 
-    modality: ClassVar[Modality] = "point_cloud"
-    formats: ClassVar[Any] = depth
+    cache_kind: ClassVar[str] = "depth"
+    cache_revision: ClassVar[int] = 2
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_range(self, "points", 1, 65_536)
-        require_range(self, "frame_stride", 1, 1000)
-        if self.resample_to is not None:
-            require_range(self, "resample_to", 0.1, 1000)
+    @cached_property
+    def dataset(self) -> DepthDescription:
+        dataset = self.settings.dataset
+        if self.new_camera is None:
+            return dataset
+        camera = ResizableCamera(**asdict(dataset.camera), for_other_sizes=self.new_camera)
+        return replace(dataset, camera=camera)
 
     @property
     def step(self) -> float:
-        """The recorded frames that make one frame at the model's rate."""
-        return self.dataset.frame_rate / (self.resample_to or self.dataset.frame_rate)
+        frame_rate = self.dataset.frame_rate
+        return frame_rate / (self.settings.resample_to or frame_rate)
 
-    @property
-    def clip_shape(self) -> tuple[int, int]:
-        return self.frames, self.points
-
-    @property
+    @cached_property
     def clips(self) -> Clips:
-        dataset = self.dataset
-        scale = dataset.fixed_scale / dataset.unit * dataset.gain
-        stride = self.frame_stride * self.step
-        return Clips(self.frames, self.points, stride, self.normalisation, scale)
+        """The cutter of this preprocessor's clips."""
+        settings, dataset = self.settings, self.dataset
+        return Clips(
+            frames=settings.frames,
+            points=settings.points,
+            stride=settings.frame_stride * self.step,
+            normalisation=settings.normalisation,
+            fixed_scale=dataset.fixed_scale / dataset.unit * dataset.gain,
+        )
+
+    def for_new_recordings(self, sensor_changes: Mapping[str, Any] | None = None) -> Self:
+        changed = super().for_new_recordings(sensor_changes)
+        camera = (sensor_changes or {}).get("camera", {})
+        return replace(changed, new_camera=validated(Camera, camera))
+
+    # Raw recordings
+
+    @property
+    def suffixes(self) -> Sequence[str]:
+        return self.dataset.reader.suffixes
 
     def is_recording(self, source: Source) -> bool:
-        return depth.is_recording(source, self.dataset.readers, self.dataset.columns)
+        return self.dataset.reader.is_recording(source)
 
     def read(self, recording: Source | Frames) -> Video:
-        if isinstance(recording, Source):
-            dataset = self.dataset
-            return depth.read_video(
-                recording, dataset, dataset.own_readers(), dataset.frame_pattern, dataset.columns
-            )
-        return to_video(recording, self.dataset)
+        with self._open(recording) as frames:
+            return clean_recording(frames, self.dataset)
 
     def each_frame(self, recording: Source | Frames) -> Iterator[np.ndarray]:
-        if not isinstance(recording, Source):
-            yield from recording
-            return
-        dataset = self.dataset
-        settings = dataset.camera, dataset.own_readers(), dataset.frame_pattern, dataset.columns
-        with depth.open_frames(recording, *settings) as frames:
+        with self._open(recording) as frames:
             yield from frames
 
-    def scoring_inputs(self, video: Video) -> Iterator[dict[str, Any]]:
-        clips = self.clips
-        for windows in clips.window_groups(len(video.counts)):
-            yield clips.scoring_frames(video, windows)._asdict()
+    def _open(self, recording: Source | Frames) -> AbstractContextManager[Frames]:
+        if isinstance(recording, Source):
+            return self.dataset.reader.open(recording)
+        return nullcontext(recording)
 
-    def middle_input(self, video: Video) -> dict[str, Any]:
-        windows = self.clips.windows(len(video.counts))
-        frames, window = self.clips.scoring_frames(video, windows[len(windows) // 2][None])
-        return {"clips": frames[window]}
+    # The cache
+
+    @property
+    def cache_settings(self) -> list[Any]:
+        dataset = self.dataset
+        return [dataset.conversion, dataset.whole_scene, dataset.surely_upright]
+
+    def convert(self, source: Source, row: Row) -> Iterator[Piece]:
+        with self._open(source) as whole_file:
+            frames = _span_of(whole_file, row)
+            if not fits_in_memory(frames):
+                yield from self._convert_in_pieces(frames)
+                return
+            cleaner, raw = self._cleaner_for(frames), [as_frame(frame) for frame in frames]
+            yield self._encode(cleaner.clean_whole(raw), raw, cleaner.axes)
+
+    def convert_untrimmed(self, source: Source, row: Row) -> Iterator[Piece]:
+        with self._open(source) as whole_file:
+            yield from self._convert_in_pieces(_span_of(whole_file, row))
+
+    def decode(self, cache: "OpenCache", pieces: Sequence[Stored]) -> Video:
+        return StoredVideo(cache, pieces, self.dataset.camera)
+
+    def decode_untrimmed(self, cache: "OpenCache", pieces: Sequence[Stored]) -> Video:
+        return self.decode(cache, pieces)
+
+    def _convert_in_pieces(self, frames: Frames) -> Iterator[Piece]:
+        cleaner, has_points = self._cleaner_for(frames), False
+        for start in range(0, len(frames), FRAMES_PER_PIECE):
+            end = start + FRAMES_PER_PIECE
+            raw = [as_frame(frame) for frame in frames[start:end]]
+            video = cleaner.clean_piece(raw)
+
+            has_points = has_points or bool(video.counts.any())
+            if end >= len(frames) and not has_points:
+                raise nobody_found(self.dataset)
+            yield self._encode(video, raw, cleaner.axes)
+
+    def _cleaner_for(self, frames: Frames) -> Cleaner:
+        # The depth maps of a built-in data set come from the camera that it describes.
+        is_trusted = not self.dataset.is_custom and not is_cloud(as_frame(frames[0]))
+        return Cleaner(replace(self.dataset, surely_upright=True) if is_trusted else self.dataset)
+
+    def _encode(
+        self, video: DepthVideo | PointVideo, raw: Sequence[np.ndarray], axes: str
+    ) -> Piece:
+        return encode_video(video, self.dataset.camera, signatures_of_frames(raw, axes))
+
+    # Clips of one action
+
+    def training_clips(self, video: Video, rng: np.random.Generator) -> Tensor:
+        """Return augmented random windows (views, time, points, 3), spread over a recording."""
+        limits, views = self.settings.augmentation, self.settings.views
+        clips = []
+        for view in range(views):
+            clip = self.clips.random_clip(video, random_speed(limits, rng), rng, view, views)
+            clips.append(augment(clip, limits, rng))
+        return torch.stack(clips)
+
+    def scoring_inputs(self, content: Video) -> Iterator[Inputs]:
+        for windows in self.clips.window_groups(len(content.counts)):
+            yield self.clips.scoring_frames(content, windows)._asdict()
+
+    def middle_input(self, content: Video) -> Inputs:
+        windows = self.clips.windows(len(content.counts))
+        frames, rows = self.clips.scoring_frames(content, windows[len(windows) // 2][None])
+        return {"clips": frames[rows]}
+
+    # A detector's windows
 
     @property
     def offsets(self) -> np.ndarray:
-        """Evenly spaced, as the encoder compares neighbours, and over a fairly short action."""
-        assert self.durations
-        reach = self.frames_in(min(self.durations[1], 2 * self.durations[0]) / 2)
-        return np.rint(np.linspace(-reach, reach, self.frames)).astype(int)
+        # Evenly spaced, as the encoder compares neighbours, and over a fairly short action.
+        reach = self.frames_in(min(self.durations.usual, 2 * self.durations.short) / 2)
+        return np.rint(np.linspace(-reach, reach, self.settings.frames)).astype(int)
 
-    def cut_windows(self, video: Video, windows: np.ndarray) -> tuple[Tensor, np.ndarray]:
-        """The clips of a detector's `windows` (n, time), and whether anyone is there (n,)."""
-        frames, rows = self.clips.scoring_frames(video, windows)
-        return frames[rows], video.counts[windows[:, abs(self.offsets).argmin()]] > 0
+    def cut_windows(self, untrimmed: Video, windows: np.ndarray) -> tuple[Tensor, np.ndarray]:
+        frames, rows = self.clips.scoring_frames(untrimmed, windows)
+        labelled = windows[:, abs(self.offsets).argmin()]
+        return frames[rows], untrimmed.counts[labelled] > 0
 
-    def outline(self, video: Video) -> Outline:
-        frames, body = round(len(video.counts) / self.step), video.cloud(rest_of(video).frame)
-        return Outline.of(frames, body.T, self.dataset.unit / self.dataset.gain)
+    def training_window(
+        self, untrimmed: Video, window: np.ndarray, rng: np.random.Generator
+    ) -> Tensor:
+        clip = self.clips.fresh_clip(untrimmed, window, rng)
+        return augment(clip, self.settings.augmentation, rng)[None]
 
-    def suspicions(self, typical: Outline) -> Iterator[str]:
-        span = (self.frames - 1) * self.frame_stride
-        if span < LEAST_COVERED * typical.frames and self.frames > 1:
-            stride = round(0.6 * typical.frames / (self.frames - 1))
-            rate = f" --data.resample_to {self.resample_to:g}" if self.step != 1 else ""
-            yield (
-                f"a clip spans {span + 1} of a typical recording's {typical.frames:.0f} "
-                f"frames. If an action takes longer, try --data.frame_stride {stride}{rate}"
-            )
+    def excerpt(self, untrimmed: Video) -> Video:
+        return untrimmed
+
+    # Using a trained model
+
+    def watcher(self, memory: int, profile: Profile) -> PointWatcher:
+        return PointWatcher(self, memory, profile)
+
+    def shape_of(self, content: Video) -> ShapeStatistics:
+        frames = round(len(content.counts) / self.step)
+        body = content.cloud(rest_of(content).frame).T
+        return ShapeStatistics.of(frames, body, self.dataset.unit / self.dataset.gain)
+
+    def require_modality(self, content: Video, profile: Profile) -> None:
+        if isinstance(content, PointVideo):
+            _require_more_than_joints(int(content.counts.max()), profile)
+
+    def require_modality_of_frame(self, largest_frame: Any, profile: Profile) -> None:
+        _require_more_than_joints(np.size(largest_frame) // 3, profile)
+
+    def describe_clip(self, vote: str) -> ClipDescription:
+        normalisation, is_detector = self.settings.normalisation, self.settings.untrimmed
+        settings = self._clip_timing()
+        settings |= {"points": self.settings.points, "normalisation": normalisation}
+        if normalisation == "fixed":
+            settings["fixed_scale"] = self.dataset.fixed_scale
+
+        windows = "Take every window of so many frames, frame_stride apart at the frame_rate."
+        steps = [
+            "Keep the person's points alone, with x to the right, y down and z away.",
+            DETECTOR_FRAMES_IN_WORDS if is_detector else windows,
+            "Draw so many points from each frame, in random order.",
+            NORMALISATIONS_IN_WORDS[normalisation],
+        ]
+        if not is_detector:
+            settings |= {"frame_stride": self.clips.stride, "vote": vote}
+            steps.append(f"Average each class's {vote} over the windows.")
+        return ClipDescription(settings, " ".join(steps))
+
+    def drawable(self, clip: np.ndarray) -> np.ndarray:
+        return clip * (1, -1, 1)  # a cloud's y points down
+
+
+def _span_of(frames: Frames, row: Row) -> Frames:
+    """Return the frames of a file that a `row` stands for."""
+    require_frame_count(len(frames), MAX_LONG_FRAMES)
+    if (row.end or 0) > len(frames):
+        raise InputError(f"the recording has only {len(frames):,} frames")
+    return frames[row.start : row.end]
+
+
+def _require_more_than_joints(points: int, profile: Profile) -> None:
+    """Refuse a recording whose fullest frame has as few `points` as a skeleton has joints."""
+    fewest_in_training = profile.get("points", [0])[0]
+    if 0 < points <= MAX_JOINTS < fewest_in_training:
+        raise InputError(
+            f"it has {points} points a frame, like a skeleton, and the model takes depth maps and "
+            "point clouds"
+        )

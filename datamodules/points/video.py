@@ -7,9 +7,9 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from datamodules.camera import Pinhole
-from datamodules.points.sampling import back_project
-from datamodules.scene.sphere import Sphere, resting_frame
+from datamodules.compiling import jit
+from datamodules.scene.rest import Sphere, resting_frame
+from datamodules.sensor import Pinhole
 
 
 class Rest(NamedTuple):
@@ -32,10 +32,10 @@ class Video(Protocol):
     rest: Rest | None
 
     def cloud(self, frame: int) -> np.ndarray:
-        """All the points of one frame, as float32 (3, points)."""
+        """Return all the points of one frame, as float32 (3, points)."""
 
     def points(self, frame: int, chosen: np.ndarray) -> np.ndarray:
-        """The `chosen` points of one frame, as float32 (3, chosen)."""
+        """Return the `chosen` points of one frame, as float32 (3, chosen)."""
 
 
 @dataclass
@@ -56,28 +56,30 @@ class DepthVideo:
 
     @classmethod
     def crop(cls, maps: Sequence[np.ndarray], camera: Pinhole) -> Self:
-        """From whole depth maps (height, width), as uint16."""
+        """Return whole uint16 depth maps (height, width) as a video."""
         anywhere = reduce(np.maximum, maps)
-        rows, columns = (np.flatnonzero(anywhere.any(axis)).tolist() or [0] for axis in (1, 0))
-        box = np.array(
-            [depth[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] for depth in maps], "<u2"
-        )
-        return cls(box, np.count_nonzero(box, axis=(1, 2)), np.array([rows[0], columns[0]]), camera)
+        rows = np.flatnonzero(anywhere.any(1)).tolist() or [0]
+        columns = np.flatnonzero(anywhere.any(0)).tolist() or [0]
+        box = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+
+        values = np.array([depth[box] for depth in maps], "<u2")
+        counts = np.count_nonzero(values, axis=(1, 2))
+        return cls(values, counts, np.array([rows[0], columns[0]]), camera)
 
     def during(self, frames: slice, rest: Rest) -> Self:
+        """Return some consecutive `frames`, in which the body has this `rest`."""
         return replace(self, values=self.values[frames], counts=self.counts[frames], rest=rest)
 
     def cloud(self, frame: int) -> np.ndarray:
-        """All the points of one frame, as float32 (3, points)."""
+        """Return all the points of one frame, as float32 (3, points)."""
         return self.points(frame, np.arange(self.counts[frame], dtype=np.uint32))
 
     def points(self, frame: int, chosen: np.ndarray) -> np.ndarray:
-        """The `chosen` points of one frame, counted row by row, as float32 (3, chosen)."""
-        camera, (top, left) = self.camera, self.corner.tolist()
-        centre = camera.cx - left, camera.cy - top
-        return back_project(
-            self.values[frame], chosen, *map(float, (*centre, camera.fx, camera.fy))
-        )
+        """Return the `chosen` points of one frame, counted row by row, as float32 (3, chosen)."""
+        camera = self.camera
+        top, left = self.corner.tolist()
+        cx, cy = float(camera.cx - left), float(camera.cy - top)
+        return back_project(self.values[frame], chosen, cx, cy, float(camera.fx), float(camera.fy))
 
 
 @dataclass
@@ -94,26 +96,65 @@ class PointVideo:
     rest: Rest | None = None
 
     def during(self, frames: slice, rest: Rest) -> Self:
+        """Return some consecutive `frames`, in which the body has this `rest`."""
         start, end = self.counts[: frames.start].sum(), self.counts[: frames.stop].sum()
         return replace(self, values=self.values[start:end], counts=self.counts[frames], rest=rest)
 
     def cloud(self, frame: int) -> np.ndarray:
-        """All the points of one frame, as float32 (3, points)."""
+        """Return all the points of one frame, as float32 (3, points)."""
         return self.points(frame, np.arange(self.counts[frame]))
 
     def points(self, frame: int, chosen: np.ndarray) -> np.ndarray:
-        """The `chosen` points of one frame, as float32 (3, chosen)."""
+        """Return the `chosen` points of one frame, as float32 (3, chosen)."""
         start, count = self.counts[:frame].sum(), self.counts[frame]
         return np.ascontiguousarray(self.values[start : start + count][chosen].T)
 
 
+class JoinedVideo:
+    """Videos of one frame each, as one `Video`. Points are made only when they are asked for."""
+
+    def __init__(self, frames: Sequence[Video], rest: Rest | None = None) -> None:
+        self._frames = frames
+        self.counts = np.array([frame.counts[0] for frame in frames])
+        self.rest = rest
+
+    def cloud(self, frame: int) -> np.ndarray:
+        """Return all the points of one frame, as float32 (3, points)."""
+        return self._frames[frame].cloud(0)
+
+    def points(self, frame: int, chosen: np.ndarray) -> np.ndarray:
+        """Return the `chosen` points of one frame, as float32 (3, chosen)."""
+        return self._frames[frame].points(0, chosen)
+
+
 def spheres_of(video: Video) -> list[Sphere]:
+    """Return the sphere around the points of each frame."""
     return [Sphere.of(video.cloud(frame)) for frame in range(len(video.counts))]
 
 
 def rest_of(video: Video) -> Rest:
-    """What `recording` normalisation goes by. The cache keeps it among a recording's facts."""
-    if not video.rest:
-        frame = resting_frame(spheres := spheres_of(video))
-        video.rest = Rest(frame, *spheres[frame][:2])
+    """Return the body at rest, by which `recording` normalisation goes. The video remembers it."""
+    if video.rest is None:
+        spheres = spheres_of(video)
+        frame = resting_frame(spheres)
+        video.rest = Rest(frame, spheres[frame].centre, spheres[frame].radius)
     return video.rest
+
+
+@jit
+def back_project(
+    depth: np.ndarray, chosen: np.ndarray, cx: float, cy: float, fx: float, fy: float
+) -> np.ndarray:
+    """Return the `chosen` non-zero pixels of `depth` (rows, columns), as float32 (3, chosen)."""
+    pixels, found = np.empty(depth.size + 1, np.uint32), np.uint32(0)
+    for row in range(depth.shape[0]):
+        for column in range(depth.shape[1]):
+            pixels[found] = row << 16 | column
+            found = np.uint32(found + (depth[row, column] != 0))
+
+    xyz = np.empty((3, len(chosen)), np.float32)
+    for i in range(len(chosen)):
+        row, column = pixels[chosen[i]] >> 16, pixels[chosen[i]] & 0xFFFF
+        z = depth[row, column]
+        xyz[0, i], xyz[1, i], xyz[2, i] = (column - cx) * z / fx, (row - cy) * z / fy, z
+    return xyz

@@ -1,1 +1,1 @@
-"""Skeletons: from tracked bodies to batches of clips."""
+"""Skeletons: from tracked bodies to the cache, and to clips."""

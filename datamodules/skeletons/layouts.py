@@ -2,80 +2,91 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, get_args
 
 from datamodules.errors import InputError, some
 
 KinectName = Literal["kinect_v1", "kinect_v2", "utd", "msr"]
 PictureName = Literal["mediapipe_pose", "mediapipe_hand", "coco", "openpose_18", "openpose_25"]
-"""These find joints in a picture, where y points down."""
+"""The layouts of trackers that find joints in a picture, where y points down."""
 LayoutName = Literal[KinectName, PictureName]
 Layout = LayoutName | int | list[str]
 """A known order of joints, just how many there are, or their names."""
+NameKey = tuple[str, ...]
+"""A joint's name, in the form in which names are compared."""
 
-MAX_JOINTS = 256
+WORD = re.compile(r"[A-Z]?[^\W\dA-Z_]+|[A-Z]+(?![a-z])|\d+")  # in any case style
 ARM, LEG = ("shoulder", "elbow", "wrist", "hand"), ("hip", "knee", "ankle", "foot")
 SIDES = ("left", "right")
+RIGHT_FIRST = ("right", "left")
+SIDE_INITIALS = {"l": "left", "r": "right"}
 FINGERS = {"thumb": ("cmc", "mcp", "ip", "tip")} | dict.fromkeys(
     ("index finger", "middle finger", "ring finger", "pinky"), ("mcp", "pip", "dip", "tip")
 )
 
 
-def _named(parts: tuple[str, ...], sides: tuple[str, ...] = SIDES) -> list[str]:
+def _by_side(parts: tuple[str, ...], sides: tuple[str, ...] = SIDES) -> list[str]:
+    """Return the names of all the `parts` on one side, and then on the other."""
     return [f"{side} {part}" for side in sides for part in parts]
 
 
-def _paired(*parts: str, sides: tuple[str, ...] = SIDES) -> list[str]:
+def _by_part(*parts: str, sides: tuple[str, ...] = SIDES) -> list[str]:
+    """Return the names of each part on both sides, one part after another."""
     return [f"{side} {part}" for part in parts for side in sides]
 
 
-LIMBS = [*_named(ARM), *_named(LEG)]
-_OPENPOSE_TOP = ["nose", "neck", *_named(ARM[:3], SIDES[::-1])]
-_OPENPOSE_REST = [*_named(LEG[:3], SIDES[::-1]), *_paired("eye", "ear", sides=SIDES[::-1])]
+LIMBS = [*_by_side(ARM), *_by_side(LEG)]
+_OPENPOSE_TOP = ["nose", "neck", *_by_side(ARM[:3], RIGHT_FIRST)]
+_OPENPOSE_REST = [*_by_side(LEG[:3], RIGHT_FIRST), *_by_part("eye", "ear", sides=RIGHT_FIRST)]
 JOINTS: dict[LayoutName, list[str]] = {
     "kinect_v1": ["pelvis", "spine", "chest", "head", *LIMBS],
-    "kinect_v2": ["pelvis", "spine", "neck", "head", *LIMBS, "chest", *_named(("tip", "thumb"))],
+    "kinect_v2": ["pelvis", "spine", "neck", "head", *LIMBS, "chest", *_by_side(("tip", "thumb"))],
     "utd": ["head", "chest", "spine", "pelvis", *LIMBS],
     "msr": [
-        *_paired("shoulder"),
+        *_by_part("shoulder"),
         *("chest", "spine"),
-        *_paired("hip"),
+        *_by_part("hip"),
         "pelvis",
-        *_paired(*ARM[1:], *LEG[1:]),
+        *_by_part(*ARM[1:], *LEG[1:]),
         "head",
     ],
     "mediapipe_pose": [
         "nose",
-        *_named(("eye inner", "eye", "eye outer")),
-        *_paired("ear", "mouth", *ARM[:3], "pinky", "index", "thumb"),
-        *_paired(*LEG[:3], "heel", "foot index"),
+        *_by_side(("eye inner", "eye", "eye outer")),
+        *_by_part("ear", "mouth", *ARM[:3], "pinky", "index", "thumb"),
+        *_by_part(*LEG[:3], "heel", "foot index"),
     ],
     "mediapipe_hand": ["wrist", *(f"{f} {part}" for f, parts in FINGERS.items() for part in parts)],
-    "coco": ["nose", *_paired("eye", "ear", *ARM[:3], *LEG[:3])],
+    "coco": ["nose", *_by_part("eye", "ear", *ARM[:3], *LEG[:3])],
     "openpose_18": [*_OPENPOSE_TOP, *_OPENPOSE_REST],
     "openpose_25": [
         *_OPENPOSE_TOP,
         "pelvis",
         *_OPENPOSE_REST,
-        *_named(("big toe", "small toe", "heel")),
+        *_by_side(("big toe", "small toe", "heel")),
     ],
 }
+
+# Each joint of a chain is connected to the next one that a layout has.
 KINECT_CHAINS = [
     ["pelvis", "spine", "chest", "neck", "head"],
-    *(["chest", *_named((*ARM, "tip"), (side,))] for side in SIDES),
-    *(_named(("hand", "thumb"), (side,)) for side in SIDES),
-    *(["pelvis", *_named(LEG, (side,))] for side in SIDES),
+    *(["chest", *_by_side((*ARM, "tip"), (side,))] for side in SIDES),
+    *(_by_side(("hand", "thumb"), (side,)) for side in SIDES),
+    *(["pelvis", *_by_side(LEG, (side,))] for side in SIDES),
 ]
 PICTURE_CHAINS = [
     ["neck", "nose"],
     ["left shoulder", "neck", "right shoulder"],
     ["left hip", "pelvis", "right hip"],
-    *(["nose", *_named(("eye", "ear"), (side,))] for side in SIDES),
-    *(_named((*ARM[:3], "index"), (side,)) for side in SIDES),
-    *(_named(("shoulder", *LEG[:3], "heel", "foot index", "big toe"), (side,)) for side in SIDES),
+    *(["nose", *_by_side(("eye", "ear"), (side,))] for side in SIDES),
+    *(_by_side((*ARM[:3], "index"), (side,)) for side in SIDES),
+    *(_by_side(("shoulder", *LEG[:3], "heel", "foot index", "big toe"), (side,)) for side in SIDES),
     *(["wrist", *(f"{finger} {part}" for part in parts)] for finger, parts in FINGERS.items()),
 ]
+
+# The neighbour that takes the place of a joint which a layout lacks.
 STAND_INS = {"neck": "chest"} | {
     f"{side} {part}": f"{side} hand" for side in SIDES for part in ("tip", "thumb")
 }
@@ -86,25 +97,29 @@ ALIASES |= {f"{side} hand tip": f"{side} tip" for side in SIDES}
 
 
 def names_of(layout: Layout) -> list[str] | None:
-    return (
-        None if isinstance(layout, int) else JOINTS[layout] if isinstance(layout, str) else layout
-    )
+    """Return the names of a layout's joints, or None if it only counts them."""
+    if isinstance(layout, int):
+        return None
+    return JOINTS[layout] if isinstance(layout, str) else layout
 
 
 def joint_count(layout: Layout) -> int:
+    """Return the number of joints in a layout."""
     return layout if isinstance(layout, int) else len(names_of(layout) or ())
 
 
 def is_kinect(layout: Layout) -> bool:
-    return layout in ("kinect_v1", "kinect_v2", "utd", "msr")
+    """Return whether a layout is one of the orders of a Kinect's joints."""
+    return layout in get_args(KinectName)
 
 
 def is_pictured(layout: Layout) -> bool:
-    return isinstance(layout, str) and not is_kinect(layout)
+    """Return whether a layout is that of a tracker which finds joints in a picture."""
+    return layout in get_args(PictureName)
 
 
 def recognised(layout: Layout) -> Layout:
-    """The known layout that has just these names, if there is one."""
+    """Return the known layout that has just these joints' names, or else `layout` itself."""
     if isinstance(layout, list):
         for name, joints in JOINTS.items():
             if sorted(map(_key, joints)) == sorted(map(_key, layout)):
@@ -112,61 +127,84 @@ def recognised(layout: Layout) -> Layout:
     return layout
 
 
-def places(layout: Layout, names: Sequence[str]) -> list[int]:
-    """Those of the joints with any of these `names`."""
-    keys = {*map(_key, names)}
-    return [at for at, name in enumerate(names_of(layout) or ()) if _key(name) in keys]
+def joint_indices(layout: Layout, names: Sequence[str]) -> list[int]:
+    """Return the indices of the joints that have any of these `names`, in any spelling."""
+    keys = set(map(_key, names))
+    return [index for index, name in enumerate(names_of(layout) or ()) if _key(name) in keys]
 
 
 def mapping(source: Layout, target: Layout) -> list[int]:
-    """Each target joint's place in `source`. A neighbour stands in for one that is not there.
+    """Return each target joint's index in `source`. A neighbour stands in for a missing one.
 
-    Joints without names are taken to be in the right order, and so are those with names of their
-    own that are said to be a known layout's.
+    Joints without names are taken to be in the right order. So are joints with names of their own
+    that are said to be a known layout's, unless those names contradict it.
+
+    Raises:
+        InputError: If `source` lacks joints, or has another number of them.
     """
-    given, wanted = names_of(source), names_of(target)
-    if given and wanted:
-        at = {_key(name): place for place, name in enumerate(given)}
-        found = [at.get(_key(name), at.get(_key(STAND_INS.get(name, name)))) for name in wanted]
-        lacking = [name for name, place in zip(wanted, found, strict=True) if place is None]
+    wanted = names_of(target)
+    if wanted and names_of(source):
+        indices = _indices_by_key(source)
+        found = [
+            indices.get(_key(name), indices.get(_key(STAND_INS.get(name, name)))) for name in wanted
+        ]
+        lacking = [name for name, index in zip(wanted, found, strict=True) if index is None]
         if not lacking:
-            return [place for place in found if place is not None]
-        alike = [[p for key, p in at.items() if {*_key(name)} <= {*key}] for name in wanted]
-        in_order = all(
-            own in some_places or not some_places for own, some_places in enumerate(alike)
-        )
-        if not (isinstance(source, list) and isinstance(target, str) and in_order):
+            return [index for index in found if index is not None]
+
+        is_claimed = isinstance(source, list) and isinstance(target, str)
+        if not is_claimed or _contradicts_order(indices, wanted):
             raise InputError(f"it lacks these joints of the model's layout: {some(lacking)}")
-    if (count := joint_count(source)) != (needed := joint_count(target)):
+
+    count, needed = joint_count(source), joint_count(target)
+    if count != needed:
         raise InputError(f"it has {count} joints, and the model's layout has {needed}")
-    return [*range(count)]
+    return list(range(count))
 
 
 def bones(layout: Layout) -> list[tuple[int, int]]:
-    """The pairs of joints that are connected, as far as their names tell."""
-    at = {_key(name): place for place, name in enumerate(names_of(layout) or ())}
-    chains = PICTURE_CHAINS if {_key("nose"), _key("wrist")} & {*at} else KINECT_CHAINS
-    joined = ([at[key] for key in map(_key, chain) if key in at] for chain in chains)
-    return [bone for chain in joined for bone in pairwise(chain)]
+    """Return the pairs of joints that are connected, as far as their names tell."""
+    indices = _indices_by_key(layout)
+    is_from_picture = _key("nose") in indices or _key("wrist") in indices
+    pairs: list[tuple[int, int]] = []
+    for chain in PICTURE_CHAINS if is_from_picture else KINECT_CHAINS:
+        pairs += pairwise(indices[key] for key in map(_key, chain) if key in indices)
+    return pairs
 
 
 def right_arm(layout: Layout) -> list[int]:
-    """The joints from the right elbow outwards."""
-    arm = places(layout, _named((*ARM[1:], "tip", "thumb", "index", "pinky"), ("right",)))
+    """Return the indices of the joints from the right elbow outwards."""
+    parts = (*ARM[1:], "tip", "thumb", "index", "pinky")
+    arm = joint_indices(layout, _by_side(parts, ("right",)))
     if not arm:
         raise InputError("only a named --data.dataset.layout says which joints are the arm")
     return arm
 
 
-def _words(name: str) -> tuple[str, ...]:
-    words = re.findall(r"[A-Z]?[^\W\dA-Z_]+|[A-Z]+(?![a-z])|\d+", name)
-    short = {"l": "left", "r": "right"}
-    return tuple(sorted(short.get(word.casefold(), word.casefold()) for word in words))
+def _indices_by_key(layout: Layout) -> dict[NameKey, int]:
+    return {_key(name): index for index, name in enumerate(names_of(layout) or ())}
+
+
+def _contradicts_order(indices: dict[NameKey, int], wanted: Sequence[str]) -> bool:
+    """Return whether the words of a `wanted` name occur only in joints at other indices."""
+    for wanted_index, name in enumerate(wanted):
+        alike = [index for key, index in indices.items() if set(_key(name)) <= set(key)]
+        if alike and wanted_index not in alike:
+            return True
+    return False
+
+
+def _words(name: str) -> NameKey:
+    """Return the words and numbers of a name, sorted and in lower case."""
+    words = [word.casefold() for word in WORD.findall(name)]
+    return tuple(sorted(SIDE_INITIALS.get(word, word) for word in words))
 
 
 _ALIASES = {_words(alias): _words(name) for alias, name in ALIASES.items()}
 
 
-def _key(name: str) -> tuple[str, ...]:
-    """The same for ShoulderLeft, LShoulder and left_shoulder. Numbers keep their order."""
-    return _ALIASES.get(_words(name), _words(name)) + tuple(re.findall(r"\d+", name))
+@cache
+def _key(name: str) -> NameKey:
+    """Return what ShoulderLeft, LShoulder and left_shoulder share. Numbers keep their order."""
+    words = _words(name)
+    return _ALIASES.get(words, words) + tuple(re.findall(r"\d+", name))

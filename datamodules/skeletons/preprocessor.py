@@ -1,55 +1,107 @@
-"""From skeleton recordings to clips."""
+"""Skeletons: from a file to the cache, and to clips."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-from datamodules.datasets import Modality
-from datamodules.errors import InputError
-from datamodules.formats import skeleton
-from datamodules.outline import Outline
-from datamodules.preprocessor import Preprocessor
-from datamodules.skeletons.clips import central_clip
-from datamodules.skeletons.conversion import described_people, read_described, require_3d
-from datamodules.skeletons.description import SkeletonDescription
-from datamodules.skeletons.idle import without_idle_ends
-from datamodules.skeletons.poses import Pose, liveliest, poses_of
-from datamodules.sources import Source
+from datamodules.cache.pieces import Piece, Stored
+from datamodules.description import SkeletonDescription
+from datamodules.errors import InputError, NothingRecorded, some
+from datamodules.formats.skeleton import Tracks
+from datamodules.formats.source import Source
+from datamodules.listing.rows import Row
+from datamodules.preprocessor import (
+    DETECTOR_FRAMES_IN_WORDS,
+    ClipDescription,
+    Inputs,
+    Preprocessor,
+)
+from datamodules.settings import SkeletonDataSettings
+from datamodules.shapes import Profile, ShapeStatistics
+from datamodules.skeletons import clips
+from datamodules.skeletons.cleaning import (
+    People,
+    described_people,
+    poses_of,
+    require_3d,
+    standard_people,
+    with_layout_of,
+)
+from datamodules.skeletons.codec import StoredPoses, decode_people, encode_people, encode_poses
+from datamodules.skeletons.layouts import JOINTS, bones, is_kinect, mapping, names_of
+from datamodules.skeletons.live import CleanPose, SkeletonWatcher
 
-MOST_AHEAD = 1.0  # seconds that a detector sees beyond the frame that it labels
-HEAD_DOWN = -0.5  # the cosine between the joints' heights and those in training
+if TYPE_CHECKING:
+    from datamodules.cache.access import OpenCache
+
+LAYOUT_RECORDINGS, LAYOUT_FRAMES = 10, 1000  # that are looked at to find the layout and the axes
+MAX_SECONDS_AHEAD = 1.0  # that a detector sees beyond the frame that it labels
+EXCERPT_SECONDS = 5
+HEAD_DOWN_COSINE = -0.5  # between the joints' heights and those in training
 
 
-class People(NamedTuple):
-    """`xyz` (people, frames, joints, 3) at the standard size, and a `metre` in the file's unit."""
+class EditableClip(NamedTuple):
+    """A whole recording as one clip, with the way back to its file's form.
 
-    xyz: np.ndarray
-    metre: float
+    Attributes:
+        clip: (people, frames, joints, 3), in the model's joints, place and axes.
+        seconds: The length of the recording.
+        placement: The place and the size that were removed.
+        file_joints: The index in the clip of each of the file's joints.
+        turn: (3, 3), which has turned the file's axes into the model's.
+    """
+
+    clip: np.ndarray
+    seconds: float
+    placement: clips.Placement
+    file_joints: list[int]
+    turn: np.ndarray
+
+    def restore(self, clip: np.ndarray) -> np.ndarray:
+        """Return a clip (people, frames, joints, 3) in the file's joints, place and axes."""
+        return self.placement.restore(clip[:, :, self.file_joints]) @ self.turn.T
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, eq=False)
 class SkeletonPreprocessor(Preprocessor):
-    """How skeleton recordings are read, and resampled into one clip each."""
+    """The preprocessor of skeletons. A recording's content is its `People`, and gives one clip."""
 
-    dataset: SkeletonDescription
+    settings: SkeletonDataSettings
 
-    modality: ClassVar[Modality] = "skeleton"
-    formats: ClassVar[Any] = skeleton
+    cache_kind: ClassVar[str] = "skeleton"
+    cache_revision: ClassVar[int] = 4
 
     @property
-    def clip_shape(self) -> tuple[int, int]:
-        return self.frames, self.dataset.joints
+    def dataset(self) -> SkeletonDescription:
+        return self.settings.dataset
+
+    # Raw recordings
+
+    @property
+    def suffixes(self) -> Sequence[str]:
+        return self.dataset.reader.suffixes
 
     def is_recording(self, source: Source) -> bool:
-        return source.suffix in self.suffixes
+        return self.dataset.reader.is_recording(source)
 
-    def read(self, recording: Source | np.ndarray) -> People:
-        tracks = read_described(recording, self.dataset)
-        if tracks.labels[1:]:
+    def read_tracks(self, recording: Source | ArrayLike) -> Tracks:
+        """Return the bodies in a file or an array, before any cleaning."""
+        reader = self.dataset.reader
+        return (
+            reader.read(recording)
+            if isinstance(recording, Source)
+            else reader.from_array(recording)
+        )
+
+    def read(self, recording: Source | ArrayLike) -> People:
+        tracks = self.read_tracks(recording)
+        if len(tracks.labels) > 1:
             raise InputError(
                 f"its label column has {len(tracks.labels)} values, so it is not one action. "
                 "`motion-pde detect` finds the actions in it"
@@ -57,80 +109,230 @@ class SkeletonPreprocessor(Preprocessor):
         people, placement = described_people(tracks, self.dataset)
         return People(people, placement.metre)
 
-    def each_frame(self, recording: Source | np.ndarray) -> Iterator[Any]:
+    def read_editable(self, recording: Source | ArrayLike) -> EditableClip:
+        """Return a whole recording as one clip, which a generator may change."""
+        dataset, tracks = self.dataset, self.read_tracks(recording)
+        people, placement = described_people(tracks, dataset)
+        frames = people.shape[1]
+        return EditableClip(
+            clip=clips.resample(people, 0, frames - 1, self.settings.frames),
+            seconds=frames / dataset.frame_rate,
+            placement=placement,
+            file_joints=mapping(dataset.layout, tracks.layout),
+            turn=dataset.upright(np.eye(3, dtype=np.float32)),
+        )
+
+    def each_frame(self, recording: Source | ArrayLike) -> Iterator[Any]:
         if isinstance(recording, list) and any(frame is None for frame in recording):
-            return iter(recording)
-        tracks = read_described(recording, self.dataset)
-        if not isinstance(tracks.layout, str):
-            require_3d(tracks, self.dataset)
-        return iter(poses_of(tracks, self.dataset).view(Pose))
+            return iter(recording)  # a stream's own frames, in some of which nobody is there
+        return iter(self._poses(self.read_tracks(recording)).view(CleanPose))
 
-    def action(self, people: np.ndarray) -> np.ndarray:
-        """`people` (people, frames, joints, 3) without idle ends, and drawn towards the first."""
-        starts = people[:, :1].mean(2, keepdims=True)
-        near = people - np.float32(1 - self.dataset.spacing) * (starts - starts[0])
-        return without_idle_ends(near, self.dataset.frame_rate)
+    @property
+    def knows_layout(self) -> bool:
+        return self.dataset.joints > 0
 
-    def scoring_inputs(self, people: People) -> Iterator[dict[str, Any]]:
-        yield self.middle_input(people)
+    def discover_layout(self, sources: Sequence[Source]) -> SkeletonDescription:
+        recordings, faults = [], []
+        for source in dict.fromkeys(sources[:: len(sources) // LAYOUT_RECORDINGS + 1]):
+            try:
+                tracks = self.read_tracks(source)
+            except InputError as error:
+                faults.append(f"{source.path}: {error}")
+            else:
+                recordings.append(tracks._replace(xyz=tracks.xyz[:, :LAYOUT_FRAMES].copy()))
 
-    def middle_input(self, people: People) -> dict[str, Any]:
-        return pack_people([central_clip(self.action(people.xyz), self.frames)])
+        if not recordings:
+            raise InputError(faults[0])
+        return with_layout_of(self.dataset, recordings)
+
+    def _poses(self, tracks: Tracks) -> np.ndarray:
+        require_3d(tracks, self.dataset)
+        return poses_of(tracks, self.dataset)
+
+    # The cache
+
+    @property
+    def cache_settings(self) -> list[Any]:
+        dataset = self.dataset
+        layout = dataset.joints if isinstance(dataset.layout, list) else dataset.layout
+        axes = dataset.axes or dataset.up  # as they are given, or older caches would not be found
+        return [layout, axes, dataset.surely_3d, dataset.is_custom, dataset.phantoms]
+
+    def convert(self, source: Source, row: Row) -> Iterator[Piece]:
+        tracks = self._read_recent(source)
+        if (row.end or 0) > tracks.xyz.shape[1]:
+            raise InputError(f"the recording has only {tracks.xyz.shape[1]:,} frames")
+        if len(tracks.labels) > 1 and row.end is None:
+            raise InputError(
+                f"its label column has the values {some(tracks.labels)}. Move them into "
+                "labels.csv, as a row with start and end for each action"
+            )
+        tracks = tracks._replace(xyz=tracks.xyz[:, row.start : row.end])
+
+        # A benchmark is scored on all its recordings, however they were tracked. A user's own
+        # recording keeps its scale, so that a wrong unit can be noticed.
+        is_custom = self.dataset.is_custom
+        people, placement = described_people(tracks, self.dataset, any_gaps=not is_custom)
+        yield encode_people(people, tracks.xyz, placement.metre if is_custom else None)
+
+    def convert_untrimmed(self, source: Source, row: Row) -> Iterator[Piece]:
+        tracks = self.read_tracks(source)
+        poses = self._poses(tracks)
+        if np.isnan(poses).all():
+            raise NothingRecorded("no frame has a body")
+        yield encode_poses(poses, tracks.xyz)
+
+    def decode(self, cache: "OpenCache", pieces: Sequence[Stored]) -> People:
+        [piece] = pieces
+        return People(decode_people(cache, piece), piece.facts["metre"] or 1 / self.dataset.unit)
+
+    def decode_untrimmed(self, cache: "OpenCache", pieces: Sequence[Stored]) -> StoredPoses:
+        [piece] = pieces
+        return StoredPoses(cache, piece)
+
+    @cached_property
+    def _read_recent(self) -> Callable[[Source], Tracks]:
+        """A reader that keeps the last files: the spans of one file are converted in a row."""
+        return lru_cache(maxsize=2)(self.dataset.reader.read)
+
+    def __reduce__(self) -> tuple[type, tuple[SkeletonDataSettings]]:
+        return type(self), (self.settings,)  # without the files that it has kept
+
+    # Clips of one action
+
+    def training_clip(self, people: People, rng: np.random.Generator) -> np.ndarray:
+        """Return an augmented random crop (people, frames, joints, 3) of a recording."""
+        frames, limits = self.settings.frames, self.settings.augmentation
+        crop = clips.random_crop(self._action(people), frames, self.dataset.frame_rate, limits, rng)
+        return clips.augment(crop, limits, rng)
+
+    def scoring_clip(self, people: People) -> np.ndarray:
+        """Return the clip (people, frames, joints, 3) that a recording is scored on."""
+        return clips.central_clip(self._action(people), self.settings.frames)
+
+    def scoring_inputs(self, content: People) -> Iterator[Inputs]:
+        yield self.middle_input(content)
+
+    def middle_input(self, content: People) -> Inputs:
+        return clips.pack_people([self.scoring_clip(content)])
+
+    def _action(self, people: People) -> np.ndarray:
+        together = clips.drawn_together(people.xyz, self.dataset.spacing)
+        return clips.without_idle_ends(together, self.dataset.frame_rate)
+
+    # A detector's windows
 
     @property
     def offsets(self) -> np.ndarray:
-        """Close together near the labelled frame, and reaching back over a long action."""
-        assert self.durations
+        # Close together near the labelled frame, and reaching back over a long action.
         _, usual, long = self.durations
-        ahead = self.frames * 3 // 8
-        past = _widening(self.frames_in(max(long, 1.5 * usual)), self.frames - ahead - 1)
-        return np.r_[-past[::-1], 0, _widening(self.frames_in(min(usual, MOST_AHEAD)), ahead)]
+        before = self._labelled_frame
+        after = self.settings.frames - before - 1
+        past = _widening(self.frames_in(max(long, 1.5 * usual)), before)
+        future = _widening(self.frames_in(min(usual, MAX_SECONDS_AHEAD)), after)
+        return np.concatenate([-past[::-1], [0], future])
 
-    def cut_windows(self, poses: np.ndarray, windows: np.ndarray) -> tuple[Tensor, np.ndarray]:
-        """The clips of a detector's `windows` (n, time), and whether anyone is there (n,).
+    def cut_windows(
+        self, untrimmed: StoredPoses | np.ndarray, windows: np.ndarray
+    ) -> tuple[Tensor, np.ndarray]:
+        start = int(windows.min())
+        poses = untrimmed[start : int(windows.max()) + 1]
+        cut = np.stack([clips.liveliest(poses[w - start], self._labelled_frame) for w in windows])
+        return torch.from_numpy(cut), np.array([clip.any() for clip in cut])
 
-        Args:
-            poses: (frames, bodies, joints, 3), as `poses_of` gives them.
-        """
-        labelled = self.frames - self.frames * 3 // 8 - 1
-        clips = np.stack([liveliest(poses[window], labelled) for window in windows])
-        return torch.from_numpy(clips), np.array([clip.any() for clip in clips])
+    def training_window(
+        self, untrimmed: StoredPoses, window: np.ndarray, rng: np.random.Generator
+    ) -> Tensor:
+        clip, _ = self.cut_windows(untrimmed, window[None])
+        return torch.from_numpy(clips.augment(clip.numpy(), self.settings.augmentation, rng))
 
-    def require_upright(self, people: People, mean_pose: np.ndarray) -> None:
-        """Refuse people who are all head down, if the training's `mean_pose` (joints, 3) stands."""
-        if self.dataset.surely_upright or np.ptp(mean_pose, axis=0).argmax() != 1:
+    def excerpt(self, untrimmed: StoredPoses) -> People:
+        poses = untrimmed[:]
+        occupied = poses[~np.isnan(poses[..., 0]).all((1, 2))]
+        xyz, joints = (
+            occupied[: self.frames_in(EXCERPT_SECONDS)].swapaxes(0, 1),
+            self.dataset.joints,
+        )
+        people, placement = standard_people(Tracks(xyz, joints), joints, centred=True)
+        return People(people, placement.metre)
+
+    @property
+    def _labelled_frame(self) -> int:
+        """The index in a window of the frame that it labels. Three eighths of it come after."""
+        frames = self.settings.frames
+        return frames - frames * 3 // 8 - 1
+
+    # Using a trained model
+
+    def watcher(self, memory: int, profile: Profile) -> SkeletonWatcher:
+        return SkeletonWatcher(self, memory, profile)
+
+    def shape_of(self, content: People) -> ShapeStatistics:
+        frames, first_pose = content.xyz.shape[1], content.xyz[0, 0]
+        return ShapeStatistics.of(frames, first_pose, content.metre * self.dataset.unit)
+
+    def require_plausible(
+        self, content: People, profile: Profile, mean_pose: np.ndarray | None = None
+    ) -> None:
+        super().require_plausible(content, profile)
+        if mean_pose is None or self.dataset.surely_upright:
             return
-        poses = people.xyz.mean(1)
-        poses, heights = (
-            poses - poses.mean(1, keepdims=True),
-            mean_pose[:, 1] - mean_pose[:, 1].mean(),
-        )
-        cosines = (
-            poses[..., 1] @ heights / np.linalg.norm(poses, axis=(1, 2)) / np.linalg.norm(heights)
-        )
-        if cosines.max() < HEAD_DOWN:
+        if _are_head_down(content.xyz, mean_pose):
             raise InputError(
                 "the body would be head down. Give --data.dataset.axes, such as azure-kinect for y "
                 "down. If it really is so, pass --data.dataset.surely_upright true"
             )
 
-    def outline(self, people: People) -> Outline:
-        return Outline.of(people.xyz.shape[1], people.xyz[0, 0], people.metre * self.dataset.unit)
+    def describe_clip(self, vote: str) -> ClipDescription:
+        layout, is_detector = self.dataset.layout, self.settings.untrimmed
+        settings = self._clip_timing() | {"joints": names_of(layout) or self.dataset.joints}
+
+        if is_kinect(layout) and not is_detector:
+            names = JOINTS["kinect_v1"]
+            settings["bones"] = [
+                [names[inner], names[outer]] for inner, outer in bones("kinect_v1")
+            ]
+            place = (
+                "Subtract the first frame's spine, and scale the mean of the bones to "
+                f"{clips.MEAN_BONE}."
+            )
+        else:
+            place = (
+                f"Subtract the centre of the {'labelled' if is_detector else 'first'} frame, and "
+                "scale the joints' root mean square distance from their centre to "
+                f"{clips.MEAN_RADIUS}."
+            )
+
+        middle = f"Interpolate the middle {clips.SCORED_SHARE:.0%} of the action to so many frames."
+        steps = [
+            "Take one body's joints in this order, with x to the camera's left, y up and z away.",
+            place,
+            DETECTOR_FRAMES_IN_WORDS if is_detector else middle,
+        ]
+        return ClipDescription(settings, " ".join(steps))
+
+    def drawable(self, clip: np.ndarray) -> np.ndarray:
+        return clip * (-1, 1, 1)  # a skeleton's x points to the camera's left
+
+    @property
+    def bones(self) -> Sequence[Sequence[int]]:
+        return self.dataset.connections
 
 
 def _widening(reach: int, count: int) -> np.ndarray:
-    """`count` distances in frames up to `reach`, whose gaps grow if they must exceed one frame."""
+    """Return `count` distances in frames up to `reach`, whose gaps grow if they must exceed 1."""
     steps = np.arange(1, count + 1)
     evenly = steps * min(reach / max(count, 1), 1)
     return np.rint(evenly + max(reach - count, 0) * (steps / max(count, 1)) ** 2).astype(int)
 
 
-def pack_people(examples: Sequence[np.ndarray]) -> dict[str, Any]:
-    """A batch's `clips` and `people`, from examples (people, frames, joints, 3).
+def _are_head_down(people: np.ndarray, mean_pose: np.ndarray) -> bool:
+    """Return whether all the `people` are upside down, if the `mean_pose` (joints, 3) stands."""
+    if np.ptp(mean_pose, axis=0).argmax() != 1:
+        return False
 
-    People who are absent take no room.
-    """
-    counts = torch.tensor([len(example) for example in examples])
-    ends = counts.cumsum(0)
-    people = torch.stack([ends - counts, ends - 1], 1)
-    return {"clips": torch.from_numpy(np.concatenate(examples)), "people": people}
+    poses = people.mean(1)
+    poses = poses - poses.mean(1, keepdims=True)
+    heights = mean_pose[:, 1] - mean_pose[:, 1].mean()
+    cosines = poses[..., 1] @ heights / np.linalg.norm(poses, axis=(1, 2)) / np.linalg.norm(heights)
+    return bool(cosines.max() < HEAD_DOWN_COSINE)

@@ -1,0 +1,351 @@
+"""What an epoch and a scoring pass hold: point clips, skeleton crops or a detector's windows.
+
+An `Examples` object is handed to the loaders' workers, where it reads the cache.
+"""
+
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from itertools import cycle, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from datamodules.catalogue import Catalogue, Recording
+from datamodules.errors import InputError
+from datamodules.listing.rows import Split
+from datamodules.points.preprocessor import PointPreprocessor
+from datamodules.preprocessor import Inputs, Preprocessor
+from datamodules.shapes import ShapeStatistics
+from datamodules.skeletons.clips import corrupt, pack_people
+from datamodules.skeletons.preprocessor import SkeletonPreprocessor
+
+NO_LABEL = -1
+SCORED_AT_ONCE = 32  # skeleton recordings, or windows of a detector
+MAX_BALANCED_GROWTH = 3  # balancing fills a class up to so many times the mean size, at most
+MIN_COVERED_SHARE = 0.25  # of a typical recording, by one point cloud clip
+
+WINDOWS_INSIDE_ACTION = 3  # in each epoch. Two more are from near the action's ends
+WINDOW_SPEED = 0.45  # the logarithm of a window's playback speed is uniform within this
+MIN_USUAL_ACTION = 6  # frames. Shorter actions suggest labels that count seconds
+MAX_OPEN_RECORDINGS = 64
+
+
+class TrainingSet(NamedTuple):
+    """The recordings that an epoch is made of.
+
+    Attributes:
+        recordings: The recordings to train on, each once.
+        withheld: Recordings whose labels training may not know.
+        uses_labels: Whether the task learns from labels.
+        min_epoch: The examples that a classifier's epoch has at least, however few labels are kept.
+    """
+
+    recordings: Sequence[Recording]
+    withheld: frozenset[Recording]
+    uses_labels: bool
+    min_epoch: int
+
+
+class Example(NamedTuple):
+    """One example of an epoch: a part of a recording, from which clips are drawn at random.
+
+    Attributes:
+        label: The class of the recording, or of the action that `frames` lie within.
+        frames: For a detector, the frames of which one is drawn and labelled.
+        window: For point clips with `windows="all"`, the index of the window.
+    """
+
+    recording: Recording
+    label: int
+    frames: range | None = None
+    window: int | None = None
+
+
+class ScoringGroup(NamedTuple):
+    """One scoring batch: the recording of each of its rows, and a function that loads them."""
+
+    recordings: Sequence[Recording]
+    load: Callable[[], Inputs]
+
+
+@dataclass(eq=False, repr=False)
+class Examples:
+    """The examples of recordings that show one action each. A subclass cuts them into clips."""
+
+    catalogue: Catalogue
+    preprocessor: Preprocessor
+    training: TrainingSet
+
+    def __len__(self) -> int:
+        return len(self.epoch)
+
+    @cached_property
+    def epoch(self) -> list[Example]:
+        """The examples of one epoch, before they are shuffled."""
+        return self._make_epoch()
+
+    def draw(self, example: Example, rng: np.random.Generator) -> tuple[Any, int]:
+        """Return an example's augmented clips (n, time, points or joints, 3), and their label."""
+        raise NotImplementedError
+
+    def collate(self, clips: Sequence[Any]) -> Inputs:
+        """Return the encoder's input for the clips that `draw` has given."""
+        return {"clips": torch.cat(list(clips))}
+
+    def scoring_groups(
+        self, recordings: Sequence[Recording], split: Split
+    ) -> Iterator[ScoringGroup]:
+        """Yield the batches that the `recordings` of a `split` are scored on."""
+        raise NotImplementedError
+
+    def open(self, recording: Recording) -> Any:
+        """Return a recording from the cache, as the preprocessor's `read` would give it."""
+        return self.preprocessor.decode(self.catalogue.cache, self.catalogue.pieces(recording))
+
+    def actions_in(self, recording: Recording) -> list[tuple[int, int]]:
+        """Return the label and the middle frame of each action in a recording."""
+        return [] if recording.label == NO_LABEL else [(recording.label, recording.frames // 2)]
+
+    def plain_clip(self, recording: Recording, frame: int) -> Tensor:
+        """Return the clip (bodies, time, n, 3) of the action at `frame`, without augmentation."""
+        return self.preprocessor.middle_input(self.open(recording))["clips"]
+
+    def warnings(self, typical: ShapeStatistics) -> list[str]:
+        """Return the ways in which these clips do not suit a `typical` recording."""
+        return []
+
+    def _make_epoch(self) -> list[Example]:
+        training = self.training
+        examples = [
+            Example(recording, NO_LABEL if recording in training.withheld else recording.label)
+            for recording in training.recordings
+        ]
+        if not training.uses_labels:
+            return examples
+        if self.preprocessor.settings.balance:
+            examples = _balanced(examples)
+        return list(islice(cycle(examples), max(len(examples), training.min_epoch)))
+
+
+class PointClips(Examples):
+    """Windows of point cloud video: random ones for training, and all of them for scoring."""
+
+    preprocessor: PointPreprocessor
+
+    def draw(self, example: Example, rng: np.random.Generator) -> tuple[Tensor, int]:
+        video, preprocessor = self.open(example.recording), self.preprocessor
+        if example.window is None:
+            return preprocessor.training_clips(video, rng), example.label
+        window = preprocessor.clips.windows(example.recording.frames)[example.window]
+        return preprocessor.training_window(video, window, rng), example.label
+
+    def scoring_groups(
+        self, recordings: Sequence[Recording], split: Split
+    ) -> Iterator[ScoringGroup]:
+        for recording in recordings:
+            for windows in self.preprocessor.clips.window_groups(recording.frames):
+                load = partial(self._load_windows, recording, windows)
+                yield ScoringGroup([recording] * len(windows), load)
+
+    def warnings(self, typical: ShapeStatistics) -> list[str]:
+        settings = self.preprocessor.settings
+        span = (settings.frames - 1) * settings.frame_stride
+        if settings.frames == 1 or span >= MIN_COVERED_SHARE * typical.frames:
+            return []
+
+        flags = f"--data.frame_stride {round(0.6 * typical.frames / (settings.frames - 1))}"
+        if self.preprocessor.step != 1:
+            flags += f" --data.resample_to {settings.resample_to:g}"
+        return [
+            f"a clip spans {span + 1} of a typical recording's {typical.frames:.0f} frames. "
+            f"If an action takes longer, try {flags}"
+        ]
+
+    def _make_epoch(self) -> list[Example]:
+        examples = super()._make_epoch()
+        if self.preprocessor.settings.windows == "random":
+            return examples
+        return [
+            example._replace(window=window)
+            for example in examples
+            for window in range(len(self.preprocessor.clips.windows(example.recording.frames)))
+        ]
+
+    def _load_windows(self, recording: Recording, windows: np.ndarray) -> Inputs:
+        clips = self.preprocessor.clips
+        inputs = clips.scoring_frames(self.open(recording), windows)._asdict()
+        return inputs | {"stretched": not clips.fits(recording.frames)}
+
+
+class SkeletonCrops(Examples):
+    """One clip of each skeleton recording: a random crop for training, the middle for scoring."""
+
+    preprocessor: SkeletonPreprocessor
+
+    def draw(self, example: Example, rng: np.random.Generator) -> tuple[np.ndarray, int]:
+        return self.preprocessor.training_clip(self.open(example.recording), rng), example.label
+
+    def collate(self, clips: Sequence[np.ndarray]) -> Inputs:
+        return pack_people(clips)
+
+    def scoring_groups(
+        self, recordings: Sequence[Recording], split: Split
+    ) -> Iterator[ScoringGroup]:
+        for first in range(0, len(recordings), SCORED_AT_ONCE):
+            group = recordings[first : first + SCORED_AT_ONCE]
+            yield ScoringGroup(group, partial(self._load_middles, group, split))
+
+    def _load_middles(self, recordings: Sequence[Recording], split: Split) -> Inputs:
+        settings = self.preprocessor.settings
+        corruption = "none" if split == "train" else settings.corruption  # references stay clean
+        clips = []
+        for recording in recordings:
+            people = self.open(recording)
+            seed = zlib.crc32(people.xyz.tobytes())  # so that damage depends on the recording alone
+            clip = self.preprocessor.scoring_clip(people)
+            clips.append(corrupt(clip, corruption, settings.dataset.layout, seed))
+        return pack_people(clips)
+
+
+@dataclass(eq=False, repr=False)
+class DetectionWindows(Examples):
+    """Windows of untrimmed recordings of either modality.
+
+    A window is labelled with what happens at one of its frames. The label after the last class's
+    means that no action does.
+    """
+
+    _opened: dict[Recording, Any] = field(default_factory=dict, init=False)
+
+    def draw(self, example: Example, rng: np.random.Generator) -> tuple[Tensor, int]:
+        recording, frames = example.recording, example.frames
+        assert frames is not None
+        frame = int(rng.integers(frames.start, frames.stop))
+        speed = np.exp(rng.uniform(-WINDOW_SPEED, WINDOW_SPEED))
+
+        offsets = np.rint(speed * self.preprocessor.offsets).astype(int)
+        window = (frame + offsets).clip(0, recording.frames - 1)
+        clip = self.preprocessor.training_window(self._open_untrimmed(recording), window, rng)
+        return clip, self._label_at(recording, frame)
+
+    def scoring_groups(
+        self, recordings: Sequence[Recording], split: Split
+    ) -> Iterator[ScoringGroup]:
+        for recording in recordings:
+            frames = range(0, recording.frames, self.preprocessor.hop)
+            for first in range(0, len(frames), SCORED_AT_ONCE):
+                group = frames[first : first + SCORED_AT_ONCE]
+                load = partial(self._load_windows, recording, group)
+                yield ScoringGroup([recording] * len(group), load)
+
+    def open(self, recording: Recording) -> Any:
+        return self.preprocessor.excerpt(self._open_untrimmed(recording))
+
+    def actions_in(self, recording: Recording) -> list[tuple[int, int]]:
+        actions = self.catalogue.actions(recording)
+        return [(label, (start + end) // 2) for label, start, end in actions]
+
+    def plain_clip(self, recording: Recording, frame: int) -> Tensor:
+        return self._load_windows(recording, range(frame, frame + 1))["clips"]
+
+    def _make_epoch(self) -> list[Example]:
+        examples = [
+            example
+            for recording in self.training.recordings
+            for example in self._examples_of(recording)
+        ]
+        inside = [example for example in examples if example.label != NO_LABEL]
+        others = [example for example in examples if example.label == NO_LABEL]
+        return others + (_balanced(inside) if self.preprocessor.settings.balance else inside)
+
+    def _examples_of(self, recording: Recording) -> Iterator[Example]:
+        """Yield examples within each action, around both its ends, and between the actions."""
+        usual = self.preprocessor.frames_in(self.preprocessor.durations.usual)
+
+        def between(start: int, end: int) -> Iterator[Example]:
+            for first in range(start, end, usual):
+                yield Example(recording, NO_LABEL, range(first, min(first + usual, end)))
+
+        previous_end = 0
+        for label, start, end in self.catalogue.actions(recording):
+            yield from between(previous_end, start)
+            previous_end = max(previous_end, end)
+            if start >= end:
+                continue
+
+            yield from [Example(recording, label, range(start, end))] * WINDOWS_INSIDE_ACTION
+            reach = max(min(end - start, usual) // 2, 1)
+            for edge in (start, end):
+                around = range(max(edge - reach, 0), min(edge + reach, recording.frames))
+                yield Example(recording, NO_LABEL, around)
+        yield from between(previous_end, recording.frames)
+
+    @cached_property
+    def _training_actions(self) -> dict[Recording, np.ndarray]:
+        """The labels, starts and ends (3, actions) in each training recording."""
+        return {
+            recording: np.reshape(self.catalogue.actions(recording), (-1, 3)).T
+            for recording in self.training.recordings
+        }
+
+    def _label_at(self, recording: Recording, frame: int) -> int:
+        labels, starts, ends = self._training_actions[recording]
+        ongoing = labels[(starts <= frame) & (frame < ends)]
+        return int(ongoing[-1]) if len(ongoing) else len(self.preprocessor.dataset.classes)
+
+    def _load_windows(self, recording: Recording, frames: range) -> Inputs:
+        positions = np.array(frames)
+        windows = (positions[:, None] + self.preprocessor.offsets).clip(0, recording.frames - 1)
+        clips, present = self.preprocessor.cut_windows(self._open_untrimmed(recording), windows)
+        return {
+            "clips": clips,
+            "positions": torch.tensor(frames),
+            "present": torch.from_numpy(present),
+        }
+
+    def _open_untrimmed(self, recording: Recording) -> Any:
+        """Return a whole recording. Opening one takes a while, so the latest ones stay open."""
+        if recording not in self._opened:
+            if len(self._opened) >= MAX_OPEN_RECORDINGS:
+                del self._opened[next(iter(self._opened))]
+            pieces = self.catalogue.pieces(recording)
+            self._opened[recording] = self.preprocessor.decode_untrimmed(
+                self.catalogue.cache, pieces
+            )
+        return self._opened[recording]
+
+
+def action_durations(catalogue: Catalogue, recordings: Sequence[Recording]) -> list[float]:
+    """Return the seconds of a short, a usual and a long action in untrimmed `recordings`.
+
+    Raises:
+        InputError: If the actions are so short that their labels must have counted seconds.
+    """
+    rate = catalogue.dataset.frame_rate
+    lengths = [end - start for r in recordings for _, start, end in catalogue.actions(r)]
+    if lengths and np.median(lengths) < min(MIN_USUAL_ACTION, rate / 4):
+        raise InputError(
+            f"an action lasts {np.median(lengths):g} frames as a rule. In labels.csv, start and "
+            "end count frames, not seconds"
+        )
+    return (np.quantile(lengths or [round(rate)], (0.05, 0.5, 0.95)) / rate).round(3).tolist()
+
+
+def _balanced(examples: list[Example]) -> list[Example]:
+    """Return the examples, with each class repeated as often as it fits into the largest."""
+    sizes = Counter(example.label for example in examples)
+    if not sizes:
+        return examples
+    full = min(max(sizes.values()), MAX_BALANCED_GROWTH * len(examples) // len(sizes))
+    repeats = {label: max(full // size, 1) for label, size in sizes.items()}
+    return [
+        example
+        for turn in range(max(repeats.values()))
+        for example in examples
+        if turn < repeats[example.label]
+    ]
