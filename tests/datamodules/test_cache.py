@@ -11,21 +11,21 @@ import pytest
 from recordings import moving_block, write, write_msr
 from runs import assert_same_run, ended, started
 
-from datamodules import locks
-from datamodules.points import storage
+from datamodules.files import locked
+from datamodules.points.preprocessor import PointPreprocessor
 
 pytestmark = pytest.mark.slow
 
 NAME = "a01_s01_e01_sdepth.mat"
 COUNTING = """
 import os, time
-from datamodules.points import storage
-convert = storage.DepthStorage.convert
+from datamodules.points.preprocessor import PointPreprocessor
+convert = PointPreprocessor.convert
 def counted(*arguments):
     os.write(2, b"\\nconverted\\n")
     {}
     return convert(*arguments)
-storage.DepthStorage.convert = counted
+PointPreprocessor.convert = counted
 """
 
 
@@ -43,13 +43,13 @@ def command(root, tmp_path):
 @pytest.fixture
 def converted(cli, command, monkeypatch):
     """Runs `prepare`, and returns the names of the files that it had to read."""
-    convert = storage.DepthStorage.convert
-    monkeypatch.setattr("lightning_app.commands.prepare.draw_contact_sheet", lambda *_: None)
+    convert = PointPreprocessor.convert
+    monkeypatch.setattr("lightning_app.report.contact_sheet.save_contact_sheet", lambda *_: None)
 
     def run(*flags):
         names = []
         monkeypatch.setattr(
-            storage.DepthStorage, "convert", lambda *a: names.append(a[1].name) or convert(*a)
+            PointPreprocessor, "convert", lambda *a: names.append(a[1].name) or convert(*a)
         )
         outcome = cli(*command, *flags)
         assert outcome.status == 0, outcome.err
@@ -78,7 +78,9 @@ def test_only_new_and_changed_recordings_are_converted(cli, command, converted, 
 @pytest.mark.parametrize(
     "damage", [lambda b: b"", lambda b: b[:-30], lambda b: b[:40] + b"damage" + b[46:]]
 )
-@pytest.mark.parametrize(("pattern", "lost"), [("shard*", 4), ("index*", 0), ("checked*", 0)])
+@pytest.mark.parametrize(
+    ("pattern", "lost"), [("shard*", 4), ("index*", 0), ("checked*", 0), ("settings*", 0)]
+)
 def test_a_damaged_file_is_made_again(cli, command, converted, tmp_path, damage, pattern, lost):
     before = cli(*command).json
     [path] = files(tmp_path, pattern)
@@ -128,12 +130,12 @@ def test_no_file_lock_is_needed(cli, small, tmp_path, monkeypatch):
 
 
 def test_the_lock_of_a_dead_process_on_another_machine_runs_out(tmp_path, monkeypatch):
-    monkeypatch.setattr(locks, "LEASE", 1.2)
-    with locks.locked(tmp_path, wait=False):
+    monkeypatch.setattr("datamodules.files.LEASE", 1.2)
+    with locked(tmp_path, wait=False):
         own = (tmp_path / ".lock").read_text()
     foreign = own.replace(socket.gethostname(), "another-node")
     (tmp_path / ".lock").write_text(foreign)
-    with locks.locked(tmp_path, wait=False):
+    with locked(tmp_path, wait=False):
         assert "another-node" in foreign and "another-node" not in (tmp_path / ".lock").read_text()
 
 

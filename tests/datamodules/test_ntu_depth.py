@@ -11,8 +11,7 @@ from recordings import write_ntu
 from runs import rows
 
 from datamodules import PointCloudDataModule
-from datamodules.formats.depth import read_video
-from datamodules.sources import Source, file_source
+from datamodules.formats.source import Source, file_source
 
 pytestmark = pytest.mark.slow
 
@@ -42,8 +41,8 @@ def prepare(cli, root):
 
 
 def test_points_follow_the_kinect_v2s_intrinsics(tmp_path):
-    depth, sensor = write_ntu(tmp_path / FIRST, 11), PointCloudDataModule("ntu60").description
-    video = read_video(file_source(tmp_path, FIRST), sensor, {})
+    depth = write_ntu(tmp_path / FIRST, 11)
+    video = PointCloudDataModule("ntu60").preprocessor.read(file_source(tmp_path, FIRST))
     for frame in (0, 1, 10):
         v, u = np.nonzero(depth[frame])
         z = depth[frame, v, u]
@@ -64,7 +63,9 @@ def test_points_follow_the_kinect_v2s_intrinsics(tmp_path):
 def test_each_protocol_splits_as_published(root, name, protocol, trained, scored):
     data = PointCloudDataModule(name, root=root, protocol=protocol)
     for split, expected in {"train": trained, "test": scored}.items():
-        assert sorted(NAMES.index(r.path[-20:]) for r in data.recordings(split)) == expected
+        assert (
+            sorted(NAMES.index(r.path[-20:]) for r in data.select().recordings(split)) == expected
+        )
 
 
 def test_the_zips_of_the_setups_give_what_their_folders_do(root, tmp_path):
@@ -75,7 +76,7 @@ def test_the_zips_of_the_setups_give_what_their_folders_do(root, tmp_path):
     folders, zips = (
         PointCloudDataModule("ntu120", root=place).catalogue for place in (root, tmp_path / "zips")
     )
-    assert (zips.fingerprint, len(zips.recordings), zips.left_out) == (folders.fingerprint, 4, [])
+    assert (zips.fingerprint, len(zips.recordings), zips.left_out) == (folders.fingerprint, 4, ())
 
 
 @pytest.mark.parametrize(

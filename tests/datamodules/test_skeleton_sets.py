@@ -47,7 +47,7 @@ def everything(root):
     data = data_at(root)
     return [
         (
-            [r.label for r in data.recordings(split)],
+            [r.label for r in data.select().recordings(split)],
             [(b["clips"], b["people"]) for b in data.scoring_dataloader(split)],
         )
         for split in ("train", "test")
@@ -140,7 +140,7 @@ def test_a_packed_file_is_not_loaded_whole(tmp_path):
     )
     data = data_at(tmp_path / "a.npz")
     tracemalloc.start()
-    recordings = data.recordings("train")
+    recordings = data.select().recordings("train")
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert len(recordings) == 200 and peak < x.nbytes / 3
@@ -189,7 +189,7 @@ def test_pku_videos_are_cut_at_their_labels(prepare, tmp_path, names):
     )
     assert outcome.json["left_out"][0]["path"].endswith(f"{names[0]}.txt:26-29")
     data = data_at(root, "pku")
-    assert [(r.label, r.frames) for r in data.recordings("test")] == [(0, 20), (13, 20)]
+    assert [(r.label, r.frames) for r in data.select().recordings("test")] == [(0, 20), (13, 20)]
     assert next(iter(data.test_dataloader()))["people"].tolist() == [[0, 0], [1, 2]]
 
 
@@ -215,4 +215,4 @@ def test_pku_labels_may_stay_zipped_beside_the_unpacked_skeletons(tmp_path):
     shutil.rmtree(root / "Skeleton")
     (root / "Skeleton.7z").write_text("7z")
     with pytest.raises(InputError, match=r"Unpack a \.7z"):
-        SkeletonDataModule("pku", root=str(root), cache_dir=str(tmp_path / "new")).check()
+        SkeletonDataModule("pku", root=str(root), cache_dir=str(tmp_path / "new")).prepare_data()

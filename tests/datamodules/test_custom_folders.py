@@ -1,5 +1,8 @@
+"""A user's own recordings, labelled by their folders or by a `labels.csv`."""
+
 import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,14 +14,14 @@ from scipy.io import savemat
 from torch.testing import assert_close
 
 from datamodules.errors import InputError
+from datamodules.selection import Needs
+from lightning_app.run.assembly import make_data
 
 pytestmark = pytest.mark.slow
 
 
 def data_of(config, root, *flags):
-    data = config_of(config, flags=[f"--data.root={root}", *flags]).make_data()
-    data.self_supervised = True
-    return data
+    return make_data(config_of(config, flags=[f"--data.root={root}", *flags]))
 
 
 def skeletons(root, *names):
@@ -32,11 +35,8 @@ def listing(root, *flags):
     """Each recording's name, with its class and its side."""
     data = data_of("skeleton-folder.yaml", root, *flags)
     names = [*data.classes, None]
-    data.check()
-    return {
-        os.path.basename(r.path).removesuffix(".npy"): (names[r.label], r.split)  # noqa: PTH119
-        for r in data.catalogue.recordings
-    }
+    data.select().require_recordings()
+    return {Path(r.path).stem: (names[r.label], r.split) for r in data.catalogue.recordings}
 
 
 def test_folders_give_the_split_and_the_class_also_in_a_zip(tmp_path):
@@ -203,7 +203,7 @@ def test_prepare_suggests_a_stride_and_a_clip_follows_it(prepare, tmp_path):
         np.save(tmp_path / name, clouds := clouds[:, ::-1] + 0.001)
     assert "--data.frame_stride 40" in prepare(config="points-folder.yaml").json["warnings"][-1]
     flags = ["--data.frames=24", "--data.frame_stride=40", "--data.normalisation=fixed"]
-    data = data_of("points-folder.yaml", tmp_path, *flags)
+    data = data_of("points-folder.yaml", tmp_path, *flags).select()
     [clip] = data.preprocessor.middle_input(data.open(data.recordings("test")[0]))["clips"]
     assert 1.4 * (clip[-1, :, 0].mean() - clip[0, :, 0].mean()) == pytest.approx(0.92, abs=0.1)
 
@@ -257,10 +257,11 @@ def test_own_recordings_give_the_same_batches_as_the_built_in_reader(tmp_path, k
         same += ["--data.frame_stride=2", "--model.weights=null"]
         ours = data_of(f"{kind}-folder.yaml", own, *same)
         theirs = data_of("utd.yaml", public, *same)
-    for loader in ("train_dataloader", "test_dataloader"):
-        batches = [
-            [{k: v for k, v in batch.items() if k != "split"} for batch in getattr(d, loader)()]
-            for d in (ours, theirs)
-        ]
-        assert batches[0]
-        assert_close(*batches, atol=1e-5, rtol=0)
+
+    def batches(data):
+        needs = Needs(labels=False)
+        loaders = data.train_dataloader(needs), data.scoring_dataloader("test", needs)
+        return [[batch | {"split": 0} for batch in loader] for loader in loaders]
+
+    assert all(batches(ours))
+    assert_close(batches(ours), batches(theirs), atol=1e-5, rtol=0)

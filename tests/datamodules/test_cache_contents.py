@@ -13,13 +13,12 @@ from own import depth_of, write_own, write_pngs
 from recordings import moving_block, write, write_msr
 from skeletons import write_set
 
-from datamodules import PointCloudDataModule, SkeletonDataModule, workers
-from datamodules.cache.pruning import list_caches, prune
+from datamodules import PointCloudDataModule, SkeletonDataModule
+from datamodules.cache.prune import list_caches, prune
 from datamodules.datasets import built_in
 from datamodules.errors import InputError
-from datamodules.points import storage
-from datamodules.points.packing import pack, unpack
-from datamodules.points.sampling import back_project
+from datamodules.formats.source import Source
+from datamodules.points.preprocessor import PointPreprocessor
 
 VERSION_1 = Path(__file__).parents[1] / "released/v1/cache"
 
@@ -40,9 +39,9 @@ def assert_same_batches(one, other):
 @pytest.fixture
 def converted(monkeypatch):
     """The names of the recordings that have been converted."""
-    names, convert = [], storage.DepthStorage.convert
+    names, convert = [], PointPreprocessor.convert
     monkeypatch.setattr(
-        storage.DepthStorage, "convert", lambda *a: names.append(a[1].name) or convert(*a)
+        PointPreprocessor, "convert", lambda *a: names.append(a[1].name) or convert(*a)
     )
     return names
 
@@ -69,17 +68,6 @@ def read_only(monkeypatch):
     return make
 
 
-@pytest.mark.parametrize("filled", [0, 0.001, 0.5, 1])
-@pytest.mark.parametrize("spread", [1, 100, 65535])
-def test_packed_depth_gives_the_very_same_points(filled, spread):
-    rng = np.random.default_rng(0)
-    depth = (65535 - rng.integers(0, spread, (61, 83))) * (rng.random((61, 83)) < filled)
-    depth, count = depth.astype(np.uint16), np.count_nonzero(depth)
-    chosen = rng.permutation(count).astype(np.uint32)
-    expected = back_project(depth, chosen, 40.0 - 7, 30.0 - 5, 90.0, 80.0)
-    assert_array_equal(unpack(pack(depth, 5, 7), count, chosen, 40.0, 30.0, 90.0, 80.0), expected)
-
-
 def test_files_of_equal_name_size_and_time_are_told_apart(tmp_path):
     paths = [tmp_path / f"data/a0{action}_s01_e01_sdepth.bin" for action in (1, 2)]
     for action, path in enumerate(paths, 1):
@@ -98,10 +86,10 @@ def test_only_new_content_or_a_mended_reader_converts_again(tmp_path, converted,
     msr(tmp_path, "moved").prepare_data()
     assert len(converted) == 2
     with monkeypatch.context() as patch:  # untouched files are not even read
-        patch.delattr(storage.Source, "open")
-        patch.delattr(storage.Source, "checksum")
+        patch.delattr(Source, "open")
+        patch.delattr(Source, "checksum")
         assert len(msr(tmp_path).catalogue.recordings) == 2
-    monkeypatch.setattr(storage.DepthStorage, "revision", 99)
+    monkeypatch.setattr(PointPreprocessor, "cache_revision", 99)
     msr(tmp_path).prepare_data()
     assert len(converted) == 4
 
@@ -113,7 +101,7 @@ def test_a_long_recording_is_converted_in_pieces_and_may_have_spans(tmp_path):
     rows = "path,label,start,end,split\nlong.npy,a,,,test\nlong.npy,b,3000,3050,test"
     (tmp_path / "labels.csv").write_text(rows)
     noise = built_in("depth-folder", "point_cloud") | {"whole_scene": True}
-    data = PointCloudDataModule(noise, root=tmp_path)
+    data = PointCloudDataModule(noise, root=tmp_path).select()
     whole, span = data.recordings("test")
     assert [len(data.catalogue.pieces(r)) for r in (whole, span)] == [13, 1]
     for frame in (300, 511, 512, 3099):
@@ -123,7 +111,7 @@ def test_a_long_recording_is_converted_in_pieces_and_may_have_spans(tmp_path):
     assert data.open(whole).rest.radius > 0 and not data.open(whole).counts[:300].any()
     (tmp_path / "labels.csv").write_text("path,label,start,end\nlong.npy,b,3000,3101")
     with pytest.raises(InputError, match=r"long\.npy:3000-3101: the recording has only 3,100"):
-        PointCloudDataModule("depth-folder", root=tmp_path).check()
+        PointCloudDataModule("depth-folder", root=tmp_path).select().require_recordings()
 
 
 def test_a_frame_pattern_chooses_among_series(tmp_path):
@@ -131,7 +119,7 @@ def test_a_frame_pattern_chooses_among_series(tmp_path):
     write_pngs(take, depth_of(frames=5), "right{}.png")
     dataset = built_in("depth-folder", "point_cloud")
     with pytest.raises(InputError, match="frame_pattern"):
-        PointCloudDataModule(dataset, root=tmp_path).check()
+        PointCloudDataModule(dataset, root=tmp_path).select().require_recordings()
     data = PointCloudDataModule(dataset | {"frame_pattern": r"right\d+\.png"}, root=tmp_path)
     assert [recording.frames for recording in data.catalogue.recordings] == [5]
 
@@ -156,7 +144,7 @@ def test_a_version_1_cache_is_migrated_and_then_outdated(tmp_path):
     write_msr(tmp_path / "data", subjects=(1, 2, 6))
     assert_same_batches(msr(tmp_path, None), msr(tmp_path, cache="fresh"))
     assert msr(tmp_path, None).catalogue.fingerprint == "cf3ac88de119833a"  # as its runs state
-    assert [bool(prune(cache)) for cache in list_caches(home)] == [True, False, False]
+    assert {path.parent.name[:8] for path in prune(home)} == {"depth-v1"}
     assert [cache.version for cache in list_caches(home)] == [2, 1]
     assert_same_batches(msr(tmp_path, None), msr(tmp_path, cache="fresh"))
     root = write_set(tmp_path / "joints", "a{}_s{}_t1_skeleton.mat", subjects=(1, 2, 3))
@@ -173,7 +161,7 @@ def test_a_read_only_cache_is_used_and_left_alone(tmp_path, read_only, converted
     before = read_only(copy)
     shutil.copytree(root, tmp_path / "moved")
     for place in ("data", "moved", None):
-        data = msr(tmp_path, place, "copy")
+        data = msr(tmp_path, place, "copy").select()
         assert data.catalogue.fingerprint == expected
         assert data.open(data.recordings("test")[0]).cloud(0).shape == (3, 644)
     write(root / "a03_s01_e01_sdepth.bin", moving_block(3))
@@ -199,7 +187,8 @@ def test_pruning_keeps_all_that_is_used_and_a_newer_cache(tmp_path, converted):
     shutil.rmtree(path.parent)
     current, later = list_caches(tmp_path / "cache")
     assert 0 < current.outdated < current.size and current.roots == [str(path.parent)]
-    assert (prune(current), prune(later), later.size) == (current.outdated, 0, 5)
+    assert sum(prune(tmp_path / "cache").values()) == current.outdated
+    assert later.size == list_caches(tmp_path / "cache")[1].size == 5
     assert len([*msr(tmp_path).train_dataloader()]) == 1 and len(converted) == 2
 
 
@@ -208,26 +197,3 @@ def test_a_dataset_can_be_handed_to_a_spawned_worker(tmp_path):
     batches = msr(tmp_path).test_dataloader().dataset
     expected = batches[0]["frames"]
     assert torch.equal(pickle.loads(pickle.dumps(batches))[0]["frames"], expected)
-
-
-@pytest.mark.parametrize(
-    ("slurm", "bound", "quota", "devices", "expected"),
-    [
-        ((9, 8, 2), 9, "max 100000", 4, 8),  # the shipped batch script
-        ((4, 4, 1), 128, "max 100000", 4, 3),  # tasks that are not bound to their cores
-        ((16, 1, 1), 16, "max 100000", 4, 3),  # one task that starts a process for each device
-        ((), 16, "max 100000", 4, 3),
-        ((), 128, "400000 100000", 1, 3),  # a container
-        ((), 1, "max 100000", 2, 1),
-    ],
-)
-def test_workers_go_by_the_jobs_cores(
-    tmp_path, monkeypatch, slurm, bound, quota, devices, expected
-):
-    monkeypatch.delenv("SLURM_CPUS_PER_TASK", raising=False)
-    for name, value in zip(("CPUS_PER_TASK", "NTASKS", "NNODES"), slurm, strict=False):
-        monkeypatch.setenv(f"SLURM_{name}", str(value))
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(bound))
-    monkeypatch.setattr(workers, "CPU_QUOTA", tmp_path / "cpu.max")
-    workers.CPU_QUOTA.write_text(quota)
-    assert workers.default_workers(devices) == expected
