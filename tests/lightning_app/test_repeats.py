@@ -9,10 +9,11 @@ from recordings import moving_block, write
 from runs import rows
 from scipy import stats
 
-from lightning_app.experiments.comparison import difference
-from lightning_app.experiments.repeats import confusion
-from lightning_app.storage.run_folder import Predictions
-from lightning_app.tasks.metrics import accuracies
+from lightning_app.checkpoint import Checkpoint
+from lightning_app.run.folder import Predictions
+from lightning_app.scores import accuracies
+from lightning_app.study.comparison import difference
+from lightning_app.study.summary import confusion
 
 pytestmark = pytest.mark.slow
 
@@ -42,6 +43,16 @@ def test_each_training_subject_is_left_out_once_and_the_folds_are_pooled(cli, re
     assert np.trace(summary["confusion"]) / 18 == pytest.approx(summary["accuracy"])
     again = cli(*command)
     assert "Starting" not in again.err and "pooled over 3 folds" in again.out
+
+
+def test_a_chain_is_repeated_with_the_seed_of_its_flags(cli, small, tmp_path):
+    command = ["repeat", "pretrain.yaml", "probe.yaml", *small, "--seed_everything=7"]
+    summary = cli(*command, "--folds", "[1]", "--run_dir", tmp_path, "--json").json
+    assert summary["runs"] == {"7": ["seed7-fold1"]}
+
+    stages = tmp_path / "seed7-fold1"
+    first, second = (Checkpoint.read(stages / f"{n}/last.ckpt") for n in ("1-pretrain", "2-probe"))
+    assert second.provenance.started_from == first.digest() and second.provenance.seed == 7
 
 
 def test_the_mean_class_accuracy_is_not_that_of_folds_that_lack_a_class():
@@ -83,6 +94,9 @@ def test_a_difference_has_the_interval_of_a_paired_test_over_subjects():
         (["--folds", "[1,2]", "[2]"], "subject 2 is in two"),
         (["--folds", "[]"], "names no subject"),
         (["--seeds", "1", "--seed_everything=2"], "is what --seeds varies"),
+        (["--folds", "[1]", "--data.val_subjects=[2]"], "is what --folds varies"),
+        (["--seeds", "1", "--model.weights=absent.ckpt"], "absent.ckpt"),
+        (["--seeds", "1", "--model.loss_term=mine.Term"], "needs --import"),
     ],
 )
 def test_mistakes_are_named_before_anything_runs(cli, small, tmp_path, flags, words):

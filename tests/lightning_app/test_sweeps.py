@@ -1,3 +1,5 @@
+"""Sweep files, run on this machine: their trials and their ranking."""
+
 import json
 import shutil
 
@@ -5,9 +7,9 @@ import pytest
 import yaml
 from runs import rows, weights
 
-from lightning_app.experiments.jobs import Job
-from lightning_app.experiments.sweep import read_sweep
-from lightning_app.shipped import SWEEPS
+from lightning_app.bundled import SWEEPS
+from lightning_app.study.arguments import Arguments
+from lightning_app.study.sweep_file import read_sweep
 
 pytestmark = pytest.mark.slow
 
@@ -50,6 +52,14 @@ def test_it_continues_and_ranks_by_the_mean_over_folds(cli, swept, tmp_path):
     assert outcome.err.count("Starting") == 1 and len(outcome.json) == 2
 
 
+def test_a_metric_that_is_not_logged_is_refused_after_one_trial(cli, small, tmp_path):
+    file = sweep_file(tmp_path, run_cap=2, metric={"name": "val/joy", "goal": "maximize"})
+    flags = [*small[2:], "--data.val_subjects=[1]", "--run_dir", tmp_path / "trials"]
+    outcome = cli("sweep", file, *flags)
+    outcome.refused("do not log the sweep's metric, val/joy")
+    assert outcome.err.count("Starting") == 1
+
+
 def test_settings_are_ranked_by_their_mean_over_seeds(cli, small, tmp_path):
     command = ["sweep", sweep_file(tmp_path, run_cap=2), *small[2:], "--data.val_subjects=[1]"]
     command += ["--seeds", 0, 1, "--run_dir", tmp_path / "trials", "--json"]
@@ -87,10 +97,18 @@ def test_its_report_has_a_heat_map_and_the_ranking(cli, swept):
 def test_a_shipped_sweep_holds_out_subjects_and_varies_the_mask_ratio(name, tmp_path):
     sweep = read_sweep(name)
     assert len({trial["model.mask_ratio"] for trial in sweep.trials}) == 4
-    trial = next(trial for trial in sweep.trials if trial["model.mask_ratio"] == 0.25)
-    stages = Job(sweep.experiment(trial), tmp_path).stages
-    assert stages[0][0].model["mask_ratio"] == 0.25
-    assert all(config.data["val_subjects"] for config, _ in stages)
+    for trial, [run] in zip(sweep.trials, sweep.plan(Arguments(), [], tmp_path), strict=True):
+        assert run.stages[0].config.model.mask_ratio == trial["model.mask_ratio"]
+        assert all(stage.config.data.val_subjects for stage in run.stages)
+
+
+def test_a_trial_may_choose_a_config_and_overrules_the_commands_flag(tmp_path):
+    command = ["motion-pde", "fit", "-c", "msr.yaml", "--data.val_subjects=[4]", "--model.lr=9"]
+    parameters = {"config": {"values": ["probe.yaml", "finetune.yaml"]}, "model.lr": {"value": 0.5}}
+    file = sweep_file(tmp_path, command=[*command, "${args}"], parameters=parameters)
+
+    configs = [run.config for [run] in read_sweep(str(file)).plan(Arguments(), [], tmp_path)]
+    assert [(c.stage.name, c.model.lr) for c in configs] == [("probe", 0.5), ("finetune", 0.5)]
 
 
 def test_random_trials_keep_to_their_ranges_and_come_again(tmp_path):
@@ -119,6 +137,7 @@ def test_random_trials_keep_to_their_ranges_and_come_again(tmp_path):
         ({"parameters": {"model.mask_ratio": {"values": [1, 0]}}}, [], "mask_ratio must be above"),
         ({"parameters": {k: {"min": 1, "max": 9000} for k in "abc"}}, [], "10,000 trials"),
         ({}, ["--model.mask_ratio=1"], "varies"),
+        ({}, ["-c", "finetune.yaml"], "--model.mask_ratio does not apply to the finetune stage"),
         ({"run_cap": 1}, ["--data.val_subjects=[]"], "never scores the test split"),
     ],
 )

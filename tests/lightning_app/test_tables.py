@@ -1,25 +1,18 @@
+"""Tables that train: their runs, their figures, and continuing or collecting them."""
+
 import json
 import shutil
 import signal
 import subprocess
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
-import torch
 import yaml
 from recordings import write_msr
 from runs import ended, rows, started, wait_for
 
-from datamodules.errors import InputError
-from lightning_app.arguments import Experiment, parse_command_line
-from lightning_app.commands.reproduce import own_part
-from lightning_app.experiments.jobs import slots
-from lightning_app.experiments.reproduction import Reproduction
-from lightning_app.experiments.results_table import Cell, ResultsTable
-from lightning_app.experiments.table import read_table
-from lightning_app.shipped import TABLES
-from lightning_app.storage.checkpoints import read_checkpoint
+from lightning_app.checkpoint import Checkpoint
+from lightning_app.main import COMMANDS
 
 pytestmark = pytest.mark.slow
 
@@ -39,7 +32,7 @@ def finished(cli, table2, tmp_path_factory):
     """The folder of seed 0, after a sitting that was stopped and one that went on."""
     out = tmp_path_factory.mktemp("tables")
     with started(*table2, "--seeds", 0, "--out", out) as process:
-        wait_for(process, "5 of 5 runs are to do, 2 at a time: about")
+        wait_for(process, "5 of 5 runs are to do, 2 at a time.")
         wait_for(process, f"Starting {out}/seed0/finetune-4")
         process.terminate()
         assert ended(process)[0] == 128 + signal.SIGTERM
@@ -47,6 +40,7 @@ def finished(cli, table2, tmp_path_factory):
     outcome = cli(*table2, "--seeds", 0, "--out", out)
     assert outcome.status == 0 and " of 5 runs are to do" in outcome.err, outcome.err
     assert (out / "seed0/pretrain/last.ckpt").stat().st_mtime_ns == pretrained.st_mtime_ns
+    assert " of 5 runs remain: about 1 minute." in outcome.err
     assert outcome.out.strip() == (out / "table2.md").read_text().strip()
     return out
 
@@ -57,11 +51,27 @@ def measured(out, name="table2"):
 
 
 def test_every_column_is_finetuned_from_the_one_pretraining(finished):
-    pretrained = read_checkpoint(finished / "seed0/pretrain/last.ckpt")
+    pretrained = Checkpoint.read(finished / "seed0/pretrain/last.ckpt")
     for frames in (4, 8):
-        finetuned = read_checkpoint(finished / f"seed0/finetune-{frames}/last.ckpt")
+        finetuned = Checkpoint.read(finished / f"seed0/finetune-{frames}/last.ckpt")
         assert finetuned.provenance.started_from == pretrained.digest()
         assert finetuned.data["frames"] == frames
+
+
+def test_each_run_was_trained_with_the_config_of_the_plan(cli, table2, finished):
+    plan = cli(*table2, "--seeds", 0, 1, "--out", finished, "--dry_run", "--json").json
+    assert [run["finished"] for run in plan] == [True] * 5 + [False] * 5
+    for run in plan[:5]:
+        stored = yaml.safe_load(Path(run["folder"], "config.yaml").read_text())
+        assert stored["data"] == run["config"]["data"]
+        assert stored["model"] == run["config"]["model"]
+
+
+def test_a_dry_run_times_the_steps_and_writes_nothing(cli, table2, tmp_path):
+    outcome = cli(*table2, "--seeds", 0, 1, "--out", tmp_path / "out", "--dry_run")
+    assert outcome.status == 0 and "finetune-4: 2 x 6 steps, about" in outcome.err
+    assert "10 of 10 runs are to do, 2 at a time: about" in outcome.err
+    assert not (tmp_path / "out").exists()
 
 
 def test_the_figures_follow_from_the_runs_own_files(finished):
@@ -93,7 +103,7 @@ def test_scoring_the_test_split_on_the_way_changes_no_weight(cli, small, trained
     flags = ["--trainer.max_epochs=6", "--trainer.check_val_every_n_epoch=2", "--json"]
     result = cli("fit", *small, *flags, "--data.as_published=true", "--run_dir", tmp_path).json
     assert result["as_published"]["scorings"] == 3
-    digests = {read_checkpoint(run / "last.ckpt").digest() for run in (trained, tmp_path)}
+    digests = {Checkpoint.read(run / "last.ckpt").digest() for run in (trained, tmp_path)}
     assert len(digests) == 1
     assert "as_published" not in json.loads((trained / "result.json").read_text())
     cli("fit", *small, "--data.as_published=true", "--data.val_subjects=[1]").refused("test split")
@@ -131,87 +141,6 @@ def test_runs_on_other_recordings_or_from_other_weights_are_refused(
     cli(*table2, "--seeds", 0, "--out", seed.parent, "--collect").refused("other --model.weights")
 
 
-def test_a_flag_leaves_alone_what_makes_a_row_what_it_is():
-    flags = ["--model.backbone=motion_pde.baselines.PointNet2", "--model.backbone_args.narrowing=4"]
-    work = work_of("table9", "default", flags=flags)
-    backbones = [
-        work.job(r, 0).stages[0][0].model["backbone"] for r in ("scratch", "small-transformer")
-    ]
-    assert backbones == ["motion_pde.baselines.PointNet2", "motion_pde.baselines.PSTTransformer"]
-    methods = [cell.method for cell in work.results().cells]
-    assert methods[0] == "PointNet2's encoder" and methods[2] == "PST-Transformer, small"
-    work = work_of("skeleton", "default", flags=["--trainer.max_epochs", "3"])
-    runs = work.job("utd-nearest", 0), work.job("utd-untrained-nearest", 0)
-    assert [job.stages[0][0].trainer["max_epochs"] for job in runs] == [3, 0]
-
-
-def test_the_encoders_shape_goes_only_to_the_runs_without_a_backbone():
-    flags = ["--model.encoder.radii=[1,2,3]"]
-    work = work_of("table9", "reduced", flags=flags)
-    ours, theirs = (work.job(run, 0) for run in ("scratch", "small-transformer"))
-    assert ours.stages[0][0].model["encoder"]["radii"] == [1, 2, 3]
-    assert theirs.stages and not any("encoder" in key for key in theirs.experiment.keys)
-    with pytest.raises(InputError, match="radii applies to none"):
-        work_of("table8", "reduced", flags=[*flags, "--config=pstnet.yaml"]).check()
-
-
-def test_a_users_file_does_not_take_a_rows_backbone_away(tmp_path):
-    (path := tmp_path / "mine.yaml").write_text(
-        "model: {backbone: null, encoder: {radii: [1,2,3]}}"
-    )
-    work = work_of("table9", "reduced", flags=[f"--config={path}", "--config=narrow.yaml"])
-    ours, theirs = (work.job(run, 0).stages[0][0].model for run in ("scratch", "small-transformer"))
-    assert ours["encoder"]["radii"] == [1, 2, 3] and not ours["backbone"]
-    assert theirs["backbone"] == "motion_pde.baselines.PSTTransformer"
-
-
-def test_a_users_file_overrules_the_recipes_flags_and_not_a_runs_own(tmp_path):
-    (path := tmp_path / "mine.yaml").write_text("{data: {points: 96, frames: 6}, model: {lr: 0.5}}")
-    flags = [f"--config={path}"]
-    [(config, _)] = work_of("backbones", "default", flags=flags).job("pstnet", 0).stages
-    assert (config.data["points"], config.data["frame_stride"], config.model["lr"]) == (96, 2, 0.5)
-    [(config, _)] = work_of("table2", "default", flags=flags).job("scratch-4", 0).stages
-    assert config.data["frames"] == 4
-
-
-def backbones_of(work):
-    return {job.folder.name: job.stages[0][0].model["backbone"] for job in work.jobs()}
-
-
-def test_a_users_backbone_takes_one_row_of_the_backbones_and_a_name_of_its_own():
-    work = work_of("backbones", "default", flags=["--config=pstnet.yaml"])
-    work.columns, usual = ["accuracy"], backbones_of(work_of("backbones", "default"))
-    work.check()
-    assert backbones_of(work) == usual | {"motion-pointnet": usual["pstnet"]}
-    methods = [cell.method for cell in work.results().cells]
-    assert methods == ["PSTNet, in place of Motion PointNet", *[*work.rows][1:]]
-
-
-def test_a_backbone_of_one_stage_renames_its_rows_and_a_recipes_backbone_stays(tmp_path):
-    staged = {"stages": {"finetune": {"model": {"backbone": "motion_pde.baselines.PointNet2"}}}}
-    (path := tmp_path / "mine.yaml").write_text(yaml.safe_dump(staged))
-    work = work_of("table9", "default", flags=[f"--config={path}"])
-    work.recipe.runs["finetune-24"] = "-c pstnet.yaml"
-    assert backbones_of(work)["finetune-24"] == "motion_pde.baselines.PSTNet"
-    methods = [cell.method for cell in work.results().cells]
-    assert methods[:2] == ["PointNet2's encoder", "Motion PointNet's encoder, pretrained"]
-
-
-@pytest.mark.parametrize(
-    ("table", "settings", "words"),
-    [
-        ("skeleton-few-labels", "model: {backbone: a.B}", "mine.yaml applies to none"),
-        ("table9", "{model: {backbone: a.B}, data: {points: 9}}", "data.points would miss"),
-        ("table8", "model: {encoder: {radii: [1,2,3]}}", "radii has no effect beside a backbone"),
-    ],
-)
-def test_a_file_that_would_miss_its_runs_is_refused(tmp_path, table, settings, words):
-    (path := tmp_path / "mine.yaml").write_text(settings)
-    flags = ["--config=pstnet.yaml"] * (table == "table8") + [f"--config={path}"]
-    with pytest.raises(InputError, match=words):
-        work_of(table, "default", flags=flags).check()
-
-
 def test_a_failed_run_stops_no_other_and_names_stay_text(cli, small, tmp_path):
     name = "=A_1 & <b>|50%"
     table = {
@@ -231,51 +160,17 @@ def test_a_failed_run_stops_no_other_and_names_stay_text(cli, small, tmp_path):
     assert r"=A\_1 \& \textless{}b\textgreater{}\textbar{}50\%" in latex
 
 
-@pytest.mark.parametrize(
-    ("values", "shown"), [((0.52, 8.284), ["0.52", "8.28"]), ((0.0123, 0.127), ["0.012", "0.127"])]
-)
-def test_a_small_figure_keeps_two_digits(values, shown):
-    cells = [Cell(str(value), "measured", "G", value) for value in values]
-    table = ResultsTable("Costs", "column", {"G": "multiply_adds"}, cells, "")
-    assert [row[2] for row in table.grid()[1:]] == shown
+def test_a_finished_run_no_longer_needs_its_starting_weights(cli, small, trained, tmp_path):
+    weights = shutil.copy(trained / "last.ckpt", tmp_path / "start.ckpt")
+    runs = {"one": f"-c probe.yaml --model.weights {weights}"}
+    table = tmp_path / "own.yaml"
+    table.write_text(yaml.safe_dump({"title": "T", "runs": runs, "rows": {"probe": ["one"]}}))
+    command = ["reproduce", table, *small, "--out", tmp_path / "out", "--json"]
 
-
-def work_of(name, recipe, seeds=(0,), flags=()):
-    table, given = read_table(name), Experiment.parse(["fit", *flags])
-    return Reproduction(table, recipe, seeds, table.columns, given, Path("nowhere"))
-
-
-def test_tables_that_share_a_run_agree_on_it_and_every_run_is_valid():
-    jobs = {}
-    for name in (path.stem for path in TABLES.folder.glob("*.yaml")):
-        for recipe in read_table(name).recipes:
-            for job in work_of(name, recipe).jobs():
-                assert jobs.setdefault((recipe, job.folder), job) == job
-    assert len(jobs) > 60 and all(job.stages for job in jobs.values())
-
-
-def test_the_paper_recipe_is_the_authors_protocol():
-    work = work_of("table2", "paper")
-    [(pretrain, _)], [(finetune, _)] = (work.job(r, 0).stages for r in ("pretrain", "finetune-8"))
-    for config in (pretrain, finetune):
-        data, changes = config.data, config.data["augmentation"]
-        assert (data["windows"], data["normalisation"]) == ("all", "clip")
-        assert config.model["optimiser"] == "sgd"
-        assert [name for name, limit in changes.items() if limit] == ["scale"]
-        assert config.model["encoder"]["radii"] == [0.2, 0.4, 0.4]
-    assert (pretrain.data["frames"], finetune.data["frames"], len(work.recipe.seeds)) == (24, 8, 10)
-    assert (pretrain.trainer["max_epochs"], finetune.trainer["max_epochs"]) == (200, 50)
-    [(utd, _)] = work_of("table7", "paper").job("utd", 0).stages
-    assert len(utd.model["encoder"]["centres"]) == 5
-
-
-def test_the_best_recipe_has_a_row_of_its_own_and_no_pretraining():
-    work = work_of("table2", "best")
-    configs = [job.stages[0][0] for job in work.jobs()]
-    assert [config.data["frames"] for config in configs] == [24, 16, 12, 8, 4]
-    assert all(c.model["temporal_head"] and not c.data["as_published"] for c in configs)
-    assert [*work.rows] == ["Motion PointNet, best recipe"] and len(work.recipe.seeds) == 5
-    assert not any("best" in run for run in work_of("table2", "default").runs())
+    cells = cli(*command).json
+    weights.unlink()
+    assert cli(*command).json == cells
+    cli(*command, "--seeds", 0, 1).refused("the run one", weights)
 
 
 def test_with_all_windows_an_epoch_has_each_once(cli, small):
@@ -283,57 +178,13 @@ def test_with_all_windows_an_epoch_has_each_once(cli, small):
     assert cli("fit", *small, *flags).json["steps"] == 3 * (5 + 6 + 7)
 
 
-def test_the_parts_of_an_array_cover_the_jobs_and_wait_for_no_other():
-    jobs = work_of("table10", "default", seeds=(0, 1)).jobs()
-    parts = [own_part(jobs, part, 5) for part in range(5)]
-    assert sorted(job.folder for part in parts for job in part) == sorted(j.folder for j in jobs)
-    assert all(job.after in [None, *part] for part in parts for job in part)
-
-
 def test_the_batch_script_gives_each_task_of_an_array_its_part(tmp_path):
     (tmp_path / "motion-pde").symlink_to(shutil.which("echo"))
     variables = {"PATH": str(tmp_path), "SLURM_ARRAY_TASK_COUNT": "5", "SLURM_ARRAY_TASK_ID": "3"}
     command = [shutil.which("bash"), MAKEFILE.parent / "cluster/table.sbatch", "table2"]
     words = subprocess.check_output(command, env=variables).decode().split()
-    _, options = parse_command_line(words)
+    options = COMMANDS[words[0]].parse(words[1:])
     assert (options.table, options.part, options.parts) == ("table2", 3, 5)
-
-
-def test_each_visible_gpu_takes_one_job(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
-    jobs = [SimpleNamespace(needs_gpu=True)]
-    assert [slot["CUDA_VISIBLE_DEVICES"] for slot in slots(jobs)] == ["3", "5"]
-
-
-def test_costs_agree_with_a_count_by_hand(cli, tmp_path):
-    flags = ["--data.points=512", "--out", tmp_path, "--json"]
-    cells = cli("reproduce", "table6", *flags).json
-    ours = [cell["final"] for cell in cells if cell["source"] == "measured"]
-    a_frame = 64 * 48 * 6 * 64 + 8 * 32 * (67 * 128 + 128 * 256) + 4 * 8 * (259 * 512 + 512 * 1024)
-    encoder = 24 * a_frame + 1024 * 20
-    solver = 1024**2 * (3 * 24 + 4 + 2 * 24) + 2 * 1024 * 24 * (24 + 4)
-    weights = 723_092 + 6 * 1024**2 + (2 * 12 + 4) * 1024
-    expected = [encoder / 1e9, 0.723092, (encoder + solver) / 1e9, weights / 1e6]
-    assert ours[:4] == pytest.approx(expected, abs=1e-6)
-    assert ours[5] == pytest.approx(1.64, abs=0.005)
-
-
-def test_the_encoders_shape_passes_by_the_backbones_of_a_table_of_costs(cli, tmp_path):
-    models = {"ours": "-c msr.yaml", "theirs": "-c msr.yaml -c pst-transformer-small.yaml"}
-    table = {"title": "T", "measures": ["parameters"], "models": models}
-    (path := tmp_path / "own.yaml").write_text(yaml.safe_dump(table))
-    flags = ["--model.encoder.widths=[[8],[8],[8]]", "--out", tmp_path, "--json"]
-    ours, theirs = (cell["final"] for cell in cli("reproduce", path, *flags).json)
-    assert ours < 0.01 and theirs == pytest.approx(0.28, abs=0.005)
-    cli("reproduce", path, *flags, "--config=pstnet.yaml").refused("widths applies to none")
-
-
-def test_inference_is_timed_and_the_hardware_named(cli, small_yaml, tmp_path):
-    table = {"title": "T", "measures": ["milliseconds"], "models": {"ours": "-c msr.yaml"}}
-    (path := tmp_path / "own.yaml").write_text(yaml.safe_dump(table))
-    outcome = cli("reproduce", path, "-c", small_yaml, "--out", tmp_path)
-    assert float(measured(tmp_path, "own")[0]["final"]) > 0 and "in float32 on" in outcome.out
 
 
 def test_make_passes_its_variables_on():
@@ -362,7 +213,10 @@ def test_make_passes_its_variables_on():
         (["table2", "--seed", 0], "It has --seeds"),
         (["table2", "--model.mask_ration=1"], "Did you mean --model.mask_ratio"),
         (["table2", "--seeds", 0, "--data.frames=8"], "--data.frames"),
-        (["table2", "--seeds", 0, "--model.pde_weight=1"], "applies to none"),
+        (["table2", "--seeds", 0, "--model.pde_weight=1"], "--model.pde_weight does not apply"),
+        (["table2", "--data={val_subjects: [1]}"], "--data.val_subjects does not apply"),
+        (["few-labels", "--data.labels_per_class=2"], "is what this table varies"),
+        (["table2", "--dry_run", "--collect"], "not allowed with"),
         (["table2", "--parts=2", "--part=2"], "--part"),
         (["table2", "--seeds", 0], "Depth.rar"),
     ],

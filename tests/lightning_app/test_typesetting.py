@@ -2,10 +2,12 @@
 
 import re
 
-from lightning_app.experiments.results_table import Cell, ResultsTable
-from lightning_app.experiments.typesetting import latex
-from lightning_app.pictures.style import COLUMN, styled
-from lightning_app.pictures.tables import draw_table
+import pytest
+
+from lightning_app.report.style import COLUMN, styled
+from lightning_app.report.table_plots import draw_table
+from lightning_app.study.results_table import Cell, ResultsTable
+from lightning_app.study.typesetting import latex
 
 
 def table_of(columns, measured, published):
@@ -34,6 +36,15 @@ def test_a_column_that_never_differs_becomes_a_comment_and_a_row_may_cite():
     lines = latex(table).splitlines()
     assert "% Every row has parameters: 1.00." in lines
     assert lines[lines.index(r"\midrule") + 2] == r"B~\cite{b} & {\bfseries\boldmath 95.0} \\"
+
+
+@pytest.mark.parametrize(
+    ("values", "shown"), [((0.52, 8.284), ["0.52", "8.28"]), ((0.0123, 0.127), ["0.012", "0.127"])]
+)
+def test_a_small_figure_keeps_two_digits(values, shown):
+    cells = [Cell(str(value), "measured", "G", value) for value in values]
+    table = ResultsTable("Costs", "column", {"G": "multiply_adds"}, cells, "")
+    assert [row[2] for row in table.grid()[1:]] == shown
 
 
 def test_a_plot_of_one_column_fits_a_papers_with_each_point_on_its_rows_line():

@@ -1,1 +1,0 @@
-"""Many runs at once: the papers' tables, and sweeps. Each run is an ordinary command line."""

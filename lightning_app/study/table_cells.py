@@ -1,0 +1,151 @@
+"""From the results of a table's runs to its cells and its legend."""
+
+from collections.abc import Mapping, Sequence
+
+from datamodules.errors import InputError
+from lightning_app.run.environment import describe_hardware
+from lightning_app.run.sameness import is_incidental
+from lightning_app.study.costs import COUNTED_WITHOUT_A_RUN, Costs
+from lightning_app.study.results_table import NOT_RUN, Cell, ResultsTable, is_percentage
+from lightning_app.study.runs import Result, Run, Status
+from lightning_app.study.summary import summarise
+from lightning_app.study.table_file import Entry
+from lightning_app.study.table_runs import TablePlan, describe_changes, row_name
+
+CLASS_SCORES = ("precision", "recall", "f1")
+STORED_DECIMALS = 4
+
+
+def collect_table(plan: TablePlan, statuses: Mapping[Run, Status]) -> ResultsTable:
+    """Return the table, filled from whichever of its runs have finished."""
+    changes = _changes_to_recipe(plan)
+    cells, shown = [], []
+    for method, row in plan.rows.items():
+        for entry in plan.table.entries(row, plan.columns):
+            name = row_name(method, plan.backbones.get(entry.value))
+            runs = [run for run in plan.runs.values() if run.name == entry.value]
+            if runs and entry.measure in COUNTED_WITHOUT_A_RUN:
+                cost = Costs(runs[0].config).measure(entry.measure)
+                cells.append(Cell(name, "measured", entry.column, cost, seeds=len(runs)))
+                continue
+
+            results = list(filter(None, (statuses[run].result for run in runs)))
+            cell = _measured_cell(name, entry, results, with_best=bool(plan.table.published))
+            cell.note = " ".join(_partial_data(results) + changes) if results else NOT_RUN
+            cells.append(cell)
+            shown += results
+
+    legend = _explanation(plan, cells, shown) + _partial_data(shown) + changes
+    return plan.table.filled(plan.columns, cells, legend, len(plan.seeds))
+
+
+def _measured_cell(method: str, entry: Entry, results: Sequence[Result], with_best: bool) -> Cell:
+    """Return the cell for a run's results, one for each seed that has finished.
+
+    Args:
+        method: The name of the cell's row.
+        entry: The cell's column and measure.
+        results: The results to average.
+        with_best: Whether to add the figure "as published", for a table with published ones.
+    """
+    cell = Cell(method, "measured", entry.column, seeds=len(results))
+    if not results:
+        return cell
+    if not all(isinstance(result.get(entry.measure), float) for result in results):
+        raise InputError(f"the runs of {method} do not measure {entry.measure}")
+
+    unit = 100 if is_percentage(entry.measure) else 1
+    cell.final, cell.final_spread = _rounded([unit * result[entry.measure] for result in results])
+    if entry.measure != "accuracy":
+        return cell
+
+    cell.recordings = min(result["recordings"] for result in results)
+    if all("classes" in result for result in results):
+        _add_class_scores(cell, results)
+    if with_best and all("as_published" in result for result in results):
+        _add_best_scoring(cell, [result["as_published"] for result in results])
+    return cell
+
+
+def _add_class_scores(cell: Cell, results: Sequence[Result]) -> None:
+    """Give a cell the precision, recall and F1 in percent, of each class and over the classes."""
+
+    def mean_percent(shares: Sequence[float]) -> float:
+        mean, _ = _rounded([100 * share for share in shares])
+        return mean
+
+    cell.macro_precision, cell.macro_recall, cell.macro_f1 = (
+        mean_percent([result[f"macro_{score}"] for result in results]) for score in CLASS_SCORES
+    )
+    for name in results[0]["classes"]:
+        seeds = [result["classes"][name] for result in results if name in result["classes"]]
+        cell.classes[name] = {
+            score: mean_percent([seed[score] for seed in seeds]) for score in CLASS_SCORES
+        }
+
+
+def _add_best_scoring(cell: Cell, bests: Sequence[Result]) -> None:
+    """Give a cell the literature's figure, from the best test scoring of each seed."""
+    accuracies = [100 * best["accuracy"] for best in bests]
+    cell.as_published, cell.as_published_spread = _rounded(accuracies)
+    cell.as_published_recordings = min(best["recordings"] for best in bests)
+    cell.scorings = max(best["scorings"] for best in bests)
+
+
+def _rounded(values: Sequence[float]) -> tuple[float, float | None]:
+    """Return the mean and the spread of some values, as a table stores them."""
+    summary = summarise(values)
+    spread = None if summary.spread is None else round(summary.spread, STORED_DECIMALS)
+    return round(summary.mean, STORED_DECIMALS), spread
+
+
+def _explanation(plan: TablePlan, cells: Sequence[Cell], results: Sequence[Result]) -> list[str]:
+    """Return the sentences of the legend that say what the figures are."""
+    seeds = ", ".join(map(str, plan.seeds))
+    averaged = f"from seed {seeds} alone"
+    if len(plan.seeds) > 1:
+        averaged = f"the mean ± the standard deviation over seeds {seeds}"
+
+    scored = "every test recording"
+    if any(result["split"] == "val" for result in results):
+        scored = "validation subjects, and not the test split"
+
+    sentences = [
+        f"Our figures are {averaged}, under the {plan.recipe_name} recipe.",
+        plan.recipe.remark,
+        "Accuracy is in percent, with the recordings scored in brackets.",
+        f"Final is the last checkpoint, on {scored}.",
+    ]
+    if any(result.get("vote") == "logit" for result in results):
+        sentences.append("Its vote is the mean of the logits of a recording's windows.")
+    if results and "seconds" in plan.table.measures_of(plan.columns).values():
+        machines = dict.fromkeys(describe_hardware(result["hardware"]) for result in results)
+        sentences.append(f"Times are on {' or '.join(machines)}.")
+
+    scorings = sorted({cell.scorings for cell in cells if cell.scorings})
+    if scorings:
+        sentences.append(
+            f"As published is the best of {' or '.join(map(str, scorings))} test scorings "
+            "during a run, by the mean of the windows' probabilities, without the recordings "
+            "that are shorter than a clip."
+        )
+    return sentences
+
+
+def _partial_data(results: Sequence[Result]) -> list[str]:
+    """Return a sentence for each data set of which the runs had only a part."""
+    sentences = []
+    for result in results:
+        data = result["data"]
+        used, whole = data["recordings"], data["recordings_in_whole"] or 0
+        if used < whole:
+            sentences.append(f"With {used} of the {whole} recordings of {data['name']}.")
+    return list(dict.fromkeys(sentences))
+
+
+def _changes_to_recipe(plan: TablePlan) -> list[str]:
+    """Return the sentence on the user's arguments, less those that change no figure."""
+    stages = {run.config.stage for run in plan.runs.values()}
+    arguments = plan.user.arguments
+    incidental = {key for key in arguments.keys for stage in stages if is_incidental(key, stage)}
+    return describe_changes(arguments, leave_out=incidental)

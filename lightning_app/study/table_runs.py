@@ -1,0 +1,269 @@
+"""From a table's file and the user's arguments to the table's runs.
+
+This module only gives each part its `Rank`, and `config.merge` decides which setting wins:
+
+    RECIPE      the recipe's arguments, a run's config files and the recipe's entry for the run
+    FILE, FLAG  the user's config files and flags
+    RUN         a run's own flags, its own backbone and its seed
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from datamodules.errors import InputError
+from lightning_app.config.keys import Setting, settings_in
+from lightning_app.config.merge import BACKBONE, merge
+from lightning_app.config.sources import Rank, SettingSource, file_sources
+from lightning_app.config.stages import Stage, chosen_stage
+from lightning_app.config.trained import WEIGHTS
+from lightning_app.study.arguments import SEED, VAL_SUBJECTS, Arguments, named_flags
+from lightning_app.study.runs import Experiment, Run, require_settings_read
+from lightning_app.study.table_file import Recipe, Rows, Table, parse_line
+
+SET_BY_TABLE = ("seed", SEED, "run_dir", VAL_SUBJECTS, WEIGHTS)
+OF_ONE_BACKBONE = ("data.normalisation",)  # the unit of its radii, which other rows need not share
+
+
+@dataclass(frozen=True)
+class User:
+    """What the user lays over every run of a table: the `arguments`, and the same as `sources`."""
+
+    arguments: Arguments
+    sources: Sequence[SettingSource]
+
+
+@dataclass(frozen=True)
+class TablePlan:
+    """The runs that fill some columns of a table, under one of its recipes.
+
+    Attributes:
+        runs: Each run by its seed and its name. They come seed by seed, so that a table that is
+            cut short has whole seeds, and each comes after the run that it starts from.
+        backbones: For each run's name, the backbone that the user put in the table's place, if any.
+    """
+
+    table: Table
+    recipe_name: str
+    columns: Sequence[str]
+    seeds: Sequence[int]
+    user: User
+    runs: dict[tuple[int, str], Run]
+    backbones: dict[str, str | None]
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.table.recipes[self.recipe_name]
+
+    @property
+    def rows(self) -> Rows:
+        return self.recipe.rows or self.table.rows
+
+
+@dataclass(frozen=True)
+class RankedRun:
+    """One line of a table, with the user's settings laid over it.
+
+    Attributes:
+        ignored: The user's files and flags that pass this run by, as it has its own backbone.
+        users_backbone: The backbone that the user has put in the place of the table's, if any.
+    """
+
+    experiment: Experiment
+    ignored: list[str]
+    users_backbone: str | None
+
+
+def plan_table(
+    table: Table,
+    recipe_name: str,
+    columns: Sequence[str],
+    seeds: Sequence[int],
+    user: User,
+    folder: Path,
+) -> TablePlan:
+    """Return the runs that these columns of a table need, each in `folder/seedN/NAME`.
+
+    Raises:
+        InputError: If one of the user's settings reaches no run, or belies a column's name.
+    """
+    recipe = table.recipes[recipe_name]
+    ranked = {
+        name: rank_run(name, table.runs[name], user, recipe)
+        for name in _needed_runs(table, recipe, columns)
+    }
+    require_reached(list(ranked.values()))
+
+    runs: dict[tuple[int, str], Run] = {}
+    for seed in seeds:
+        for name, line in ranked.items():
+            after = runs[seed, table.weights[name]] if name in table.weights else None
+            experiment = line.experiment.varied(SEED, seed)
+            runs[seed, name] = experiment.plan(name, folder / f"seed{seed}" / name, after)
+
+    backbones: dict[str, str | None] = {}
+    for name, line in ranked.items():
+        inherited = backbones[table.weights[name]] if name in table.weights else None
+        has_inherited = inherited == runs[seeds[0], name].config.model.backbone
+        backbones[name] = line.users_backbone or (inherited if has_inherited else None)
+
+    plan = TablePlan(table, recipe_name, columns, seeds, user, runs, backbones)
+    _require_true_columns(plan)
+    require_settings_read(list(runs.values()))
+    return plan
+
+
+def rank_run(name: str, line: str, user: User, recipe: Recipe) -> RankedRun:
+    """Return the ranked sources of the run or the model that one `line` of a table describes."""
+    shared = parse_line(recipe.arguments)
+    own = parse_line(line)
+    further = parse_line(recipe.runs.get(name, ""))
+
+    # The recipe's entry for a run may replace one of the run's own flags, and then has its rank.
+    replacing = [flag for flag in further.flags if flag[0] in own.keys]
+    adding = [flag for flag in further.flags if flag[0] not in own.keys]
+
+    shared_files = file_sources(shared.configs, Rank.RECIPE)
+    shared_flags = named_flags("the recipe", shared.flags, Rank.RECIPE)
+    own_files = file_sources(own.configs + further.configs, Rank.RECIPE)
+    own_flags = [
+        named_flags(f"the recipe's entry for {name}", adding, Rank.RECIPE),
+        named_flags(f"the run {name}", [*own.flags, *replacing], Rank.RUN),
+    ]
+    prescribed = [*shared_files, *own_files, shared_flags, *own_flags]
+
+    stage = chosen_stage([*prescribed, *user.sources])
+    _require_left_to_table(user, stage)
+
+    given, ignored = list(user.sources), list[str]()
+    backbone = _backbone_in([*own_files, *own_flags], stage)
+    if backbone and (backbone.value or backbone.source.kind == "flags"):
+        given, ignored = _without_backbones(user.sources, stage)
+        if (
+            backbone.source.rank > Rank.DEFAULTS
+        ):  # a default yields to the starting weights' network
+            pinned = SettingSource(backbone.source.name, Rank.RUN, ((BACKBONE, backbone.value),))
+            prescribed.append(pinned)
+
+    sources = [*prescribed, *given]
+    before, now = merge(prescribed, stage).value(BACKBONE), merge(sources, stage).value(BACKBONE)
+    experiment = Experiment.of(sources, shared, own, further, user.arguments)
+    return RankedRun(experiment, ignored, now if now != before else None)
+
+
+def require_reached(lines: Sequence[RankedRun]) -> None:
+    """Refuse a file or a flag of the user's that every run ignores."""
+    if not lines:
+        return
+    for name in lines[0].ignored:
+        if all(name in line.ignored for line in lines):
+            raise InputError(f"{name} applies to none of this table's runs")
+
+
+def row_name(method: str, users_backbone: str | None) -> str:
+    """Return a method's name in the table, with the class of the backbone that the user put in."""
+    return f"{method} ({users_backbone.rpartition('.')[2]})" if users_backbone else method
+
+
+def describe_changes(arguments: Arguments, leave_out: Collection[str] = ()) -> list[str]:
+    """Return the legend's sentence on the user's files and flags, or nothing if there are none."""
+    words = [f"--config={name}" for name in arguments.configs]
+    words += [f"--{key}={text}" for key, text in arguments.flags if key not in leave_out]
+    return [f"The recipe was changed by: {' '.join(words)}."] if words else []
+
+
+def runs_of_part(runs: Sequence[Run], part: int, parts: int) -> list[Run]:
+    """Return one of so many `parts` of the runs, counted from 0.
+
+    A run stays with the run that it starts from, so that no part waits for another.
+    """
+    independent = [run for run in runs if run.after is None]
+    chosen = set(independent[part::parts])
+    for run in runs:
+        if run.after in chosen:
+            chosen.add(run)
+    return [run for run in runs if run in chosen]
+
+
+def _needed_runs(table: Table, recipe: Recipe, columns: Sequence[str]) -> list[str]:
+    """Return the names of the runs in these columns, and of the runs that they start from."""
+    rows = (recipe.rows or table.rows).values()
+    needed = {entry.value for row in rows for entry in table.entries(row, columns)}
+    needed -= set(recipe.skipped)
+    for name in reversed(table.runs):
+        if name in needed and name in table.weights:
+            needed.add(table.weights[name])
+    return [name for name in table.runs if name in needed]
+
+
+def _require_left_to_table(user: User, stage: Stage) -> None:
+    """Refuse a flag for what a table decides itself, such as the seed or the split."""
+
+    def require_absent(keys: set[str]) -> None:
+        for key in SET_BY_TABLE:
+            if key in keys:
+                raise InputError(f"--{key} does not apply to a table. It has --seeds and --out")
+
+    require_absent(user.arguments.keys)  # first as typed, since two of them are no settings
+    require_absent({setting.key for setting in _users_flags(user.sources, stage)})
+
+
+def _require_true_columns(plan: TablePlan) -> None:
+    """Refuse settings that would put a figure under the wrong heading."""
+    table = plan.table
+    if f"data.{table.heading}" in plan.user.arguments.keys:
+        raise InputError(f"--data.{table.heading} is what this table varies")
+    if table.heading != "frames":
+        return
+
+    for row in plan.rows.values():
+        for column, _, name in table.entries(row, plan.columns):
+            run = plan.runs.get((plan.seeds[0], name))
+            if run and str(run.config.data.frames) != column:
+                frames = run.config.data.frames
+                raise InputError(f"--data.frames: the column {column} would have {frames}")
+
+
+def _backbone_in(sources: Sequence[SettingSource], stage: Stage) -> Setting | None:
+    """Return the setting by which these sources choose a backbone, or choose to have none."""
+    return merge(sources, stage).winners.get(BACKBONE)
+
+
+def _users_flags(sources: Sequence[SettingSource], stage: Stage) -> list[Setting]:
+    flag_sources = [source for source in sources if source.kind == "flags"]
+    return [setting for source in flag_sources for setting in settings_in(source, stage.modality)]
+
+
+def _without_backbones(
+    sources: Sequence[SettingSource], stage: Stage
+) -> tuple[list[SettingSource], list[str]]:
+    """Return the user's sources for a run that has its own backbone, and what is left out of them.
+
+    A file that names a backbone is left out whole, as its other settings are tuned to that
+    backbone. Of the flags, only the backbone and its arguments are.
+    """
+    kept, ignored = [], []
+    for name in dict.fromkeys(source.name for source in sources if source.kind != "flags"):
+        file = [source for source in sources if source.name == name]
+        if merge(file, stage).value(BACKBONE):
+            _require_nothing_shared(file, stage)
+            ignored.append(f"--config {name}")
+    for source in sources:
+        if source.kind == "flags":
+            flags = settings_in(source, stage.modality)
+            ignored += [str(flag) for flag in flags if flag.key.startswith(BACKBONE)]
+            items = [(key, value) for key, value, _ in flags if not key.startswith(BACKBONE)]
+            kept.append(replace(source, items=tuple(items)))
+        elif f"--config {source.name}" not in ignored:
+            kept.append(source)
+    return kept, ignored
+
+
+def _require_nothing_shared(file: Sequence[SettingSource], stage: Stage) -> None:
+    """Refuse a backbone's file that also sets what all the rows of a table have to share."""
+    for setting in merge(file, stage).offered:
+        if setting.key.startswith(("data.", "trainer.")) and setting.key not in OF_ONE_BACKBONE:
+            raise InputError(
+                f"{setting} would miss the rows that have another backbone. "
+                "Put it into a file that names none"
+            )
