@@ -18,11 +18,10 @@ import numpy as np
 from jsonargparse.typing import PositiveInt
 from rooms import Room, cloud_of, furniture
 
-from datamodules.camera import Camera
 from datamodules.datasets import built_in
-from datamodules.formats.depth import READERS, open_frames
-from datamodules.points.description import DepthDescription
-from datamodules.sources import file_source
+from datamodules.description import DepthDescription
+from datamodules.formats.source import file_source
+from datamodules.validation import validated
 from lightning_app import InputError, Model
 
 
@@ -56,8 +55,9 @@ def main() -> None:
     )
     options = parser.parse_args()
     plain = built_in(options.dataset, "point_cloud")
-    data = DepthDescription(**plain | {"camera": Camera(**plain["camera"])})
-    paths = [path for path in sorted(options.folder.rglob("*")) if path.suffix in READERS]
+    data = validated(DepthDescription, plain)
+    suffixes = data.reader.array_suffixes
+    paths = [path for path in sorted(options.folder.rglob("*")) if path.suffix in suffixes]
     named = {path: re.fullmatch(plain["pattern"], path.stem) for path in paths}
     tests = [(p, m) for p, m in named.items() if m and int(m["subject"]) in data.test_subjects]
     if not tests:
@@ -71,8 +71,9 @@ def main() -> None:
         parser.error(f"{options.checkpoint} does not have the classes of {data.name}")
     right: Counter[str] = Counter()
     refused = []
-    for path, match in (chosen := tests[:: options.every]):
-        with open_frames(file_source(path.parent, path.name), data.camera, {}) as maps:
+    chosen = tests[:: options.every]
+    for path, match in chosen:
+        with data.reader.open(file_source(path.parent, path.name)) as maps:
             depth = (1000 * data.unit * np.stack([*maps])).round().astype("u2")
         for name, recording, sensor in captures(depth, data.frame_rate):
             try:

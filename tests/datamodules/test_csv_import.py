@@ -11,9 +11,9 @@ from skeletons import person
 
 from datamodules import SkeletonDataModule, read_points, read_skeleton
 from datamodules.errors import InputError
-from datamodules.formats.skeleton import read_tracks
+from datamodules.formats.skeleton import SkeletonReader
+from datamodules.formats.source import file_source
 from datamodules.skeletons.layouts import JOINTS
-from datamodules.sources import file_source
 
 rng = np.random.default_rng(0)
 XYZ = rng.uniform(0.1, 0.9, (6, 12, 3)).round(4)  # as MediaPipe gives them
@@ -63,7 +63,7 @@ def test_a_cell_for_each_joint_and_a_label_that_is_not_dropped_in_silence(cell):
         saved([[*"ABCDEFGHIJKL"], *rows], f"{action}.csv", ";")
     saved([["path", "label"], ["a.csv", "a"], ["b", "b"]], "labels.csv")
     with pytest.raises(InputError, match=r"a.csv: its label column has the values 0, 1.*start"):
-        SkeletonDataModule("skeleton-folder", root=".").check()
+        SkeletonDataModule("skeleton-folder", root=".").select().require_recordings()
 
 
 @pytest.mark.parametrize("name", ["Labels", "activity_label", "exercise type", "ground_truth"])
@@ -71,7 +71,7 @@ def test_a_label_column_is_known_under_its_usual_names(name):
     header, *rows = wide(XYZ, range(12))
     rows = [[*row, "ab"[f // 3], f / 10] for f, row in enumerate(rows)]
     path = saved([[*header, name, "class_probability"], *rows])
-    assert read_tracks(file_source(Path(), path), {}).labels == ("a", "b")
+    assert SkeletonReader().read(file_source(Path(), path)).labels == ("a", "b")
 
 
 def test_a_quaternion_under_a_title_is_no_joint():
@@ -141,12 +141,12 @@ def test_named_joints_go_by_name(tmp_path):
         joints_of(),
     )
     data = folder_of(tmp_path, [wide(xyz, names), wide(xyz[:, order], np.char.upper(names[order]))])
-    first, second = (data.open(recording).xyz for recording in data.catalogue.recordings)
-    assert data.description.layout == names.tolist()
+    first, second = (data.select().open(recording).xyz for recording in data.catalogue.recordings)
+    assert data.settings.dataset.layout == names.tolist()
     assert_allclose(first, second, atol=1e-6)
     saved(wide(xyz, [*names[:4], "tail"]), "own/class1/r.csv")
     with pytest.raises(InputError, match="lacks these joints of the model's layout: hand"):
-        SkeletonDataModule("skeleton-folder", root="own").check()
+        SkeletonDataModule("skeleton-folder", root="own").select().require_recordings()
 
 
 @pytest.mark.parametrize("down", [1, -1])
@@ -156,8 +156,8 @@ def test_a_known_layout_is_recognised_and_set_upright_and_2d_stays_2d(tmp_path, 
         np.dstack([rng.normal(300, 9, (8, 17)), heights + rng.normal(0, 2, (8, 17))]) for _ in "ab"
     ]
     data = folder_of(tmp_path, [wide(body[:, ::-1], COCO[::-1], "xy") for body in bodies])
-    assert data.description.layout == "coco" and len(data.description.connections) == 16
-    pose = data.open(data.catalogue.recordings[0]).xyz[0, 0]
+    assert data.settings.dataset.layout == "coco" and len(data.settings.dataset.connections) == 16
+    pose = data.select().open(data.catalogue.recordings[0]).xyz[0, 0]
     assert pose[0, 1] > pose[-1, 1]
     assert not next(iter(data.train_dataloader()))["clips"][..., 2].any()
 
@@ -192,7 +192,7 @@ def test_labels_with_odd_spaces_and_missing_values(tmp_path):
     labels = ["a\N{NO-BREAK SPACE} b", "a  b", "none", "NA", "#N/A"]
     saved([["path", "label"], *enumerate(labels)], "labels.csv")
     data = SkeletonDataModule("skeleton-folder", root=".")
-    assert data.classes == ["a b", "none"] and len(data.unlabelled()) == 2
+    assert data.classes == ["a b", "none"] and len(data.select().unlabelled()) == 2
     saved([["path", "label"], ["x", "a"]], "labels.csv")
     with pytest.raises(InputError, match="such as x in line 2"):
         SkeletonDataModule("skeleton-folder", root=".")
@@ -213,7 +213,7 @@ def test_what_is_passed_over_is_named(tmp_path, monkeypatch):
     np.save("own/wave/take.npy", joints_of())
     monkeypatch.setattr(os, "scandir", scandir)
     with pytest.raises(InputError, match="closed: the folder cannot be read"):
-        SkeletonDataModule("skeleton-folder", root="own").check()
+        SkeletonDataModule("skeleton-folder", root="own").select().require_recordings()
 
 
 POSES = rng.uniform(0.1, 0.9, (6, 17, 2)).round(4)
@@ -238,7 +238,7 @@ LONG = [(f, j, COCO[j], *POSES[f, j]) for f, j in np.ndindex(6, 17)]
     ],
 )
 def test_other_columns_change_neither_the_joints_nor_their_names(rows):
-    tracks = read_tracks(file_source(Path(), saved(rows)), {})
+    tracks = SkeletonReader().read(file_source(Path(), saved(rows)))
     assert tracks.layout == COCO
     assert_allclose(tracks.xyz[..., :2], POSES[None], rtol=1e-6)
 

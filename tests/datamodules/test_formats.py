@@ -10,11 +10,11 @@ from numpy.testing import assert_allclose
 from recordings import clouds_of, moving_block, ragged, write, write_matlab_73
 from scipy.io import savemat
 
-from datamodules.camera import Camera
 from datamodules.errors import InputError
-from datamodules.formats.depth import read_video
-from datamodules.points.sensor import Sensor
-from datamodules.sources import file_source
+from datamodules.formats.depth import DepthReader
+from datamodules.formats.source import file_source
+from datamodules.points.cleaning import clean_recording
+from datamodules.sensor import Camera, Sensor
 
 DEPTH = moving_block(frames=4)
 DEPTH[1] = 0
@@ -22,7 +22,9 @@ MATLAB = DEPTH.transpose(1, 2, 0)
 
 
 def read(path):
-    video = read_video(file_source(path.parent, path.name), Sensor(camera=Camera(320, 240)), {})
+    camera = Camera(320, 240)
+    with DepthReader(camera).open(file_source(path.parent, path.name)) as frames:
+        video = clean_recording(frames, Sensor(camera=camera))
     return [video.points(t, np.arange(n, dtype=np.uint32)).T for t, n in enumerate(video.counts)]
 
 

@@ -6,15 +6,15 @@ from PIL import Image
 from pypcd4 import Encoding, PointCloud
 from recordings import clouds_of, ragged
 
-from datamodules.axes import upright
-from datamodules.camera import Camera
+from datamodules.description import SkeletonDescription
 from datamodules.errors import InputError
-from datamodules.formats.depth import read_video
-from datamodules.formats.skeleton import read_tracks
-from datamodules.points.sensor import Sensor
-from datamodules.skeletons.conversion import described_people
-from datamodules.skeletons.description import SkeletonDescription
-from datamodules.sources import file_source
+from datamodules.formats.depth import DepthReader
+from datamodules.formats.skeleton import SkeletonReader
+from datamodules.formats.source import file_source
+from datamodules.points.cleaning import clean_recording
+from datamodules.scene.axes import matrix_of
+from datamodules.sensor import Camera, Sensor
+from datamodules.skeletons.cleaning import described_people
 
 DEPTH = depth_of(frames=12)
 DEPTH[1] = 0
@@ -26,11 +26,21 @@ def source(path):
     return file_source(path.parent, path.name)
 
 
-def assert_clouds(path, expected=CLOUDS, **sensor):
-    video = read_video(source(path), Sensor(**sensor), {})
+def read_tracks(path):
+    return SkeletonReader().read(source(path))
+
+
+def assert_clouds(path, expected=CLOUDS, **settings):
+    sensor = Sensor(**settings)
+    with DepthReader(sensor.camera).open(source(path)) as frames:
+        video = clean_recording(frames, sensor)
     assert len(video.counts) == len(expected)
     for frame, cloud in enumerate(expected):
         assert_allclose(video.cloud(frame).T, cloud, rtol=1e-5, atol=1e-3)
+
+
+def skeletons(**settings):
+    return SkeletonDescription(name="", folder="", instructions="", layout=5, **settings)
 
 
 def saved(folder, array):
@@ -128,13 +138,15 @@ def test_an_absurd_count_of_points_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("up", ["x", "y", "z", "-x", "-y", "-z"])
-@pytest.mark.parametrize("wanted", ["y", "-y"])
-def test_an_up_axis_is_turned_upwards_and_nothing_is_mirrored(up, wanted):
+def test_an_up_axis_is_turned_upwards_and_nothing_is_mirrored(up):
     def vector(axis):
         return np.eye(3)["xyz".index(axis[-1])] * (-1 if "-" in axis else 1)
 
-    assert_allclose(upright(vector(up), up, wanted), vector(wanted))
-    assert np.linalg.det(upright(np.eye(3), up, wanted)) == pytest.approx(1)
+    of_clouds = matrix_of(Sensor(up=up).orientation)
+    of_skeletons = skeletons(up=up).upright(np.eye(3))
+    for turn, wanted in ((of_clouds, "-y"), (of_skeletons, "y")):
+        assert_allclose(vector(up) @ turn, vector(wanted))
+        assert np.linalg.det(turn) == pytest.approx(1)
 
 
 GREY = (DEPTH // 16).astype(np.uint8)
@@ -190,7 +202,7 @@ NAMED = "hipX,hipY,hipZ,Neck.x,Neck.y,Neck.z,x_top,y_top,z_top"
 )
 def test_a_table_of_joints_as_people_save_it(tmp_path, text):
     (tmp_path / "r.csv").write_bytes(text.encode())
-    assert_allclose(read_tracks(source(tmp_path / "r.csv"), {}).xyz[0], JOINTS)
+    assert_allclose(read_tracks(tmp_path / "r.csv").xyz[0], JOINTS)
 
 
 @pytest.mark.parametrize(
@@ -205,13 +217,11 @@ def test_a_table_of_joints_as_people_save_it(tmp_path, text):
 def test_a_table_that_cannot_be_read_is_refused_with_its_cause(tmp_path, text, cause):
     (tmp_path / "r.csv").write_text(text)
     with pytest.raises(InputError, match=cause):
-        read_tracks(source(tmp_path / "r.csv"), {})
+        read_tracks(tmp_path / "r.csv")
 
 
 def people(folder, array, **settings):
-    about = {"name": "", "folder": "", "instructions": "", "layout": 5, "frame_rate": 30}
-    dataset = SkeletonDescription(**about | settings)
-    return described_people(read_tracks(source(saved(folder, array)), {}), dataset)[0]
+    return described_people(read_tracks(saved(folder, array)), skeletons(**settings))[0]
 
 
 def test_neither_the_unit_nor_the_up_axis_changes_a_skeleton(tmp_path):

@@ -6,9 +6,9 @@ from rooms import Room, box, cloud_of, furniture, hand, person, random_room
 
 from datamodules.demo import perform
 from datamodules.scene.axes import NAMED, matrix_of, name_of
-from datamodules.scene.orientation import corrected_axes
 from datamodules.scene.people import PeopleFinder
-from datamodules.scene.sphere import Follower, Sphere, resting_frame
+from datamodules.scene.rest import Sphere, SphereFollower, resting_frame
+from datamodules.scene.upright import corrected_axes
 
 CAMERA = 280, 160, 120
 
@@ -135,7 +135,7 @@ def test_a_sphere_is_the_centroid_and_the_farthest_point_that_is_no_stray():
 def test_an_action_on_the_spot_keeps_its_first_frames_sphere(action):
     spheres = [Sphere.of(cloud.T) for cloud in clouds_of(perform(action, 2, 1))]
     assert resting_frame(spheres) == 0
-    assert [*map(Follower().push, spheres)] == [True] + [False] * (len(spheres) - 1)
+    assert [*map(SphereFollower().push, spheres)] == [True] + [False] * (len(spheres) - 1)
 
 
 @pytest.mark.parametrize("steps", [4, 50])
@@ -145,7 +145,7 @@ def test_a_recording_is_centred_where_the_walk_ends(steps):
 
 
 def test_a_stream_follows_people_as_they_come_and_go_and_seldom_changes():
-    follower, changes = Follower(), 0
+    follower, changes = SphereFollower(), 0
     for start, end in ((2, 0), (-2, -0.8), (-0.8, -0.6)):
         visit = spheres_at([None] * 5 + [*np.linspace(start, end, 40)] + [end] * 20)
         changes += sum(map(follower.push, visit))
@@ -154,7 +154,7 @@ def test_a_stream_follows_people_as_they_come_and_go_and_seldom_changes():
 
 
 def test_one_odd_frame_does_not_move_a_stream():
-    assert sum(map(Follower().push, spheres_at([0] * 9 + [2, None] + [0] * 9))) == 1
+    assert sum(map(SphereFollower().push, spheres_at([0] * 9 + [2, None] + [0] * 9))) == 1
 
 
 def test_axes_have_names_and_a_handedness():
