@@ -93,9 +93,8 @@ class _Room:
         self, grid: Grid, tolerance: np.ndarray, patches: Patches, background: Background
     ) -> None:
         inverse_depth, surfaces = grid.inverse_depth, Surfaces(grid.inverse_depth)
-        fixed = shell_of(inverse_depth, tolerance, patches) | background.settled(
-            inverse_depth, tolerance
-        )
+        fixed = shell_of(inverse_depth, tolerance, patches)
+        fixed |= background.settled(inverse_depth, tolerance)
         flat = patches.flat[patches.labels] & ~fixed
         curved = (inverse_depth > 0) & ~fixed & ~flat
         rims = curved & surfaces.grown(fixed | flat) & ~dilate(surfaces.inside(curved))
@@ -152,10 +151,8 @@ class _Room:
             return False
 
         r, c = (cells - cells.mean(0)).T
-        terms, inverse_depth = (
-            np.stack([r**0, r, c, r * r, r * c, c * c], 1),
-            self.inverse_depth[core],
-        )
+        terms = np.stack([r**0, r, c, r * r, r * c, c * c], 1)  # of a quadratic surface
+        inverse_depth = self.inverse_depth[core]
         relief = abs(inverse_depth - terms @ np.linalg.lstsq(terms, inverse_depth, rcond=None)[0])
         for_its_size = np.median(relief / inverse_depth) / self.blobs.area[blob] ** 0.5
         return for_its_size > 0.013 and np.mean(relief / self.tolerance[core]) > 0.35
