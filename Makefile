@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # The tests start many processes, and each would otherwise compile the source again.
-PYTEST := PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile --no-loadscope-reorder
+PYTEST := PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile --no-loadscope-reorder --durations=20
 
 .PHONY: demo test quick lint kernels benchmark gpu-check msr-model
 
@@ -45,7 +45,7 @@ reproduce-%: .venv/installed
 # Trains the shipped model again, and scores it as it is shipped.
 msr-model: .venv/installed
 	OMP_NUM_THREADS=1 $(BIN)/motion-pde fit --config msr-best.yaml --run_dir runs/msr-model
-	$(BIN)/python -m lightning_app.storage.export runs/msr-model/last.ckpt lightning_app/models/msr.ckpt
+	$(BIN)/python -m lightning_app.compact runs/msr-model/last.ckpt lightning_app/models/msr.ckpt
 	$(BIN)/motion-pde test --ckpt_path msr
 
 .venv/installed: pyproject.toml constraints.txt

@@ -12,13 +12,13 @@ class NothingRecorded(InputError):
 
 
 def explain(error: InputError | OSError) -> str:
-    """What to tell the user."""
+    """Return an error's message for the user, with the file's name if the system gave one."""
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return str(error)
 
 
-def some(names: Sequence[object], most: int = 5) -> str:
-    """The first few of many names, for a message."""
-    more = f" and {len(names) - most} more" if names[most:] else ""
-    return ", ".join(map(str, names[:most])) + more
+def some(names: Sequence[object], limit: int = 5) -> str:
+    """Return the first few of many names and the number of the rest, for a message."""
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(map(str, names[:limit])) + more

@@ -32,17 +32,19 @@ def allow_class(kind: type) -> str:
 
 
 def forget() -> None:
+    """Forget every module and class that has been allowed."""
     _allowed.clear()
     _sources.clear()
 
 
 def is_allowed(path: str) -> bool:
+    """Whether `path` names something in an allowed module."""
     module_name, _, name = path.rpartition(".")
     return name in _allowed.get(module_name, ())
 
 
 def find(path: str, *shipped: ModuleType) -> Any:
-    """The class or function `module.name`, in an allowed module or in one of the `shipped`."""
+    """Return the class or function `module.name`, from an allowed module or in one of the `shipped`."""
     module_name, _, name = path.rpartition(".")
     modules = {module.__name__: vars(module) for module in shipped} | _allowed
     if module_name not in modules:
@@ -55,12 +57,12 @@ def find(path: str, *shipped: ModuleType) -> Any:
 
 
 def sources() -> dict[str, bytes]:
-    """The file of each imported module, by the module's name."""
+    """Return the source file of each imported module, by the module's name."""
     return dict(_sources)
 
 
 def source_of(path: str) -> str:
-    """The text of the allowed module that holds `path`."""
+    """Return the source text of the allowed module that holds `path`."""
     find(path)
     return importlib.util.decode_source(_sources[path.rpartition(".")[0]])
 

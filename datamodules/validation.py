@@ -6,6 +6,7 @@ for the keys with that role, and keeps no list of its own.
 """
 
 import json
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
@@ -18,6 +19,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from datamodules.errors import InputError
 
 T = TypeVar("T")
+LIMIT_WORDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "under"}
 
 
 class Role(Enum):
@@ -56,8 +58,11 @@ def validated(kind: type[T], values: Any) -> T:
     Raises:
         SettingError: For the first value that is wrong.
     """
+    plain = to_plain(values)
+    if is_dataclass(kind):
+        _require_no_bool_for_number(kind, plain)
     try:
-        return _adapter(kind).validate_python([to_plain(values)])[0]  # type: ignore[arg-type]
+        return _adapter(kind).validate_python([plain])[0]  # type: ignore[arg-type]
     except ValidationError as error:
         raise _explained(kind, error) from None
 
@@ -77,6 +82,13 @@ def to_plain(value: Any) -> Any:
         raise SettingError("", f"a setting must be a plain value, not a {type(part).__name__}")
 
     return json.loads(json.dumps(value, default=simplified))
+
+
+def value_at(values: Any, key: str) -> Any:
+    """Return the value of a dotted key in nested dicts, or None if it is not there."""
+    for name in key.split("."):
+        values = values.get(name) if isinstance(values, Mapping) else None
+    return values
 
 
 @cache
@@ -101,17 +113,46 @@ def setting_types(kind: type) -> dict[str, Any]:
 
 def keys_with(kind: type, role: Role) -> list[str]:
     """Return the dotted keys of a dataclass's settings that have this role."""
-    return [
-        key
-        for key, annotation in setting_types(kind).items()
-        if any(note is role for note in getattr(annotation, "__metadata__", ()))
-    ]
+    return [key for key, annotation in setting_types(kind).items() if has_role(annotation, role)]
+
+
+def has_role(annotation: Any, role: Role) -> bool:
+    """Whether a setting's annotation states this role."""
+    return any(note is role for note in getattr(annotation, "__metadata__", ()))
 
 
 @cache
 def _adapter(kind: Any) -> TypeAdapter:
     # pydantic takes no config for a dataclass itself, but passes a list's on to the dataclass.
     return TypeAdapter(list[kind], config=ConfigDict(extra="forbid"))
+
+
+def _require_no_bool_for_number(kind: type, values: Any) -> None:
+    """Refuse `frames: true`, which pydantic would take for 1."""
+    for key, annotation in setting_types(kind).items():
+        value = value_at(values, key)
+        if isinstance(value, bool) and bool not in _parts(annotation):
+            name = key.rpartition(".")[2]
+            raise SettingError(key, f"{name} cannot be {json.dumps(value)}")
+
+
+def _parts(annotation: Any) -> list[Any]:
+    """Return an annotation and everything within it: its members, its notes and their limits."""
+    inner = [*get_args(annotation), *getattr(annotation, "metadata", ())]
+    return [annotation, *(part for each in inner for part in _parts(each))]
+
+
+def _range_in_words(annotation: Any) -> str:
+    """Return the limits of a number, such as `from 1 to 1024`."""
+    limits = {
+        name: getattr(part, name)
+        for part in _parts(annotation)
+        for name in LIMIT_WORDS
+        if getattr(part, name, math.inf) != math.inf
+    }
+    if limits.keys() == {"ge", "le"}:
+        return f"from {limits['ge']} to {limits['le']}"
+    return " and ".join(f"{LIMIT_WORDS[name]} {limit}" for name, limit in limits.items())
 
 
 def _explained(kind: type, error: ValidationError) -> SettingError:
@@ -132,11 +173,15 @@ def _explained(kind: type, error: ValidationError) -> SettingError:
     if first["type"] == "dataclass_type":
         return SettingError(key, f"{name} must map settings to values")
 
+    given = json.dumps(first["input"], ensure_ascii=False)[:60]
+    if first["type"].startswith(("greater_than", "less_than")) and key in known:
+        return SettingError(key, f"{name} must be {_range_in_words(known[key])}, not {given}")
+
     # A value that fits no member of a union gets a complaint from each member.
     alike = [each for each in complaints if each["loc"][:-1] == first["loc"][:-1]]
     messages = [each["msg"] for each in alike] if path != key else [first["msg"]]
     wanted = dict.fromkeys(
         text.partition(" should ")[2].partition(", unable")[0] for text in messages
     )
-    given = json.dumps(first["input"], ensure_ascii=False)[:60]
-    return SettingError(key, f"{name} must {' or '.join(wanted)}, not {given}")
+    expected = " or ".join(wanted).replace("'", "")
+    return SettingError(key, f"{name} must {expected}, not {given}")

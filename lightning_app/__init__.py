@@ -6,14 +6,19 @@ from typing import TYPE_CHECKING, Any
 from datamodules.errors import InputError
 
 if TYPE_CHECKING:
-    from lightning_app.detection.outputs import Action, Event, Prediction
-    from lightning_app.inference import Model
-    from lightning_app.streams.stream import Stream
-    from lightning_app.tasks.detection import PointDetector, SkeletonDetector
-    from lightning_app.tasks.points import PDEPretraining, PointClassifier, PointProbe
+    from lightning_app.model import Model
+    from lightning_app.prediction import Action, Event, Prediction
+    from lightning_app.streams import Stream
+    from lightning_app.tasks.points import (
+        PDEPretraining,
+        PointClassifier,
+        PointDetector,
+        PointProbe,
+    )
     from lightning_app.tasks.skeletons import (
         IdempotentPretraining,
         SkeletonClassifier,
+        SkeletonDetector,
         SkeletonProbe,
     )
 
@@ -34,11 +39,14 @@ __all__ = [
     "Stream",
 ]
 
+# The modules that define those names, from the lightest to the heaviest.
+_MODULES = ("prediction", "streams", "model", "tasks.points", "tasks.skeletons")
+
 
 def __getattr__(name: str) -> Any:
-    """Import on first use, so that `--help` needs no PyTorch and `predict` no Lightning."""
-    homes = "inference", "tasks.points", "tasks.skeletons", "tasks.detection"
-    for module in homes if name in __all__ else ():
-        if found := getattr(import_module(f"{__name__}.{module}"), name, None):
-            return found
+    """Import a name on first use, so that `--help` needs no PyTorch and `predict` no Lightning."""
+    if name in __all__:
+        for module in _MODULES:
+            if found := getattr(import_module(f"{__name__}.{module}"), name, None):
+                return found
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

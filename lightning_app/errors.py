@@ -1,6 +1,8 @@
-"""The errors that the application tells apart."""
+"""The kinds of bad input that the application has to tell apart."""
 
 from datamodules.errors import InputError
+
+MAX_MESSAGE_LENGTH = 300
 
 
 class DamagedError(InputError):
@@ -8,9 +10,12 @@ class DamagedError(InputError):
 
 
 class AllRanksError(InputError):
-    """Every rank raises this error, so that the first can speak for the others."""
+    """An error that every rank raises, so that only the first rank needs to report it."""
 
 
 def one_line(error: BaseException) -> str:
+    """Return a library's error as one short line."""
     text = " ".join(str(error).split())
-    return text if len(text) <= 300 else f"{text[:297]}..."
+    if len(text) > MAX_MESSAGE_LENGTH:
+        return text[: MAX_MESSAGE_LENGTH - 3] + "..."
+    return text

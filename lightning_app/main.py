@@ -1,4 +1,4 @@
-"""The `motion-pde` command. PyTorch is imported only once a command is about to need it."""
+"""The `motion-pde` command: it finds the command to run, and turns errors into short messages."""
 
 import ctypes
 import logging
@@ -7,18 +7,25 @@ import platform
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib import import_module
+from importlib.metadata import version
 from typing import NoReturn
 
 from datamodules import plugins
 from datamodules.errors import InputError, explain
-from lightning_app.arguments import parse_command_line
+from lightning_app.commands import cache, data, report, study, train, use
+from lightning_app.commands.parsing import Command
+from lightning_app.config.flags import FlagParser
 from lightning_app.signals import Stopped
 from lightning_app.terminal import PrintableFormatter, printable
 
-MODULES = {"chain": "fit", "validate": "score", "test": "score", "embed": "predict"}
+COMMANDS = {
+    command.name: command
+    for module in (train, data, cache, use, study, report)
+    for command in module.COMMANDS
+}
+
 # Lightning's advice on matters that are decided on purpose here.
-UNHELPFUL = (
+UNHELPFUL_WARNINGS = (
     r".*does not have many workers",
     r".*is smaller than the logging interval",
     r".*module\(s\) in eval mode",
@@ -31,14 +38,15 @@ UNHELPFUL = (
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
+    words = list(sys.argv[1:] if arguments is None else arguments)
     try:
-        name, options = parse_command_line(sys.argv[1:] if arguments is None else arguments)
-        module = import_module(f"lightning_app.commands.{MODULES.get(name, name)}")
+        command = _chosen_command(words[:1])
+        options = command.parse(words[1:])
         with warnings.catch_warnings():
-            set_up_messages()
+            _set_up_messages()
             plugins.forget()
-            plugins.allow(options.imports or [])
-            return getattr(module, name)(options)
+            plugins.allow(options.imports)
+            return command.run(options)
     except (InputError, OSError) as error:
         print(printable(f"error: {explain(error)}"), file=sys.stderr)
         return 1
@@ -48,17 +56,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 128 + stop.number
 
 
-def set_up_messages() -> None:
-    """Progress goes to standard error, without Lightning's banners."""
-    for name in ("lightning_app", "datamodules"):
-        logger = logging.getLogger(name)
-        logger.handlers, logger.propagate = [logging.StreamHandler(sys.stderr)], False
-        logger.handlers[0].setFormatter(PrintableFormatter())
-        logger.setLevel(logging.INFO)
-    for name in ("lightning.pytorch", "lightning.fabric"):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    for message in UNHELPFUL:
-        warnings.filterwarnings("ignore", message)
+def run() -> NoReturn:
+    """The console script. Only this tunes the process: an import or a call of `main` does not."""
+    tune_memory()
+    sys.exit(main())
 
 
 def tune_memory() -> None:
@@ -67,16 +68,36 @@ def tune_memory() -> None:
     oneDNN remembers a thousand shapes, and packed rows bring new ones at every step. Scattered over
     a heap that is never returned, they would pin gigabytes.
     """
-    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(cache, "1")
+    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(variable, "1")
+
     if platform.libc_ver()[0] == "glibc":
-        # Before 2.35, glibc rejects an mmap threshold above 32 MB. Every version takes these.
-        trim_threshold, most_mmaps = -1, -4
-        for option, value in ((most_mmaps, 0), (trim_threshold, 2**30)):
-            ctypes.CDLL(None).mallopt(option, value)
+        # Before 2.35, glibc rejects an mmap threshold above 32 MB. Every version takes these two.
+        trim_threshold, max_mmaps = -1, -4
+        ctypes.CDLL(None).mallopt(max_mmaps, 0)
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
 
 
-def run() -> NoReturn:
-    """The console script. Only it may tune the process: an import or a call of `main` does not."""
-    tune_memory()
-    sys.exit(main())
+def _chosen_command(first_word: list[str]) -> Command:
+    """Return the command of this name. `--help` and `--version` answer and exit instead."""
+    parser = FlagParser(prog="motion-pde", description="Learn human actions from 3D recordings.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {version('motion-pde')}")
+    choices = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for command in COMMANDS.values():
+        choices.add_parser(command.name, help=command.summary)
+    return COMMANDS[parser.parse_args(first_word).command]
+
+
+def _set_up_messages() -> None:
+    """Send progress to standard error, without Lightning's banners."""
+    for name in ("lightning_app", "datamodules"):
+        handler = logging.StreamHandler(sys.stderr)
+        handler.setFormatter(PrintableFormatter())
+        logger = logging.getLogger(name)
+        logger.handlers, logger.propagate = [handler], False
+        logger.setLevel(logging.INFO)
+
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    for message in UNHELPFUL_WARNINGS:
+        warnings.filterwarnings("ignore", message)

@@ -12,7 +12,7 @@ from typing import Any
 
 from datamodules.errors import InputError
 
-NAMES = ("SIGINT", "SIGTERM", "SIGUSR1")
+SIGNAL_NAMES = ("SIGINT", "SIGTERM", "SIGUSR1")
 
 log = logging.getLogger(__name__)
 
@@ -26,12 +26,12 @@ class Stopped(SystemExit):
 
 
 class Signals:
-    """Raises `Stopped` at once or, while `deferring`, only notes the first signal's `number`."""
+    """A signal handler that raises `Stopped`. While `deferring`, it only notes the `number`."""
 
     def __init__(self) -> None:
         self.number, self.arrived, self.deferring = 0, 0.0, False
         self.process = os.getpid()
-        numbers = (getattr(signal, name) for name in NAMES if hasattr(signal, name))
+        numbers = (getattr(signal, name) for name in SIGNAL_NAMES if hasattr(signal, name))
         self.numbers = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
 
     @property
@@ -58,6 +58,7 @@ class Signals:
 
 @contextmanager
 def listening(signals: Signals) -> Iterator[None]:
+    """Let `signals` handle the signals, and put the earlier handlers back afterwards."""
     before = signals.install()
     try:
         yield
@@ -68,8 +69,13 @@ def listening(signals: Signals) -> Iterator[None]:
 
 @contextmanager
 def stopping_on_signals(resumable: bool) -> Iterator[Signals]:
-    """After SIGUSR1 the SLURM job is requeued, if running it again would continue the run."""
-    with listening(signals := Signals()):
+    """Turn a signal into `Stopped`, and requeue a SLURM job after SIGUSR1.
+
+    Args:
+        resumable: Whether running the same command again would continue the run.
+    """
+    signals = Signals()
+    with listening(signals):
         try:
             yield signals
         except (Stopped, Exception) as reason:

@@ -11,11 +11,11 @@ from typing import Any
 
 from lightning.pytorch.loggers import WandbLogger
 
-from datamodules.atomic import write_whole
 from datamodules.errors import InputError
+from datamodules.files import write_whole
 from lightning_app.errors import one_line
+from lightning_app.run.folder import RunFolder
 from lightning_app.signals import Stopped
-from lightning_app.storage.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
@@ -41,13 +41,14 @@ class StageLogger(WandbLogger):
         self.experiment.config.update(settings, allow_val_change=True)
 
     def log_hyperparams(self, params: Any) -> None:
-        """The config has them all, and under the names of the flags."""
+        """Log nothing, because the config has every setting under the name of its flag."""
 
     def log_figures(self, folder: RunFolder) -> None:
+        """Log the confusion matrix of a finished run, and the figures of its report."""
         import wandb
 
-        from lightning_app.pictures.style import styled
-        from lightning_app.report.run import sections_of
+        from lightning_app.report.chapters import run_sections
+        from lightning_app.report.style import styled
 
         media: dict[str, Any] = {}
         if folder.probabilities.exists():
@@ -55,18 +56,15 @@ class StageLogger(WandbLogger):
             true, predicted = scored.labels.tolist(), scored.predicted.tolist()
             media["confusion"] = wandb.plot.confusion_matrix(None, true, predicted, scored.classes)
         with styled():
-            figures = {
-                f"figures/{section.title.replace(':', '')}": wandb.Image(section.figure)
-                for section in sections_of(folder)
-                if section.figure
-            }
-        media |= figures
+            for section in run_sections(folder):
+                if section.figure:
+                    media[f"figures/{section.title.replace(':', '')}"] = wandb.Image(section.figure)
         self.log_metrics(media)
 
 
 @contextmanager
-def finishing(wanted: bool) -> Iterator[None]:
-    """End the W&B run, if one was `wanted` and has begun: finished, preempted or failed."""
+def finishing_wandb(asked_for: bool) -> Iterator[None]:
+    """End the command's W&B run as finished, preempted or failed, if there is such a run."""
     status, is_preempted = 1, False
     try:
         yield
@@ -75,7 +73,7 @@ def finishing(wanted: bool) -> Iterator[None]:
         is_preempted = stop.number != signal.SIGINT
         raise
     finally:
-        if wanted:
+        if asked_for or in_sweep():
             import wandb
 
             if is_preempted and wandb.run:  # with a status of 0, W&B would take it for finished
@@ -84,11 +82,12 @@ def finishing(wanted: bool) -> Iterator[None]:
 
 
 def _start(top: Path) -> Any:
+    """Start the W&B run of the folder `top`, or continue it."""
     import wandb
 
-    name = top / "wandb-id"
-    if not name.exists():
-        write_whole(name, os.environ.get("WANDB_RUN_ID", uuid.uuid4().hex[:12]).encode())
+    id_file = top / "wandb-id"
+    if not id_file.exists():
+        write_whole(id_file, os.environ.get("WANDB_RUN_ID", uuid.uuid4().hex[:12]).encode())
     mode: Any = None
     try:
         if wandb.setup().settings.mode == "online" and not wandb.login(prompt=False):
@@ -96,7 +95,7 @@ def _start(top: Path) -> Any:
             mode = "offline"
         run = wandb.init(
             project=None if in_sweep() else os.environ.get("WANDB_PROJECT", "motion-pde"),
-            id=None if in_sweep() else name.read_text(encoding="utf-8"),
+            id=None if in_sweep() else id_file.read_text(encoding="utf-8"),
             name=None if in_sweep() else os.environ.get("WANDB_NAME", top.name),
             dir=top,
             mode=mode,

@@ -11,10 +11,10 @@ from motion_pde.losses import cosine_distance, info_nce
 from motion_pde.ops import Kernels
 from motion_pde.ops.matmul import linear
 
-MOST = 1024  # frequencies, and attention heads
+MAX_COUNT = 1024  # frequencies, and attention heads
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class SolverSettings:
     """The solver's options.
 
@@ -54,8 +54,8 @@ class SolverSettings:
             if not getattr(self, name) > 0:
                 raise ValueError(f"{name} must be positive, not {getattr(self, name)}")
         for name in ("spectral_order", "solver_heads"):
-            if getattr(self, name) > MOST:
-                raise ValueError(f"{name} must be at most {MOST}, not {getattr(self, name)}")
+            if getattr(self, name) > MAX_COUNT:
+                raise ValueError(f"{name} must be at most {MAX_COUNT}, not {getattr(self, name)}")
 
     @property
     def hidden_share(self) -> float:
@@ -68,16 +68,6 @@ class SolverSettings:
         if self.temperature is None:
             return 0.07 if self.pde_loss == "paper" else 0.5
         return self.temperature
-
-    def without_effect(self) -> list[tuple[str, str]]:
-        """The settings that were changed for a part that is turned off, each with the reason."""
-        reasons = {}
-        if self.matching != "info_nce":
-            reasons["temperature"] = f"matching is {self.matching}"
-        if not self.spectral:
-            reasons |= dict.fromkeys(("spectral_order", "frequency_spacing"), "spectral is off")
-        changed = [name for name in reasons if getattr(self, name) != getattr(SolverSettings, name)]
-        return [(name, reasons[name]) for name in changed]
 
 
 class Solution(NamedTuple):

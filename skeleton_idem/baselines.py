@@ -1,6 +1,6 @@
 """A small peer of the skeleton transformer, which learns better from few recordings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -36,12 +36,24 @@ class TemporalConvNet(nn.Module):
         rows = torch.cat([clips - centre, centre - centre[:, :1], speed], 2).flatten(2)
         return self.layers(rows.mT).mT[:, :, None]
 
+    def for_joints(
+        self, state: Mapping[str, Tensor], sources: Sequence[int] | None
+    ) -> dict[str, Tensor]:
+        """Return the `state` of a network for other joints, changed so that it fits this one.
 
-def for_other_joints(weight: Tensor, sources: Sequence[int], joints: int) -> Tensor:
-    """The first layer's `weight` (width, inputs, kernel), for clips of so many other `joints`.
+        Only the first layer (width, inputs, kernel) depends on the joints.
 
-    Each joint that it was trained on is read from the new one that `sources` names for it.
-    """
-    rows = torch.tensor([*sources, joints, *(joints + 1 + joint for joint in sources)])
-    moved = weight.new_zeros(len(weight), 2 * joints + 1, 3, weight.shape[2])
-    return moved.index_add(1, rows, weight.unflatten(1, (-1, 3))).flatten(1, 2)
+        Args:
+            sources: For each joint that the state was trained on, the joint of this network's
+                clips to read in its place. With None, the first layer stays as it is here.
+        """
+        name = "layers.0.weight"
+        own = self.state_dict()[name]
+        if sources is None:
+            return {**state, name: own}
+
+        joints = own.shape[1] // 3 // 2  # the inputs are each joint's pose, the centre, and speeds
+        rows = torch.tensor([*sources, joints, *(joints + 1 + joint for joint in sources)])
+        moved = state[name].new_zeros(own.shape).unflatten(1, (-1, 3))
+        moved.index_add_(1, rows, state[name].unflatten(1, (-1, 3)))
+        return {**state, name: moved.flatten(1, 2)}

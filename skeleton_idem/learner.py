@@ -17,7 +17,7 @@ from skeleton_idem.layers import STEP_CHANNELS, embed_steps
 from skeleton_idem.transformations import Transformations, choose_visible
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class LearnerSettings:
     """The idempotent diffusion learner.
 

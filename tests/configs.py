@@ -1,17 +1,28 @@
 """Configs and tasks, as the command line would make them."""
 
-from pathlib import Path
+import contextlib
+import io
 
-from lightning_app.arguments import Experiment
-from lightning_app.config.resolution import resolve_stages
+import yaml
+
+from lightning_app.config.resolution import resolve
+from lightning_app.main import COMMANDS, main
+from lightning_app.run.assembly import make_data, make_task
+
+
+def arguments_of(names, flags):
+    return [*(f"--config={name}" for name in names), *map(str, flags)]
 
 
 def config_of(*names, flags=()):
-    experiment = Experiment.parse(["fit", *(f"--config={name}" for name in names), *flags])
-    [(config, _)] = resolve_stages(experiment, Path())
-    return config
+    """What `fit --print_config` prints."""
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        status = main(["fit", *arguments_of(names, flags), "--print_config"])
+    assert status == 0, err.getvalue()
+    return yaml.safe_load(out.getvalue())
 
 
 def task_of(*names, flags=()):
-    config = config_of(*names, flags=flags)
-    return config.make_task(config.make_data())
+    config = resolve(COMMANDS["fit"].parse(arguments_of(names, flags)).sources)
+    return make_task(config, make_data(config))

@@ -83,11 +83,11 @@ def private_folders(tmp_path_factory):
 def forked_jobs():
     """The runs of tables and sweeps skip their imports, unless a test undoes this."""
 
-    def start(command, stdout, stderr, env):
-        return Forked(RUN, command[command.index("lightning_app") + 1 :], env, stdout.name)
+    def launch(arguments, environment, log):
+        return Forked(RUN, arguments, environment, log)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lightning_app.experiments.jobs.Popen", start)
+        patch.setattr("lightning_app.study.driver.launch", launch)
         yield
 
 

@@ -21,7 +21,13 @@ RUN = "from lightning_app.main import run\nrun()"
 
 SERVER = multiprocessing.get_context("forkserver")
 SERVER.set_forkserver_preload(
-    ["lightning_app.commands.fit", "torch._dynamo", "numba.np.arraymath", "pytest"]
+    [
+        "lightning_app.run.chain",
+        "lightning_app.main",
+        "torch._dynamo",
+        "numba.np.arraymath",
+        "pytest",
+    ]
 )
 
 

@@ -12,9 +12,9 @@ from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from datamodules.atomic import write_whole
 from datamodules.errors import explain
-from lightning_app.callbacks.ranks import highest, on_rank_zero
+from datamodules.files import write_whole
+from lightning_app.callbacks.ranks import on_any_rank, on_rank_zero
 from lightning_app.errors import AllRanksError
 
 
@@ -35,13 +35,16 @@ class LastCheckpoint(Checkpoint):
 
     @property
     def best_model_path(self) -> str:
-        """Lightning asks the first checkpoint callback. A `ModelCheckpoint` answers, if any."""
+        """The best checkpoint of a `ModelCheckpoint`, if there is one, or else the last one.
+
+        Lightning asks only the first checkpoint callback, which may be this one.
+        """
         return self._others[0].best_model_path if self._others else str(self.path)
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self._others = [c for c in trainer.checkpoint_callbacks if isinstance(c, ModelCheckpoint)]
         exists = self.path.exists()
-        if stage == "fit" and highest(trainer, int(exists)) == highest(trainer, int(not exists)):
+        if stage == "fit" and on_any_rank(trainer, exists) == on_any_rank(trainer, not exists):
             raise AllRanksError(f"not all nodes find {self.path}")
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -54,7 +57,7 @@ class LastCheckpoint(Checkpoint):
         self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int
     ) -> None:
         amid_step = batch_idx % trainer.accumulate_grad_batches
-        if not amid_step and highest(trainer, int(time.monotonic() >= self._due_at)):
+        if not amid_step and on_any_rank(trainer, time.monotonic() >= self._due_at):
             self.save(trainer)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -76,7 +79,7 @@ class LastCheckpoint(Checkpoint):
         content["should_stop"] = trainer.should_stop
 
     def save(self, trainer: Trainer, again: bool = False) -> None:
-        """Unless this step has been saved, and need not be saved `again`."""
+        """Save a checkpoint. A step that has been saved is saved only if asked for `again`."""
         if trainer.global_step == self._saved_step and not again:
             return
         self._require_finite(trainer)
@@ -93,18 +96,18 @@ class LastCheckpoint(Checkpoint):
 
     @property
     def kept(self) -> str:
-        """What would be continued from, in words."""
+        """A sentence that says which step the run would continue from."""
         if self._saved_step is None:
             return "No checkpoint had been written yet."
         return f"{self.path} holds step {self._saved_step}."
 
     def _require_finite(self, trainer: Trainer) -> None:
-        """This waits for the device, and so is done only before saving."""
+        """Refuse a loss or weights that are not finite. This waits for the device."""
         losses = [
             v for name, v in trainer.callback_metrics.items() if name.startswith("train/loss")
         ]
         tensors = [*losses, *trainer.lightning_module.state_dict().values()]
-        if highest(trainer, int(not all(tensor.isfinite().all() for tensor in tensors))):
+        if on_any_rank(trainer, not all(tensor.isfinite().all() for tensor in tensors)):
             raise AllRanksError(
                 f"the loss or the weights were not finite by step {trainer.global_step}. "
                 f"{self.kept} Try a lower --model.lr"
@@ -117,6 +120,7 @@ class AtomicCheckpointIO(TorchCheckpointIO):
     def save_checkpoint(self, checkpoint: Any, path: Any, storage_options: Any = None) -> None:
         if "://" in str(path):
             return super().save_checkpoint(checkpoint, path, storage_options)
-        torch.save(checkpoint, buffer := BytesIO())  # given a file, it garbles a full disk's error
+        buffer = BytesIO()
+        torch.save(checkpoint, buffer)  # given a file, it garbles the error of a full disk
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         write_whole(Path(path), buffer.getbuffer())

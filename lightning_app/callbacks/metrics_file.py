@@ -1,6 +1,7 @@
-"""What the task logs, as a row an epoch."""
+"""Writing what a task logs to a CSV file and to the terminal, a row an epoch."""
 
 import logging
+import math
 import time
 from os import PathLike
 from pathlib import Path
@@ -9,8 +10,10 @@ from typing import Any
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from lightning_app.callbacks.ranks import on_rank_zero
-from lightning_app.storage.records import read_metrics, write_records
+from lightning_app.records import read_metrics, write_records
+from lightning_app.terminal import duration_in_words
 
+PACE_EPOCHS = 20
 SHOWN = ("train/loss", "train/accuracy", "train/pde", "train/effective_rank", "val/accuracy")
 
 log = logging.getLogger(__name__)
@@ -38,7 +41,9 @@ class MetricsFile(Callback):
         if trainer.state.fn != "fit":
             if not self.rows and self.path.exists():  # another Trainer has done the training
                 self.rows = read_metrics(self.path)
-            self.rows[-1:] = [{"epoch": 0, "step": 0, **(self.rows or [{}])[-1], **scores}]
+            if not self.rows:
+                self.rows.append({"epoch": 0, "step": 0})
+            self.rows[-1] = self.rows[-1] | scores
             self._write(trainer)
         elif not trainer.sanity_checking:
             self.validation = scores
@@ -48,12 +53,14 @@ class MetricsFile(Callback):
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         row = {"epoch": trainer.current_epoch, "step": trainer.global_step, "seconds": self.seconds}
         row |= {"lr": trainer.optimizers[0].param_groups[0]["lr"]}
-        self.rows.append(row := row | _logged(trainer, "train/") | self.validation)
+        row |= _logged(trainer, "train/") | self.validation
+        self.rows.append(row)
         self.validation = {}
         self._write(trainer)
         shown = "  ".join(f"{name} {row[name]:.3f}" for name in SHOWN if name in row)
         total = f"/{trainer.max_epochs}" if (trainer.max_epochs or 0) > 0 else ""
-        log.info("epoch %d%s  %s  %.0f s", trainer.current_epoch + 1, total, shown, self.seconds)
+        progress = f"{self.seconds:.0f} s{self._time_left(trainer)}"
+        log.info("epoch %d%s  %s  %s", trainer.current_epoch + 1, total, shown, progress)
 
     def state_dict(self) -> dict[str, Any]:
         return {"rows": self.rows, "validation": self.validation, "seconds": self.seconds}
@@ -61,6 +68,16 @@ class MetricsFile(Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.rows, self.validation = state_dict["rows"], state_dict["validation"]
         self.started -= state_dict["seconds"]
+
+    def _time_left(self, trainer: Trainer) -> str:
+        """Return words such as `, 12 min left`, at the pace of the latest epochs."""
+        # The first epoch also builds the cache and compiles the kernels, so it sets no pace.
+        first, last = self.rows[-PACE_EPOCHS:][0], self.rows[-1]
+        steps_left = trainer.estimated_stepping_batches - last["step"]
+        if last["step"] == first["step"] or not 0 < steps_left < math.inf:
+            return ""
+        pace = (last["seconds"] - first["seconds"]) / (last["step"] - first["step"])
+        return f", {duration_in_words(pace * steps_left)} left"
 
     def _write(self, trainer: Trainer) -> None:
         def write() -> None:
@@ -71,5 +88,9 @@ class MetricsFile(Callback):
 
 
 def _logged(trainer: Trainer, *prefixes: str) -> dict[str, float]:
-    metrics = trainer.callback_metrics.items()
-    return {n: float(v) for n, v in metrics if n.startswith(prefixes) and n != "train/loss_step"}
+    """Return the latest values of the epoch's metrics whose names begin with the `prefixes`."""
+    return {
+        name: float(value)
+        for name, value in trainer.callback_metrics.items()
+        if name.startswith(prefixes) and name != "train/loss_step"
+    }

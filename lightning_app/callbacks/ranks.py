@@ -13,12 +13,17 @@ from lightning_app.errors import AllRanksError
 
 
 def highest(trainer: Trainer, number: int) -> int:
-    """The maximum over the ranks. It goes from host to host, so that none waits for its GPU."""
+    """Return the maximum over the ranks. It goes from host to host, so none waits for its GPU."""
     if trainer.world_size == 1:
         return number
     value = torch.tensor(number)
     distributed.all_reduce(value, distributed.ReduceOp.MAX, _hosts(distributed.group.WORLD))
     return int(value)
+
+
+def on_any_rank(trainer: Trainer, condition: bool) -> bool:
+    """Whether a condition holds on at least one rank. Every rank must ask."""
+    return bool(highest(trainer, int(condition)))
 
 
 def on_rank_zero(trainer: Trainer, work: Callable[[], object]) -> None:
@@ -35,4 +40,5 @@ def on_rank_zero(trainer: Trainer, work: Callable[[], object]) -> None:
 
 @cache
 def _hosts(world: Any) -> Any:
+    """Return a process group that works on tensors in the host's memory."""
     return world if distributed.get_backend() == "gloo" else distributed.new_group(backend="gloo")

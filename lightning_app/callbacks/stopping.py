@@ -10,7 +10,7 @@ from lightning_app.callbacks.checkpointing import LastCheckpoint
 from lightning_app.callbacks.ranks import highest
 from lightning_app.signals import Signals, Stopped, listening
 
-GRACE = 20  # seconds that a signal waits for validation to end, which is when the run can save
+GRACE_SECONDS = 20  # that a signal waits for validation to end, which is when the run can save
 
 log = logging.getLogger(__name__)
 
@@ -50,20 +50,24 @@ class StopOnSignal(Callback):
 
     def on_validation_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
         if self.signals.deferring:
-            self._stop_on(self.signals.number * (self.signals.waited > GRACE), trainer, save=False)
+            is_overdue = self.signals.waited > GRACE_SECONDS
+            self._stop_on(self.signals.number if is_overdue else 0, trainer, save=False)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._stop_on(self.signals.number, trainer, save=True)
         self.signals.deferring = False
 
     def _stop_on(self, number: int, trainer: Trainer, save: bool) -> None:
-        if number := highest(trainer, number):
-            for callback in trainer.checkpoint_callbacks:
-                if isinstance(callback, LastCheckpoint):
-                    if save:
-                        callback.save(trainer)
-                    log.info("%s", callback.kept)
-            raise Stopped(number)
+        """Stop all ranks if any of them has the `number` of a signal, and not 0."""
+        number = highest(trainer, number)
+        if not number:
+            return
+        for callback in trainer.checkpoint_callbacks:
+            if isinstance(callback, LastCheckpoint):
+                if save:
+                    callback.save(trainer)
+                log.info("%s", callback.kept)
+        raise Stopped(number)
 
 
 class SkipSigtermPoll(Callback):

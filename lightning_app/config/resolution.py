@@ -1,239 +1,155 @@
-"""From config files and flags to one checked `Config`.
+"""From the sources of settings to the `RunConfig` of a run, of a chain or of a scoring."""
 
-Files apply in order, each with its `stages` entry for the chosen stage laid over it. Flags apply
-last, wherever they stand on the command line.
-"""
-
-import inspect
-import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from jsonargparse import Namespace
-from lightning.pytorch import Trainer
-
-from datamodules.arguments import to_plain
 from datamodules.errors import InputError
-from datamodules.module import ActionDataModule
-from lightning_app.arguments import Experiment, Override
-from lightning_app.config.layers import Layer, apply_overrides, read_layer, refuse_unknown, stacked
-from lightning_app.config.stages import (
-    MODALITIES,
-    OF_CUT_CLIPS,
-    TRAINER_REFUSED,
-    foreign_keys,
-    modality_of,
-    settings_parser,
-    stage_of,
+from datamodules.settings import DataSettings
+from datamodules.validation import to_plain
+from lightning_app.bundled import MODELS
+from lightning_app.checkpoint import Checkpoint
+from lightning_app.config.keys import DATASET, Setting
+from lightning_app.config.merge import Merged, merge
+from lightning_app.config.settings import TaskSettings
+from lightning_app.config.sources import Rank, SettingSource, python_source
+from lightning_app.config.stages import Stage, chosen_stage
+from lightning_app.config.trained import (
+    WEIGHTS,
+    merge_for_scoring,
+    merge_with_weights,
+    weights_source,
 )
-from lightning_app.config.stored import is_folder_config, is_shipped, is_stated, with_weights
-from lightning_app.errors import DamagedError, one_line
-from lightning_app.shipped import MODELS
-from lightning_app.storage.checkpoints import Checkpoint, read_checkpoint
-from lightning_app.storage.migration import FORMAT
-from lightning_app.tasks.task import Task
-
-OUTER_KEYS = ("format", "modality", "stage", "stages")
-LIGHTNINGS_DEFAULTS = {n: p.default for n, p in inspect.signature(Trainer).parameters.items()}
+from lightning_app.config.trainer_arguments import LIGHTNING_DEFAULTS, trainer_settings
+from lightning_app.config.unread import Usage, absent_parts, require_read, unread_keys, usage_of
+from lightning_app.migrate import FORMAT
 
 
 @dataclass(frozen=True)
-class Config:
-    """The plain arguments of a run's DataModule, task and Trainer."""
+class RunConfig:
+    """Everything that decides one run.
 
-    modality: str
-    stage: str
-    seed_everything: int
-    data: dict[str, Any]
-    model: dict[str, Any]
+    Attributes:
+        data: The DataModule's settings. What a description leaves to be found in the recordings,
+            such as the classes of a user's own folder, is filled in by `run.assembly.completed`.
+        model: The task's settings.
+        trainer: The arguments of Lightning's Trainer, as plain values.
+        origins: For each dotted key that a source gave, the setting that won.
+        usage: Which of the user's own settings the run reads.
+    """
+
+    stage: Stage
+    seed: int
+    data: DataSettings
+    model: TaskSettings
     trainer: dict[str, Any]
+    origins: dict[str, Setting] = field(compare=False, repr=False)
+    usage: Usage = field(compare=False, repr=False)
 
     @property
     def weights(self) -> Path | None:
-        return MODELS.path(self.model["weights"]) if self.model["weights"] else None
+        """The file of the starting weights, if the run has any."""
+        return MODELS.path(self.model.weights) if self.model.weights else None
 
-    def stored(self) -> dict[str, Any]:
-        """As in `config.yaml`: less the Trainer's defaults, which Lightning may one day drop."""
-        trainer = {k: v for k, v in self.trainer.items() if v != LIGHTNINGS_DEFAULTS[k]}
-        return {"format": FORMAT, **asdict(self), "trainer": trainer}
+    def to_plain(self) -> dict[str, Any]:
+        """Return the config as `--print_config` shows it."""
+        absent = absent_parts(self.model)
+        model = {key: value for key, value in to_plain(self.model).items() if key not in absent}
+        return {
+            "modality": self.stage.modality,
+            "stage": self.stage.name,
+            "seed_everything": self.seed,
+            "data": to_plain(self.data),
+            "model": model,
+            "trainer": self.trainer,
+        }
 
-    def make_data(self) -> ActionDataModule:
-        try:
-            return MODALITIES[self.modality].data(**self.data)
-        except (ValueError, TypeError) as error:
-            raise InputError(f"--data: {one_line(error)}") from error
+    def to_stored(self) -> dict[str, Any]:
+        """Return the config as a run's `config.yaml` holds it.
 
-    def make_task(self, data: ActionDataModule | None = None, weights: Path | None = None) -> Task:
-        """Without `data`, only its arguments are checked."""
-        stage = MODALITIES[self.modality].stages[self.stage]
-        try:
-            arguments: dict[str, Any] = self.model | {"weights": weights}
-            task = stage.task(**arguments)
-            if data:
-                task.adapt_to(data)
-        except (ValueError, TypeError) as error:
-            raise InputError(f"--model: {one_line(error)}") from error
-        return task
-
-
-def resolve(layers: Sequence[Layer], overrides: Sequence[Override] = ()) -> Config:
-    """Whatever a description leaves to be found in a user's own recordings is filled in."""
-    modality, stage = modality_of(layers), stage_of(layers)
-    parser, foreign = settings_parser(modality, stage), foreign_keys(modality, stage)
-    named = [Layer(str(o), {"data": {"dataset": o.value}}) for o in overrides if o.names_dataset]
-    overrides = [override for override in overrides if not override.names_dataset]
-    _refuse_overrides(overrides, dict.fromkeys(foreign, f"does not apply to the {stage} stage"))
-    refuse_unknown(overrides, stacked(parser, []), sorted(f"model.{key}" for key in foreign))
-    for key in OF_CUT_CLIPS if stage == "detect" else ["durations"]:
-        if f"data.{key}" in dict(overrides):
-            raise InputError(f"--data.{key} does not apply to the {stage} stage")
-    parts = [
-        _for_stage(part, modality, foreign)
-        for layer in (*layers, *named)
-        for part in layer.parts(stage)
-        if part.content
-    ]
-    values = stacked(parser, parts)
-    if values["data.dataset.name"] is None:
-        raise InputError("no data set is described. Pass a data config, such as --config msr.yaml")
-    values = apply_overrides(parser, values, overrides)
-    plain = json.loads(parser.dump(_anchored(values), format="json", skip_unset=False))
-
-    unused = MODALITIES[modality].stages[stage].task.unused_arguments(plain["model"])
-    _refuse_overrides(overrides, {k: f"has no effect, because {why}" for k, why in unused.items()})
-    plain["model"] = {key: value for key, value in plain["model"].items() if key not in unused}
-    config = Config(modality, stage, **plain)
-    config.make_task()
-    return replace(config, data=to_plain(config.make_data()))
+        That leaves out the Trainer's arguments at their defaults, as Lightning may drop them.
+        """
+        trainer = {
+            name: value for name, value in self.trainer.items() if value != LIGHTNING_DEFAULTS[name]
+        }
+        return {"format": FORMAT, **self.to_plain(), "trainer": trainer}
 
 
-def resolve_stages(experiment: Experiment, top: Path) -> list[tuple[Config, Path]]:
-    """The config and the folder of a `fit`, or of each stage of a `chain`, under `top`.
+def resolve(sources: Sequence[SettingSource]) -> RunConfig:
+    """Return the config of one run. It reads the starting weights, and none of the recordings.
 
-    In a chain, a flag goes to every stage that has it, and each stage starts from the one before.
+    A command passes the configs of all its runs to `require_all_read`.
     """
-    shared = [*map(read_layer, experiment.configs)]
-    stacks = [[*shared, read_layer(name)] for name in experiment.stages] or [shared]
-    if len({*map(modality_of, stacks)}) > 1:
-        raise InputError("the stages of a chain must all be for point clouds or all for skeletons")
-    modality, stages = modality_of(stacks[0]), [*map(stage_of, stacks)]
-    plan: list[tuple[Config, Path]] = []
-    for number, (layers, stage) in enumerate(zip(stacks, stages, strict=True), 1):
-        foreign = foreign_keys(modality, stage, among=stages)
-        overrides = [each for each in experiment.overrides if each.model_key not in foreign]
-        follows = bool(plan) and not plan[-1][0].model["backbone"]
-        if modality == "skeleton" and _needs_transformer(layers, overrides, follows):
-            overrides.insert(0, Override("model.backbone", "null"))
+    return _config_of(merge_with_weights(sources, chosen_stage(sources)))
+
+
+def resolve_after(
+    sources: Sequence[SettingSource], earlier: RunConfig, checkpoint: Path
+) -> RunConfig:
+    """Return the config of a run that starts from the `checkpoint` that an `earlier` run writes.
+
+    The checkpoint need not exist yet, because the earlier run's config says what it will bring.
+    """
+    stage = chosen_stage(sources)
+    if stage.modality != earlier.stage.modality:
+        raise InputError(
+            "a run and its starting weights must both be for point clouds or skeletons"
+        )
+
+    model, data = to_plain(earlier.model), to_plain(earlier.data)
+    brought = weights_source(checkpoint, earlier.stage, model, data)
+    named = python_source({WEIGHTS: str(checkpoint)}, Rank.RUN)
+    return _config_of(merge([*sources, brought, named], stage))
+
+
+def resolve_chain(
+    stages: Sequence[Sequence[SettingSource]], shared: Sequence[SettingSource], top: Path
+) -> list[tuple[RunConfig, Path]]:
+    """Return the config and the folder of each stage of a chain, whose own folder is `top`.
+
+    Args:
+        stages: The sources that each stage has of its own.
+        shared: The sources that all stages have. A stage's own files win over the shared files.
+    """
+    plan: list[tuple[RunConfig, Path]] = []
+    for number, own in enumerate(stages, 1):
+        sources = [*shared, *own]
         if plan:
-            overrides.append(Override("model.weights", str(plan[-1][1] / "last.ckpt")))
+            earlier, folder = plan[-1]
+            config = resolve_after(sources, earlier, folder / "last.ckpt")
         else:
-            config = resolve(layers, overrides)
-            start = _starting_weights(config)
-            if start and _is_only_offered(start, config, layers, overrides):
-                overrides.append(Override("model.weights", "null"))
-                start, config = None, resolve(layers, overrides)
-        if plan or start:
-            config = resolve(with_weights(layers, overrides, start) if start else layers, overrides)
-        if not config.model["backbone"]:
-            _refuse_backbone_args(layers, overrides, stage)
-        elif modality == "point_cloud":  # a skeleton encoder's settings also shape its generator
-            _refuse_encoder_shape(layers, overrides, stage)
-        plan.append((config, top / f"{number}-{stage}" if experiment.stages else top))
+            config = resolve(sources)
+        plan.append((config, top / f"{number}-{config.stage.name}"))
     return plan
 
 
-def _starting_weights(config: Config) -> Checkpoint | None:
-    """Missing or damaged weights are an error only once a run has to start from them."""
-    if not (config.weights and config.weights.is_file()):
-        return None
-    try:
-        checkpoint = read_checkpoint(config.weights)
-    except DamagedError:
-        return None
-    return checkpoint if checkpoint.modality == config.modality else None
+def resolve_for_scoring(checkpoint: Checkpoint, sources: Sequence[SettingSource]) -> RunConfig:
+    """Return the config with which a checkpoint is scored, on its own data or on the user's."""
+    config = _config_of(merge_for_scoring(checkpoint, sources))
+    require_all_read([config])
+    return replace(config, seed=checkpoint.provenance.seed)  # which chose among few labels
 
 
-def _is_only_offered(
-    start: Checkpoint, config: Config, layers: Sequence[Layer], overrides: Sequence[Override]
-) -> bool:
-    """Whether the weights are a folder config's default, and another network is asked for."""
-    own = [layer for layer in layers if not is_folder_config(layer.name)]
-    shape = start.shape()["encoder"]
-    other = config.model["backbone"] or any(config.model["encoder"][k] != shape[k] for k in shape)
-    return bool(other) and not is_stated("model.weights", own, overrides)
+def require_all_read(configs: Sequence[RunConfig]) -> None:
+    """Refuse a setting that the user gave, and that none of a command's runs reads."""
+    require_read([config.usage for config in configs])
 
 
-def _needs_transformer(
-    layers: Sequence[Layer], overrides: Sequence[Override], follows: bool
-) -> bool:
-    """Whether a shipped config's backbone gives way to one that the stage `follows` or shapes."""
-    own = [layer for layer in layers if not is_shipped(layer.name, "-folder", "-skeleton")]
-    if len(own) == len(layers) or is_stated("model.backbone", own, overrides):
-        return False
-    shaped = is_stated("model.encoder", own, overrides)
-    return follows or (shaped and not resolve(layers, overrides).weights)
+def _config_of(merged: Merged) -> RunConfig:
+    trainer = trainer_settings(merged.offered)
+    if not any(key.startswith(DATASET) for key in merged.winners):
+        raise InputError("no data set is described. Pass a data config, such as --config msr.yaml")
+
+    data, model = merged.data(), merged.model()
+    usage = usage_of(merged, unread_keys(merged.stage, model))
+
+    # These paths must hold from any folder, and a shipped model's name in any installation.
+    data = replace(data, root=_absolute(data.root), cache_dir=_absolute(data.cache_dir))
+    if model.weights and MODELS.path(model.weights) == Path(model.weights):
+        model = replace(model, weights=_absolute(model.weights))
+    return RunConfig(merged.stage, merged.seed(), data, model, trainer, merged.winners, usage)
 
 
-def _for_stage(layer: Layer, modality: str, foreign: set[str]) -> Layer:
-    """Its settings, less those that only other stages have."""
-    for key in layer.section("trainer").keys() & TRAINER_REFUSED:
-        raise InputError(f"{layer.name}: trainer.{key} cannot be set: {TRAINER_REFUSED[key]}")
-    content = {key: value for key, value in layer.content.items() if key not in OUTER_KEYS}
-    content["data"] = layer.section("data") | {"dataset": layer.dataset(modality)}
-    content["model"] = {k: v for k, v in layer.section("model").items() if k not in foreign}
-    return layer._replace(content=content | {"trainer": layer.section("trainer")})
-
-
-def _refuse_encoder_shape(
-    layers: Sequence[Layer], overrides: Sequence[Override], stage: str
-) -> None:
-    """A shape that comes before the backbone, or beside it, has merely been overruled."""
-    reason = "has no effect beside a backbone"
-    _refuse_overrides([each for each in overrides if each.shapes_encoder], {"encoder": reason})
-    if "model.backbone" in dict(overrides):
-        return
-    parts = [part for layer in layers for part in layer.parts(stage)]
-    naming = [at for at, part in enumerate(parts, 1) if "backbone" in part.section("model")]
-    for part in parts[max(naming, default=len(parts)) :]:
-        if shape := part.section("model", "encoder").keys() - {"kernels"}:
-            advice = "Remove it, or name the backbone after it"
-            raise InputError(f"{part.name}: model.encoder.{min(shape)} {reason}. {advice}")
-
-
-def _refuse_backbone_args(
-    layers: Sequence[Layer], overrides: Sequence[Override], stage: str
-) -> None:
-    """A file that speaks of the backbone too has merely been overruled."""
-    reason = "has no effect without a backbone"
-    _refuse_overrides(overrides, {"backbone_args": reason})
-    for layer in layers:
-        model = {k: v for part in layer.parts(stage) for k, v in part.section("model").items()}
-        if model.get("backbone_args") and "backbone" not in model:
-            raise InputError(f"{layer.name}: model.backbone_args {reason}")
-
-
-def _refuse_overrides(overrides: Sequence[Override], of_the_model: dict[str, str]) -> None:
-    for override in overrides:
-        if reason := of_the_model.get(override.model_key):
-            raise InputError(f"--{override.key} {reason}")
-        if reason := TRAINER_REFUSED.get(override.key.removeprefix("trainer.")):
-            raise InputError(f"--{override.key} cannot be set: {reason}")
-        if override.key == "ckpt_path":
-            raise InputError(
-                "training takes no --ckpt_path. Start from a checkpoint with --model.weights, "
-                "or continue a run with its --run_dir"
-            )
-
-
-def _anchored(values: Namespace) -> Namespace:
-    """With paths that hold from any folder. A shipped model's name holds in any installation."""
-    if not 0 <= values.seed_everything < 2**32:
-        raise InputError(f"--seed_everything must be from 0 to {2**32 - 1}")
-    for key in ("data.root", "data.cache_dir", "model.weights"):
-        if values[key] and (
-            key != "model.weights" or MODELS.path(values[key]) == Path(values[key])
-        ):
-            values[key] = str(Path(values[key]).expanduser().absolute())
-    return values
+def _absolute(path: str | None) -> str | None:
+    return str(Path(path).expanduser().absolute()) if path else None

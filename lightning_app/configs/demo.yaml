@@ -6,8 +6,8 @@ data:
   points: 1024
   batch_size: 10
 
-trainer: {max_epochs: 50}
-
-stages:
-  pretrain:
-    data: {clips_per_recording: 2}
+defaults:  # these give way to starting weights, and to any setting outside such a block
+  trainer: {max_epochs: 50}
+  stages:
+    pretrain:
+      data: {clips_per_recording: 2}

@@ -4,21 +4,21 @@ data:
   balance: false
   normalisation: clip
   augmentation: {speed: 0, yaw: 0, scale: 0.1, shear: 0, shift: 0}
-  batch_size: 128
 
-model:
-  vote: probability
-  pde_loss: paper
-  optimiser: sgd
-  lr: 0.02
-  weight_decay: 5.0e-4
-  warmup: 0.1
-trainer: {max_epochs: 50, check_val_every_n_epoch: 1}
+model: {optimiser: sgd, weight_decay: 5.0e-4}
+trainer: {check_val_every_n_epoch: 1}
 
 stages:
   pretrain:
     data: {batch_size: 400}
-    model: {lr: 4.0e-4, warmup: 0.025}
+    model: {pde_loss: paper, lr: 4.0e-4, warmup: 0.025}
     trainer: {max_epochs: 200}
-  end_to_end:  # not published, but for having the steps of pretraining and finetuning together
+  finetune: &with_labels
+    data: {batch_size: 128}
+    model: {vote: probability, lr: 0.02, warmup: 0.1}
+    trainer: {max_epochs: 50}
+  probe: *with_labels
+  end_to_end:  # not published. It has the steps of pretraining and finetuning together
+    data: {batch_size: 128}
+    model: {pde_loss: paper, vote: probability, lr: 0.02, warmup: 0.1}
     trainer: {max_epochs: 113}

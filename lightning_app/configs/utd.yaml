@@ -6,12 +6,12 @@ data:
   clips_per_recording: auto
   augmentation: {speed: 0}  # it would repeat or skip frames, which no scored clip does
 
-model: {vote: logit}
-trainer: {max_epochs: 40}
-
-stages:
-  pretrain:
-    trainer: {max_epochs: 50}
-  probe:
-    model: {lr: 3.0e-3}
-    trainer: {max_epochs: 20}
+defaults:  # these give way to starting weights, and to any setting outside such a block
+  model: {vote: logit}
+  trainer: {max_epochs: 40}
+  stages:
+    pretrain:
+      trainer: {max_epochs: 50}
+    probe:
+      model: {lr: 3.0e-3}
+      trainer: {max_epochs: 20}

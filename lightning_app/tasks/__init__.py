@@ -1,1 +1,4 @@
-"""The LightningModules: one for each modality and stage."""
+"""The LightningModules. A `Task` holds a network, an objective and a scorer.
+
+`points` and `skeletons` have the public tasks, and each of them only chooses the last two.
+"""

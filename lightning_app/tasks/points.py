@@ -1,203 +1,248 @@
-"""The tasks for point cloud video."""
+"""The tasks for point cloud video, with their objectives and scorers."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from datamodules.batches import Batch
 from datamodules.errors import InputError
-from datamodules.module import ActionDataModule
-from lightning_app.networks.backbones import trial
-from lightning_app.networks.encoding import encode
-from lightning_app.networks.network import Network, Vote
-from lightning_app.networks.settings import PointNetworkSettings, settings_of
-from lightning_app.tasks.classification import Classification, Probe
-from lightning_app.tasks.geometry import measure, pooled
-from lightning_app.tasks.guards import check_pde_loss
-from lightning_app.tasks.metrics import Recordings, Scores
-from lightning_app.tasks.optimisation import require_within
-from lightning_app.tasks.pretraining import ObjectiveSettings, Pretraining, all_because
+from datamodules.settings import DataSettings, PointDataSettings
+from lightning_app.config.settings import EndToEndSettings, PointPretrainSettings
+from lightning_app.network.backbones import trial
+from lightning_app.network.building import ClipShape
+from lightning_app.network.classifier import Network
+from lightning_app.network.encoding import encode
+from lightning_app.scores import Scores
+from lightning_app.tasks.arguments import task_for
+from lightning_app.tasks.objectives import (
+    Classification,
+    CustomObjective,
+    Losses,
+    Objective,
+    Progress,
+)
+from lightning_app.tasks.scorers import RecordingScorer, Scorer, ScoringPass, TimelineScorer
 from lightning_app.tasks.task import Task
+from motion_pde.losses import alignment, uniformity
 from motion_pde.motion import MotionSolver
-from motion_pde.solver import PDESolver, SolverSettings
+from motion_pde.solver import PDESolver
 
-REPLACED = "an objective of your own takes the solver's place"
+MAX_UNIFORMITY_ROWS = 2048  # uniformity compares all pairs of rows
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class PointTask(Task, PointNetworkSettings):
-    """What the tasks for point clouds share."""
+@task_for("point_cloud", "end_to_end", pde_weight=0.0)
+class PointClassifier(Task):
+    """Motion PointNet with a linear head. It has the PDE loss if it is given a `pde_weight`."""
 
-    has_centred_clips = True
+    @property
+    def stage_name(self) -> str:
+        return "end_to_end" if getattr(self.settings, "pde_weight", 0) else "finetune"
 
-    def adapt_to(self, data: ActionDataModule) -> None:
-        super().adapt_to(data)
-        self.has_centred_clips = getattr(data, "normalisation", None) != "fixed"
-        if self.is_new and hasattr(self, "solver"):
-            settings = settings_of(SolverSettings, self)
-            self.warn(check_pde_loss(settings, data, self.self_supervised))
+    def make_objective(self) -> Objective:
+        if self.stage_name == "finetune":
+            return Classification(self.settings)
+        return EndToEnd(self.settings, self.network, self.clip_shape)
 
-    def missing_arguments(self) -> list[str]:
-        needs_shape = self.backbone or vars(self).get("target") == "temporal"
-        return [name for name in super().missing_arguments() if needs_shape or name != "clip_shape"]
+    def make_scorer(self) -> Scorer:
+        return PointVote()
 
-    def make_solver(self) -> MotionSolver | PDESolver:
-        encoder: Any = self.require_network().encoder
-        frames, points = self.clip_shape or (0, 0)
-        if self.backbone:  # which may give fewer times than the clips have frames
-            _, times, places, _ = trial(encoder, torch.zeros(1, frames, points, 3)).features.shape
+
+@task_for("point_cloud", "pretrain")
+class PDEPretraining(Task):
+    """Self-supervised training of a point cloud encoder, on the PDE loss."""
+
+    def make_objective(self) -> Objective:
+        if self.settings.objective:
+            return CustomObjective(self.settings, self.network)
+        return PDELoss(self.settings, self.network, self.clip_shape)
+
+    def make_scorer(self) -> Scorer:
+        return PointNeighbours()
+
+
+@task_for("point_cloud", "probe")
+class PointProbe(Task):
+    """A linear classifier on a frozen point cloud encoder.
+
+    Given no `weights` it is the untrained control, whose statistics are first fitted to the data.
+    """
+
+    def make_objective(self) -> Objective:
+        return Classification(self.settings)
+
+    def make_scorer(self) -> Scorer:
+        return PointVote()
+
+
+@task_for("point_cloud", "detect")
+class PointDetector(Task):
+    """Finds actions in untrimmed depth or point clouds, by classifying the window of each frame."""
+
+    def make_objective(self) -> Objective:
+        return Classification(self.settings)
+
+    def make_scorer(self) -> Scorer:
+        return TimelineScorer()
+
+
+class PDELoss(Objective):
+    """The contrastive PDE loss: ours on the motion field, or the paper's."""
+
+    def __init__(
+        self,
+        settings: PointPretrainSettings | EndToEndSettings,
+        network: Network,
+        clip_shape: ClipShape | None,
+    ) -> None:
+        encoder: Any = network.encoder
+        times, points = clip_shape or (0, 0)
+        if settings.backbone:  # which may give fewer times than the clips have frames
+            _, times, places, _ = trial(encoder, torch.zeros(1, times, points, 3)).features.shape
         else:
-            times, places = frames, encoder.places
-        settings = settings_of(SolverSettings, self)
-        if settings.pde_loss == "paper":
-            return PDESolver(encoder.width, times, places, settings, self.encoder.kernels)
-        return MotionSolver(encoder.width, times, places, settings)
+            places = encoder.places
 
-    def pde_losses(
-        self, solver: MotionSolver | PDESolver, features: Tensor, batch: Batch
-    ) -> dict[str, Tensor]:
-        """The whole batch's `pde` and its parts, from this rank's features (n, time, place, c)."""
-        clips, local, views = batch["clips"], batch["local"], batch.get("clips_per_recording", 1)
+        self.solver: MotionSolver | PDESolver
+        if settings.pde_loss == "paper":
+            kernels = settings.encoder.kernels
+            self.solver = PDESolver(encoder.width, times, places, settings, kernels)
+        else:
+            self.solver = MotionSolver(encoder.width, times, places, settings)
+        self.is_alone = isinstance(settings, PointPretrainSettings)
+        self.has_centred_clips = True
+
+    def parts(self) -> dict[str, nn.Module]:
+        return {"solver": self.solver}
+
+    def prepare_for(self, data: DataSettings) -> list[str]:
+        assert isinstance(data, PointDataSettings)
+        self.has_centred_clips = data.normalisation != "fixed"
+        if isinstance(self.solver, PDESolver):
+            return []
+
+        if data.frames == 1 and (self.is_alone or data.clips_per_batch == 1):
+            raise InputError("--data.frames: the PDE loss needs at least 2 frames to see a motion")
+        warnings = []
+        if self.is_alone and data.views == 1:
+            warnings.append(
+                "with --data.clips_per_recording 1, pretraining has no other view to learn"
+            )
+        if self.is_alone and data.batch_size == 1:
+            warnings.append("with --data.batch_size 1, pretraining has no recordings to tell apart")
+        return warnings
+
+    def losses(self, network: Network, batch: Batch, progress: Progress) -> Losses:
+        features, gather = encode(network.encoder, batch), batch["local"].gather
+        vectors = {name: gather(rows) for name, rows in pooled(features.detach().float()).items()}
+        parts = self.of_features(features, batch)
+        return Losses({"loss": parts.pop("pde"), **parts, **geometry(vectors)}, features)
+
+    def of_features(self, features: Tensor, batch: Batch) -> dict[str, Tensor]:
+        """Return the whole batch's `pde` and its parts.
+
+        Args:
+            features: This rank's, as (batch, time, place, channel).
+        """
+        solver, clips, local = self.solver, batch["clips"], batch["local"]
         draws = solver.slots if isinstance(solver, PDESolver) else sum(features.shape[1:3])
         scores = torch.rand(local.total, draws, device=features.device)[local.rows]
         if isinstance(solver, PDESolver):
             return {"pde": local.mean(solver.loss(features, scores, local.gather(features)))}
+
         if not self.has_centred_clips:  # the body might stand beside the field's grid
             clips = clips - clips.mean((1, 2), keepdim=True)
+        views = batch.get("clips_per_recording", 1)
         return solver.losses(clips, features, views, scores, local.gather)
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class PointClassification(PointTask, Classification):
-    """Classification that also measures the alignment and uniformity of Table 1.
+class EndToEnd(Classification):
+    """The cross-entropy, plus `pde_weight` times the PDE loss or the user's own objective."""
 
-    Args:
-        vote: What is averaged over a recording's windows. The literature takes the probability.
-    """
-
-    vote: Vote = "probability"
-
-    def build(self) -> None:
-        super().build()
-        self.network.voting = self.vote
-
-    def describe(self, batch: Batch) -> dict[str, Tensor]:
-        features = encode(self.network.encoder, batch)
-        logits = self.network.logits("max", features, batch)
-        votes = {"max": self.network.vote(logits), "mean_probabilities": logits.softmax(1)}
-        return pooled(features) | {"logits": logits} | votes
-
-    def score(self, recordings: Recordings, references: Recordings) -> Scores:
-        measured = {name: recordings.vectors[name] for name in ("spatial", "temporal", "logits")}
-        measures = {name: float(value) for name, value in measure(measured).items()}
-        return Scores(recordings, self.network.outcome(recordings.vectors["max"]), measures)
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class PointClassifier(PointClassification, SolverSettings, ObjectiveSettings):
-    """Motion PointNet with a linear head, trained with or without the PDE loss.
-
-    Args:
-        temporal_head: Channels of a convolution along time, in front of the linear head. The paper
-            has none. By default there is one if the starting weights have one.
-        pde_weight: Weight of the PDE loss, or of your own objective, beside the cross-entropy.
-            With 0 there is no solver.
-    """
-
-    temporal_head: int | None = None
-    pde_weight: float = 0.0
-
-    @property
-    def stage(self) -> str:
-        return "end_to_end" if self.pde_weight else "finetune"
-
-    @classmethod
-    def unused_arguments(cls, arguments: Mapping[str, Any]) -> dict[str, str]:
-        if not arguments.get("pde_weight"):
-            return all_because(SolverSettings, "pde_weight is 0")
-        return all_because(SolverSettings, REPLACED) if arguments["objective"] else {}
-
-    def take_shape(self, shape: dict[str, Any]) -> None:
-        super().take_shape(shape)
-        if self.temporal_head is None:
-            self.temporal_head = shape.get("temporal_head")
-
-    def check_arguments(self) -> None:
-        super().check_arguments()
-        SolverSettings.__post_init__(self)
-        self.temporal_head = self.temporal_head or 0
-        require_within(self, "temporal_head", 0, 65_536)
-        require_within(self, "pde_weight", 0, math.inf)
-        if self.objective and not self.pde_weight:
-            raise ValueError("objective has no effect, because pde_weight is 0")
-
-    def adapt_to(self, data: ActionDataModule) -> None:
-        super().adapt_to(data)
-        if self.temporal_head and data.clips_per_batch < 2 and self.is_new:
-            raise InputError("--data.batch_size: --model.temporal_head needs at least 2 clips")
-
-    def make_classifier(self) -> Network:
-        classes, channels = self.num_classes or 0, self.temporal_head or 0
-        return self.make_network(self.clip_shape, classes, self.dropout, channels)
-
-    def build(self) -> None:
-        super().build()
-        self.user_objective = self.plug_in("objective", self.network.encoder)
-        if self.pde_weight and not self.objective:
-            self.solver = self.make_solver()
-
-    def losses(self, batch: Batch) -> tuple[dict[str, Tensor], Tensor]:
-        values, features = super().losses(batch)
-        if not self.pde_weight:
-            return values, features
-        if self.objective:
-            parts = self.objective_losses(batch)
-            parts["objective"] = further = parts.pop("loss")
+    def __init__(
+        self, settings: EndToEndSettings, network: Network, clip_shape: ClipShape | None
+    ) -> None:
+        super().__init__(settings)
+        self.weight = settings.pde_weight
+        self.auxiliary: CustomObjective | PDELoss
+        if settings.objective:
+            self.auxiliary = CustomObjective(settings, network)
         else:
-            parts = self.pde_losses(self.solver, features, batch)
-            further = parts["pde"]
-        total = values["loss"] + self.pde_weight * further
-        own = values | {"loss": total, "cross_entropy": values["loss"]}
-        return own | {f"objective_{k}" if k in own else k: v for k, v in parts.items()}, features
+            self.auxiliary = PDELoss(settings, network, clip_shape)
+
+    def parts(self) -> dict[str, nn.Module]:
+        return self.auxiliary.parts()
+
+    def prepare_for(self, data: DataSettings) -> list[str]:
+        return self.auxiliary.prepare_for(data)
+
+    def losses(self, network: Network, batch: Batch, progress: Progress) -> Losses:
+        supervised, features = super().losses(network, batch, progress)
+        assert features is not None
+        if isinstance(self.auxiliary, PDELoss):
+            parts = self.auxiliary.of_features(features, batch)
+            auxiliary = parts["pde"]
+        else:
+            parts = self.auxiliary.losses(network, batch, progress).values
+            auxiliary = parts["objective"] = parts.pop("loss")
+
+        total = supervised["loss"] + self.weight * auxiliary
+        values = supervised | {"loss": total, "cross_entropy": supervised["loss"]}
+        for name, value in parts.items():
+            values[f"objective_{name}" if name in values else name] = value
+        return Losses(values, features)
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class PointProbe(PointClassification, Probe):
-    """A linear classifier on a frozen point cloud encoder."""
+class PointVote(RecordingScorer):
+    """Labels a recording by the vote of its windows, and measures the geometry of Table 1."""
+
+    def clip_vectors(self, network: Network, batch: Batch) -> dict[str, Tensor]:
+        features = encode(network.encoder, batch)
+        logits = network.logits("max", features, batch)
+        return pooled(features) | {
+            "logits": logits,
+            "vote": network.vote(logits),
+            "mean_probabilities": logits.softmax(1),
+        }
+
+    def score(self, network: Network, found: ScoringPass) -> Scores:
+        vectors = found.recordings.vectors
+        measured = geometry({name: vectors[name] for name in ("spatial", "temporal", "logits")})
+        measures = {name: float(value) for name, value in measured.items()}
+        return Scores(found.recordings, network.outcome(vectors["vote"]), measures)
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class PDEPretraining(PointTask, Pretraining, SolverSettings):
-    """Self-supervised training of a point cloud encoder, on the PDE loss."""
+class PointNeighbours(RecordingScorer):
+    """Labels a recording as its nearest training recording, and measures the same geometry."""
 
-    @classmethod
-    def unused_arguments(cls, arguments: Mapping[str, Any]) -> dict[str, str]:
-        return all_because(SolverSettings, REPLACED) if arguments["objective"] else {}
+    def clip_vectors(self, network: Network, batch: Batch) -> dict[str, Tensor]:
+        return pooled(encode(network.encoder, batch))
 
-    def check_arguments(self) -> None:
-        super().check_arguments()
-        SolverSettings.__post_init__(self)
+    def score(self, network: Network, found: ScoringPass) -> Scores:
+        measures = {
+            name: float(value) for name, value in geometry(found.recordings.vectors).items()
+        }
+        return Scores(found.recordings, found.nearest_labels("max"), measures)
 
-    def build(self) -> None:
-        super().build()
-        if not self.objective:
-            self.solver = self.make_solver()
 
-    def losses(self, batch: Batch) -> tuple[dict[str, Tensor], Tensor | None]:
-        if self.objective:
-            return self.objective_losses(batch), None
-        features, local = encode(self.network.encoder, batch), batch["local"]
-        vectors = {name: local.gather(v) for name, v in pooled(features.detach().float()).items()}
-        parts = self.pde_losses(self.solver, features, batch)
-        return {"loss": parts.pop("pde"), **parts, **measure(vectors)}, features
+def pooled(features: Tensor) -> dict[str, Tensor]:
+    """Return each clip's feature and its mean spatial and temporal tokens, as (batch, channel).
 
-    def describe(self, batch: Batch) -> dict[str, Tensor]:
-        return pooled(encode(self.network.encoder, batch))
+    Args:
+        features: (batch, time, place, channel).
+    """
+    spatial, temporal = features.amax(1), features.amax(2)
+    return {"max": spatial.amax(1), "spatial": spatial.mean(1), "temporal": temporal.mean(1)}
 
-    def score(self, recordings: Recordings, references: Recordings) -> Scores:
-        measures = {name: float(value) for name, value in measure(recordings.vectors).items()}
-        return Scores(recordings, self.look_up("max", recordings, references), measures)
+
+def geometry(vectors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Return how some vectors (n, d) lie on the sphere (Eq. 1).
+
+    That is the alignment of `spatial` with `temporal`, and the uniformity of each kind of vector.
+    """
+    measures = {"alignment": alignment(vectors["spatial"], vectors["temporal"])}
+    for name, rows in vectors.items():
+        key = "uniformity" if name == "max" else f"uniformity_{name}"
+        measures[key] = uniformity(rows[:: math.ceil(len(rows) / MAX_UNIFORMITY_ROWS)])
+    return measures

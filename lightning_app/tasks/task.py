@@ -1,67 +1,261 @@
-"""The loops that every stage shares: a training step, and scoring by recording."""
+"""The one LightningModule. It holds a network, an objective and a scorer, and runs the loops."""
 
+import logging
+import math
 import os
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from itertools import islice
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.utilities import move_data_to_device
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
-from torch.optim.swa_utils import update_bn
-from torch.utils.data import DataLoader
 from torchmetrics import MeanMetric, Metric
 
 from datamodules.batches import Batch, TrainingBatches
 from datamodules.errors import InputError
+from datamodules.listing.rows import Split
 from datamodules.local_batch import all_reduce
+from datamodules.migrate import read_seen
 from datamodules.module import ActionDataModule
-from datamodules.rows import Split
+from datamodules.selection import Needs, Selection
+from datamodules.settings import DataSettings
+from datamodules.validation import to_plain
+from lightning_app.checkpoint import Checkpoint, Provenance, require_intact
+from lightning_app.config.settings import HeadSettings, TaskSettings
+from lightning_app.config.stages import Stage
 from lightning_app.errors import AllRanksError
-from lightning_app.networks.encoding import encode
-from lightning_app.storage.migration import KEY
-from lightning_app.tasks import plain_batches
-from lightning_app.tasks.guards import check_meaning
-from lightning_app.tasks.metrics import RecordingMeans, Recordings, Scores
-from lightning_app.tasks.stored import StoredTask
+from lightning_app.migrate import FORMAT, KEY, migrate_checkpoint
+from lightning_app.network.building import ClipShape, build_network, missing_for_network
+from lightning_app.network.classifier import Network
+from lightning_app.scores import DetectionScores, Scores
+from lightning_app.tasks import plain_batches, preflight
+from lightning_app.tasks.arguments import (
+    argument_sources,
+    folder_defaults,
+    settings_from,
+    stored_arguments,
+)
+from lightning_app.tasks.objectives import LossTerm, Objective, Progress
+from lightning_app.tasks.optimisation import make_scheduled_optimiser
+from lightning_app.tasks.scorers import NOT_FINITE, Scorer, predict_recordings
+from lightning_app.tasks.statistics import fit_encoder_statistics, fit_head_statistics
+from lightning_app.transfer import (
+    StoredWeights,
+    Target,
+    differences_in_meaning,
+    load_exactly,
+    require_same_encoder,
+    transfer,
+)
 from motion_pde.ops.norm import BatchNorm
-from skeleton_idem.encoder import PatchEncoder
 
 AS_PUBLISHED = "as_published/accuracy"
-STATISTICS_BATCHES = 32
+# A compact checkpoint has no solver, and a user's loss is built only if it has been imported.
+OPTIONAL_PARTS = ("solver.", "user_term.", "user_objective.")
+
+log = logging.getLogger(__name__)
 
 
-@dataclass(eq=False, repr=False)
-class Task(StoredTask):
-    """A stage says what its `losses` are, how to `describe` a clip, and how to `score`."""
+class Task(LightningModule):
+    """A network that is trained by an objective, and scored by a scorer.
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.train_metrics: dict[str, Metric] = {}  # of this epoch
-        self.scores: Any = None  # of the latest validation or test, with their `summary`
+    The three are built as soon as the number of classes and the clips' shape are known: in the
+    constructor, or else when a Trainer brings the DataModule to `bind`.
 
-    def losses(self, batch: Batch) -> tuple[dict[str, Tensor], Tensor | None]:
-        """`loss` and whatever else is logged, all of the whole batch on every rank.
+    Attributes:
+        settings: The task's arguments, validated and frozen.
+        provenance: What the weights have been trained on so far.
+        scores: The outcome of the latest validation or test.
+    """
 
-        Beside them come this rank's features (batch, time, place, channel), if they are at hand.
+    stage: ClassVar[Stage]
+    default_arguments: ClassVar[Mapping[str, Any]]
+
+    network: Network
+    objective: Objective
+    scorer: Scorer
+
+    def __init__(
+        self,
+        num_classes: int | None = None,
+        *,
+        clip_shape: ClipShape | None = None,
+        settings: TaskSettings | None = None,
+        **arguments: Any,
+    ) -> None:
+        """Make a task. Its other arguments are the `--model.*` flags of its stage.
+
+        Args:
+            num_classes: How many classes there are. By default the DataModule's.
+            clip_shape: The frames in a clip, and the points or joints in a frame. By default the
+                DataModule's. Motion PointNet takes clips of any shape.
         """
+        super().__init__()
+        # A command passes `settings` that it has resolved already, in place of arguments.
+        self._sources = [] if settings else argument_sources(arguments, self.default_arguments)
+        self.settings: Any = settings or settings_from(self._sources, self.stage)
+        self.num_classes, self.clip_shape = num_classes, clip_shape and tuple(clip_shape)
+        self.save_hyperparameters(self._arguments())
+
+        self.provenance = Provenance()
+        self.scores: Scores | DetectionScores | None = None
+        self.train_metrics: dict[str, Metric] = {}  # the means of this epoch
+        self._is_untrained, self._was_saved_untrained = True, False
+        self._has_encoder_statistics = False  # whether starting weights have brought them
+        self._start: Checkpoint | None = None  # starting weights that have not met the data yet
+        self._planned_steps = math.inf
+        self._warnings: set[str] = set()
+
+        if not missing_for_network(self.settings, self.num_classes, self.clip_shape):
+            self._build(data=None)
+
+    # What a public task chooses
+
+    def make_objective(self) -> Objective:
+        """Return the objective, for `self.settings` and the new `self.network`."""
         raise NotImplementedError
 
-    def describe(self, batch: Batch) -> dict[str, Tensor]:
-        """Named vectors (batch, d), each to be averaged over a recording."""
+    def make_scorer(self) -> Scorer:
         raise NotImplementedError
 
-    def score(self, recordings: Recordings, references: Recordings) -> Scores:
-        """Label `recordings` from their mean vectors."""
-        raise NotImplementedError
+    @property
+    def stage_name(self) -> str:
+        """The stage that a checkpoint of this task names."""
+        return self.stage.name
+
+    # Building
+
+    def forward(self, clips: Tensor) -> Tensor:
+        """Return the logits (batch, classes) of `clips` (batch, time, points or joints, 3).
+
+        A task for pretraining returns their features (batch, d).
+        """
+        self._require_built()
+        return self.network(clips) if self._has_head else self.network.embed({"clips": clips})
+
+    @property
+    def needs(self) -> Needs:
+        """What the task asks of a DataModule. The loaders read this."""
+        durations = (self.provenance.data or {}).get("durations")
+        seen = tuple(map(read_seen, self.provenance.seen))
+        return Needs(labels=self._has_head, seen=seen, durations=durations and tuple(durations))
+
+    def bind(self, data: DataSettings) -> None:
+        """Refuse data that does not fit, and take from it what the arguments left open."""
+        preflight.require_matching_data(self.settings, data, self.num_classes, self.clip_shape)
+        self.num_classes = len(data.dataset.classes)
+        self.clip_shape = self.clip_shape or data.clip_shape
+
+        if not self._is_built:
+            if data.dataset.is_custom and self._sources:
+                sources = [*self._sources, *folder_defaults(data.modality)]
+                self.settings = settings_from(sources, self.stage)
+            self.hparams.update(self._arguments())
+            self._build(data)
+        elif self._start and self._is_untrained:
+            self._fit_start_to(data)
+        self.hparams.update(num_classes=self.num_classes, clip_shape=list(self.clip_shape))
+
+    def restore(self, checkpoint: Checkpoint, data: DataSettings) -> None:
+        """Take a checkpoint's weights, to score them on `data` and not to train them."""
+        learner = getattr(self, "learner", None)
+        load_exactly(checkpoint, self.network, Target(self.settings, data), learner)
+        self.provenance, self._is_untrained = Provenance(seen=checkpoint.provenance.seen), False
+        self.eval().requires_grad_(False)
+
+    def configure_callbacks(self) -> list[Callback]:
+        """Bind the task to the DataModule.
+
+        This is the first hook that has the DataModule. `configure_model` would be too late, because
+        callbacks such as `BaseFinetuning` need the network in their own `setup`.
+        """
+        if self._data:
+            if not self._is_built and preflight.spawns(self.trainer):
+                raise InputError("a strategy that spawns needs num_classes and clip_shape given")
+            self.bind(self._data.settings)
+        return []
+
+    def setup(self, stage: str) -> None:
+        preflight.require_supported_trainer(self.trainer)
+        if self.settings.is_detector and (stage == "predict" or not self._data):
+            raise InputError("a detector is trained and scored with a DataModule. See Model.detect")
+        self._require_built()
+        if stage == "fit":
+            preflight.require_imported_losses(self.settings, self)
+        self.trainer.precision_plugin.convert_module(self)  # or float64 would resume as float32
+
+    def _build(self, data: DataSettings | None) -> None:
+        self.network = build_network(self.settings, self.num_classes, self.clip_shape)
+        self.objective = self.make_objective()
+        self.loss_term = LossTerm(self.settings)
+        self.scorer = self.make_scorer()
+        for name, module in (self.objective.parts() | self.loss_term.parts()).items():
+            self.add_module(name, module)
+
+        if self.settings.weights:
+            start = Checkpoint.read(Path(self.settings.weights).expanduser())
+            self.provenance = Provenance(seen=[*start.provenance.seen], started_from=start.digest())
+            self._start_from(start, data)
+            self._start = None if data else start
+
+    def _start_from(self, start: Checkpoint, data: DataSettings | None) -> None:
+        """Take the encoder of some starting weights, and each other part that can carry on."""
+        target = Target(self.settings, data)
+        weights = StoredWeights(start, self.network, target)
+
+        parts: dict[str, nn.Module] = {}
+        if not self.settings.is_probe:
+            parts |= self.objective.parts()
+            if self.network.neck is not None:
+                parts["network.neck"] = self.network.neck
+            if weights.has_same_joints and self._has_classes_of(start, data):
+                heads = self.network.heads.items()
+                parts |= {f"network.heads.{readout}": head for readout, head in heads}
+
+        warnings = transfer(weights, self.network, parts)
+        self._has_encoder_statistics = not weights.has_new_joints
+        self._warn(differences_in_meaning(start, target) + warnings)
+
+    def _fit_start_to(self, data: DataSettings) -> None:
+        """Correct a network that took its starting weights before the data was known."""
+        start, self._start = self._start, None
+        assert start
+        target = Target(self.settings, data)
+        has_same_joints = StoredWeights(start, self.network, target).has_same_joints
+        if not (has_same_joints and self._has_classes_of(start, data)):
+            for head in self.network.heads.values():
+                head.forget()  # type: ignore[operator]
+        if not has_same_joints:
+            self._start_from(start, data)
+        self._warn(differences_in_meaning(start, target))
+
+    def _has_classes_of(self, start: Checkpoint, data: DataSettings | None) -> bool:
+        if start.is_detector != self.settings.is_detector:
+            return False
+        if data is None:
+            return start.num_classes == self.num_classes
+        return start.provenance.dataset.get("classes") == data.dataset.classes
 
     # Training
 
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """Return the `loss` of a training batch, and whatever else is logged."""
+        losses = self.objective.losses(self.network, batch, self._progress)
+        return self.loss_term.added_to(losses, self.network, batch)
+
+    def preflight(self, selection: Selection, world_size: int) -> None:
+        """Refuse recordings that the task cannot train on. A command asks before `fit` does."""
+        preflight.require_trainable(self.settings, selection, world_size)
+        self._warn(self.objective.prepare_for(selection.settings))
+
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        return self.make_optimiser(self.parameters(), self.trainer)
+        self.settings = replace(self.settings, lr=self.hparams["lr"])  # Lightning's Tuner sets this
+        return make_scheduled_optimiser(self.settings, self.parameters(), self.trainer)
 
     def on_fit_start(self) -> None:
         if any(isinstance(module, nn.SyncBatchNorm) for module in self.modules()):
@@ -69,95 +263,70 @@ class Task(StoredTask):
                 "leave sync_batchnorm off: motion_pde.BatchNorm spans the ranks itself"
             )
         self._span_ranks(self.trainer.world_size > 1)
-        loaded = getattr(self.trainer.train_dataloader, "dataset", None)
-        # A Trainer remembers its last DataModule, even when it is then given a plain loader.
-        if (data := self.datamodule) and (loaded is None or isinstance(loaded, TrainingBatches)):
-            data.check_unseen(self.provenance.seen, data.scored_split)
-            self.note_training_on(data)
-        self.on_train_start()
+
+        # A Trainer remembers its last DataModule, even if it is then given a plain loader.
+        batches = getattr(self.trainer.train_dataloader, "dataset", None)
+        if self._data and (batches is None or isinstance(batches, TrainingBatches)):
+            selection = self._data.select(self.needs)
+            self.preflight(selection, self.trainer.world_size)
+            self._note_training_on(selection)
+        self._fit_statistics()  # a run of no steps never reaches `on_train_start`
 
     def on_train_start(self) -> None:
-        """The Tuner's trials come here without `on_fit_start`, and a run of no steps does not."""
-        if self.is_new:
-            self.fit_statistics()
-        self.is_new = False
+        self._planned_steps = self.trainer.estimated_stepping_batches
+        self._fit_statistics()  # the Tuner's trials come here without `on_fit_start`
+
+    def on_train_epoch_start(self) -> None:
+        self.train_metrics = {}
+        self.objective.start_epoch()
+
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        # Dropout and masking then depend on the step, and not on the rank or the last resumption.
+        entropy = [_global_seed(), self.global_step, batch_idx]
+        torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
+
+    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
+        rank, world_size = self.trainer.global_rank, self.trainer.world_size
+        values = self.losses(plain_batches.for_training(batch, rank, world_size))
+
+        for name, value in values.items():
+            self._train_metric(name).update(value.detach())
+        for name, metric in self.train_metrics.items():
+            key, in_bar = f"train/{name}", name == "loss"
+            self.log(key, metric, in_bar, on_step=False, on_epoch=True, metric_attribute=key)
+        self.log("train/loss_step", values["loss"].detach(), on_step=True, on_epoch=False)
+        return values["loss"]
+
+    def on_before_optimizer_step(self, optimizer: object) -> None:
+        for parameter in self.objective.idle_parameters(self._progress):
+            parameter.grad = None  # so that weight decay leaves it alone
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        # This is logged with the last batch, so that callbacks find it at the end of the epoch.
+        if self.trainer.is_last_batch or self.global_step >= self._planned_steps:
+            summary = self.objective.epoch_summary(self._progress)
+            self._log_agreed({f"train/{name}": value for name, value in summary.items()})
 
     def on_fit_end(self) -> None:
         self._span_ranks(False)
 
-    @torch.no_grad()
-    def fit_statistics(self) -> None:
-        """Fit an untrained encoder's normalisation to some training batches."""
-        if self.has_statistics:
-            return
-        encoder: Any = self.require_network().encoder
-        if isinstance(encoder, PatchEncoder):
-            batches = self.some_training_batches()
-            encoder.fit_statistics(torch.cat([b["local"].gather(b["clips"]) for b in batches]))
-        update_bn((batch["clips"] for batch in self.some_training_batches()), encoder)
+    def _note_training_on(self, selection: Selection) -> None:
+        """Record in the provenance which recordings the weights are about to see."""
+        provenance, data = self.provenance, selection.settings
+        provenance.data = to_plain(data) | {"root": data.root and str(data.location.absolute())}
+        provenance.fingerprint = selection.catalogue.fingerprint
+        provenance.profile = selection.profile()
+        provenance.seed = _global_seed()
+        seen = selection.seen().to_plain()
+        if seen not in provenance.seen:
+            provenance.seen.append(seen)
 
-    def some_training_batches(self) -> Iterator[Batch]:
-        """From a loader of their own, so that the Trainer's is not disturbed."""
-        trainer = self.trainer
-        trainer.fit_loop.setup_data()
-        loader: Any = trainer.train_dataloader
-        if loader is None and self.datamodule:
-            loader = self.datamodule.train_dataloader()
-        if isinstance(loader, DataLoader) and loader.persistent_workers:
-            order: Any = {"batch_sampler": loader.batch_sampler}
-            if loader.batch_sampler is None:
-                order = {"sampler": loader.sampler, "batch_size": None}
-            loader = DataLoader(loader.dataset, collate_fn=loader.collate_fn, **order)
-        for batch in islice(loader or (), STATISTICS_BATCHES):
-            batch = move_data_to_device(trainer.precision_plugin.convert_input(batch), self.device)
-            yield plain_batches.for_training(batch, trainer.global_rank, trainer.world_size)
-
-    def on_train_epoch_start(self) -> None:
-        self.train_metrics = {}
-
-    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
-        # Dropout and masking then depend on the step, not on the rank or the last resumption.
-        key = [int(os.environ.get("PL_GLOBAL_SEED", 0)), self.global_step, batch_idx]
-        torch.manual_seed(int(np.random.SeedSequence(key).generate_state(1)[0]))
-
-    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
-        trainer = self.trainer
-        values = self.all_losses(
-            plain_batches.for_training(batch, trainer.global_rank, trainer.world_size)
-        )
-        for name, value in values.items():
-            self._train_metric(name).update(value.detach())
-        for name, metric in self.train_metrics.items():
-            key, shown = f"train/{name}", name == "loss"
-            self.log(key, metric, shown, on_step=False, on_epoch=True, metric_attribute=key)
-        self.log("train/loss_step", values["loss"].detach(), on_step=True, on_epoch=False)
-        return values["loss"]
-
-    def all_losses(self, batch: Batch) -> dict[str, Tensor]:
-        """`losses`, with the user's further term if there is one."""
-        values, features = self.losses(batch)
-        if self.user_term is None:
-            return values
-        features = encode(self.require_network().encoder, batch) if features is None else features
-        gather = batch["local_labels"].gather
-        term = self.user_term(gather(features), gather(batch["labels"]))
-        if not (isinstance(term, Tensor) and term.ndim == 0):
-            raise InputError(
-                f"--model.loss_term {self.loss_term} must give a tensor of one number, with no axes"
-            )
-        return values | {"loss": values["loss"] + self.loss_term_weight * term, "loss_term": term}
-
-    def objective_losses(self, batch: Batch) -> dict[str, Tensor]:
-        """Those of the user's objective, as means over the whole batch."""
-        values = self.user_objective(batch, self.require_network().encoder)  # type: ignore[operator]
-        values = values if isinstance(values, Mapping) else {"loss": values}
-        if "loss" not in values or any(getattr(v, "ndim", 1) for v in values.values()):
-            raise InputError(
-                f"--model.objective {vars(self)['objective']} must give a dict of tensors, "
-                "each of one number with no axes, and with `loss` among them"
-            )
-        means = batch["local"].mean(torch.stack([value + 0.0 for value in values.values()]))
-        return dict(zip(values, means, strict=True))
+    def _fit_statistics(self) -> None:
+        if self._is_untrained and not self._has_encoder_statistics:
+            fit_encoder_statistics(self.network, self.trainer)
+        if self._is_untrained and self.settings.is_probe:
+            fit_head_statistics(self.network, self.trainer)
+        self._is_untrained = False
 
     def _train_metric(self, name: str) -> Metric:
         if name not in self.train_metrics:
@@ -167,126 +336,236 @@ class Task(StoredTask):
         return metric if metric.device == self.device else metric.to(self.device)
 
     def _span_ranks(self, spanning: bool) -> None:
+        """Make batch statistics those of all ranks' clips, or of this process's own again."""
         for module in self.modules():
             if isinstance(module, BatchNorm):
                 module.sum_over_processes = all_reduce if spanning else None
 
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_save_checkpoint(checkpoint)
-        checkpoint[KEY]["train_metrics"] = {
-            n: m.metric_state for n, m in self.train_metrics.items()
-        }
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_load_checkpoint(checkpoint)
-        self.train_metrics = {}
-        for name, state in checkpoint[KEY].get("train_metrics", {}).items():
-            self._train_metric(name).merge_state(move_data_to_device(state, self.device))
-
-    # Scoring
+    # Scoring and prediction
 
     def on_validation_start(self) -> None:
-        self._means, self._clips, self._split = RecordingMeans(self.trainer.world_size > 1), 0, None
-
-    on_test_start = on_validation_start
+        self.scorer.start(distributed=self.trainer.world_size > 1)
+        self._scored_clips = 0
+        self._scored_split: Split | None = None  # which a plain loader does not have
 
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
         if dataloader_idx:
             raise InputError("a task scores one loader at a time")
-        trainer = self.trainer
-        loader = trainer.test_dataloaders if trainer.testing else trainer.val_dataloaders
-        loader = loader[0] if isinstance(loader, list) else loader
-        batch = plain_batches.for_scoring(
-            batch, loader, self._clips, trainer.global_rank, trainer.world_size
-        )
-        if (split := batch.get("split")) in ("val", "test") and not self._split:
-            self._split = split
-        if "split" not in batch and not self.self_supervised:
-            plain_batches.check_labels(batch["labels"], self.num_classes)
-        self._clips += len(batch["labels"])
-        with torch.autocast(self.device.type, enabled=False):  # never in reduced precision
-            self._means.update(batch, self.describe(batch))
+        batch = plain_batches.for_scoring(batch, self._loader, self._scored_clips, self.trainer)
+        if batch.get("split") in ("val", "test"):
+            self._scored_split = batch["split"]
+        if "split" not in batch and self._has_head:
+            plain_batches.require_labels(batch["labels"], self.num_classes or 0)
 
-    test_step = validation_step
+        self._scored_clips += len(batch["labels"])
+        with torch.autocast(self.device.type, enabled=False):  # scores are never in 16 bits
+            self.scorer.update(self.network, batch)
 
     def on_validation_epoch_end(self) -> None:
-        """While training, the test split is only ever scored as the literature does it."""
-        if not (scores := self._finish_scoring()):
-            return
-        if self._split != "test":
+        scores = self._finish_scoring()
+        if isinstance(scores, Scores) and self._scored_split == "test":
+            # During training, the test split is only ever scored as the literature does it.
+            correct, recordings = scores.as_published()
+            self._log_agreed({AS_PUBLISHED: correct / recordings} if recordings else {})
+        elif scores:
             self._log_scores("val", scores)
-        elif (counts := scores.as_published())[1]:
-            self.log_agreed({AS_PUBLISHED: counts[0] / counts[1]})
+
+    on_test_start, test_step = on_validation_start, validation_step
 
     def on_test_epoch_end(self) -> None:
         if scores := self._finish_scoring():
             self._log_scores("test", scores)
 
-    def log_agreed(self, values: Mapping[str, float]) -> None:
-        """Log values that every rank has alike."""
-        self.log_dict(values, on_step=False, on_epoch=True, sync_dist=True, reduce_fx="max")
+    def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Any:
+        """Return what `forward` does for plain clips, and a dict for a DataModule's recordings."""
+        batch = plain_batches.as_dict(batch)
+        if "batches" not in batch:
+            return self(batch["clips"])
 
-    def _finish_scoring(self) -> Scores | None:
-        fitting = self.trainer.state.fn == "fit"
-        if not self._clips:
+        if self._data:
+            preflight.require_same_joints(self.provenance, self._data.settings)
+            self._warn(preflight.clip_warnings(self.provenance, self._data.settings))
+        with torch.autocast(self.device.type, enabled=False):
+            return predict_recordings(self.network, batch)
+
+    def _finish_scoring(self) -> Scores | DetectionScores | None:
+        if not self._scored_clips or self.trainer.sanity_checking:
             return None
-        references, recordings = self._means.compute()
-        self._means.reset()
-        # A rank may have had references alone.
-        self._split = next(filter(None, self._from_all_ranks(self._split)), None)
-        if (data := self.datamodule) and self._split and not fitting:
-            self.check_scored(data, self._split)
-        if self.trainer.sanity_checking or (not recordings and self.trainer.fast_dev_run):  # type: ignore[attr-defined]
-            return None
-        if not recordings:
+
+        # A rank may have been given references alone, which do not say what is scored.
+        splits = _from_all_ranks(self._scored_split, self.trainer.world_size)
+        self._scored_split = next(filter(None, splits), None)
+        selection = self._data.select(self.needs) if self._data and self._scored_split else None
+
+        is_fitting = self.trainer.state.fn == "fit"
+        if selection and self._scored_split and not is_fitting:
+            preflight.require_scorable(
+                self.settings, self.provenance, selection, self._scored_split
+            )
+            self._warn(preflight.clip_warnings(self.provenance, selection.settings))
+
+        scores = self.scorer.finish(self.network, selection, self._progress)
+        if scores is None and not self.trainer.fast_dev_run:  # type: ignore[attr-defined]
             raise AllRanksError(
                 "the limit on the batches leaves only references, and none to score"
             )
-        self.scores = self.score(recordings, references)
-        if not (fitting or self.scores.probabilities.isfinite().all()):
-            raise AllRanksError(
-                "the model's outputs are not finite. Train it with a lower --model.lr"
-            )
-        return self.scores
+        if isinstance(scores, Scores) and not (is_fitting or scores.probabilities.isfinite().all()):
+            raise AllRanksError(NOT_FINITE)
+        self.scores = scores
+        return scores
 
-    def check_scored(self, data: ActionDataModule, split: Split) -> None:
-        """Refuse data that the weights have seen, or that means something else to them."""
-        self.warn(check_meaning(self.provenance, data, has_heads=not self.self_supervised))
-        data.check_unseen(self.provenance.seen, split)
+    def _log_scores(self, split: str, scores: Scores | DetectionScores) -> None:
+        summary = scores.summary().items()
+        self._log_agreed(
+            {f"{split}/{key}": each for key, each in summary if isinstance(each, float)}
+        )
 
-    def _from_all_ranks(self, value: Any) -> list[Any]:
-        values = [value] * self.trainer.world_size
-        if len(values) > 1:
-            torch.distributed.all_gather_object(values, value)
-        return values
+    def _log_agreed(self, values: Mapping[str, float]) -> None:
+        """Log values that every rank has alike."""
+        self.log_dict(values, on_step=False, on_epoch=True, sync_dist=True, reduce_fx="max")
 
-    def _log_scores(self, split: str, scores: Any) -> None:
-        summary = scores.summary()
-        self.log_agreed({f"{split}/{k}": v for k, v in summary.items() if isinstance(v, float)})
+    # Checkpoints
 
-    # Prediction
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["state_dict"].pop(KEY, None)
+        checkpoint["hyper_parameters"] = dict(self.hparams) | self._arguments()
+        checkpoint[KEY] = {
+            "format": FORMAT,
+            "modality": self.settings.modality,
+            "stage": self.stage_name,
+            "task": type(self).__name__,
+            "provenance": asdict(self.provenance),
+            "is_new": self._is_untrained,  # Lightning's Tuner saves and restores before training
+            "train_metrics": {name: each.metric_state for name, each in self.train_metrics.items()},
+            **self.objective.epoch_state(),
+        }
 
-    def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Any:
-        """For plain clips, what `forward` gives. For a DataModule's recordings, a dict.
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        trainer = self._attached_trainer
+        path = Path((trainer and trainer.ckpt_path) or "the checkpoint")
+        if path.is_file():
+            require_intact(path, path)
+        migrate_checkpoint(checkpoint, path)
 
-        That has their `paths` and `labels`, and a classifier's `probabilities` (n, classes) or a
-        pretrained encoder's `features` (n, d).
+        stored, ours = Checkpoint(path, checkpoint), checkpoint[KEY]
+        if trainer:
+            require_same_encoder(stored, self.settings)
+            if differences := differences_in_meaning(stored, Target(self.settings)):
+                raise InputError(differences[0])
+
+        self.provenance, self._was_saved_untrained = stored.provenance, ours.get("is_new", False)
+        self.objective.load_epoch_state(ours)
+        self.train_metrics = {}
+        for name, state in ours.get("train_metrics", {}).items():
+            self._train_metric(name).merge_state(move_data_to_device(state, self.device))
+        checkpoint["state_dict"] = _with_optional_parts_of(self.state_dict(), stored.state)
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        state, trainer = super().state_dict(*args, **kwargs), self._attached_trainer
+        if trainer and preflight.spawns(trainer) and trainer.state.finished:
+            # A spawned process hands nothing but this back to its parent.
+            state[KEY] = asdict(self.provenance)
+        return state
+
+    def load_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
+        self._is_untrained, self._was_saved_untrained = self._was_saved_untrained, False
+        if KEY in state_dict:
+            self.provenance = Provenance(**state_dict.pop(KEY))
+        return super().load_state_dict(state_dict, *args, **kwargs)
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls,
+        checkpoint_path: Any,
+        map_location: str | torch.device | None = None,
+        strict: bool | None = None,
+        weights_only: bool | None = None,
+        **changes: Any,
+    ) -> Self:
+        """Open a checkpoint of any release, or the shipped model `msr`.
+
+        The file's checksums are checked, and its code is never run, whatever `weights_only` says.
+
+        Args:
+            map_location: The device to put the task on. By default the CPU.
+            changes: Arguments that replace the stored ones.
         """
-        network, batch = self.require_network(), plain_batches.as_dict(batch)
-        if "batches" not in batch:
-            return self(batch["clips"])
-        if data := self.datamodule:
-            self.warn(check_meaning(self.provenance, data, has_heads=False))
-        means = RecordingMeans(distributed=False)
-        with torch.autocast(self.device.type, enabled=False):
-            for part in batch["batches"]:
-                if network.heads:
-                    means.update(part, {"probabilities": network.vote(network.classify(part))})
-                else:
-                    means.update(part, {"features": network.embed(part)})
-        _, recordings = means.compute()
-        if network.heads:
-            recordings.vectors["probabilities"] = network.outcome(
-                recordings.vectors["probabilities"]
-            )
-        return {"paths": batch["paths"], "labels": recordings.labels, **recordings.vectors}
+        checkpoint = Checkpoint.read(checkpoint_path)
+        task = cls(**stored_arguments(cls, checkpoint, changes))
+        task.on_load_checkpoint(checkpoint.content)
+        task.load_state_dict(checkpoint.content["state_dict"], strict=strict is not False)
+        return task.to(map_location or "cpu")
+
+    # What the methods above share
+
+    @property
+    def _has_head(self) -> bool:
+        return isinstance(self.settings, HeadSettings)
+
+    @property
+    def _is_built(self) -> bool:
+        return hasattr(self, "network")
+
+    @property
+    def _progress(self) -> Progress:
+        return Progress(self.global_step, self._planned_steps)
+
+    @property
+    def _attached_trainer(self) -> Trainer | None:
+        try:
+            return self.trainer
+        except RuntimeError:
+            return None
+
+    @property
+    def _data(self) -> ActionDataModule | None:
+        """The Trainer's DataModule, if it is one of ours."""
+        data = getattr(self.trainer, "datamodule", None)
+        return data if isinstance(data, ActionDataModule) else None
+
+    @property
+    def _loader(self) -> Any:
+        """The loader that is being scored."""
+        trainer = self.trainer
+        loaders = trainer.test_dataloaders if trainer.testing else trainer.val_dataloaders
+        return loaders[0] if isinstance(loaders, list) else loaders
+
+    def _arguments(self) -> dict[str, Any]:
+        """Return all the task's arguments as plain values."""
+        sizes = {"num_classes": self.num_classes, "clip_shape": self.clip_shape}
+        return to_plain(sizes) | to_plain(self.settings)
+
+    def _require_built(self) -> None:
+        if not self._is_built:
+            missing = missing_for_network(self.settings, self.num_classes, self.clip_shape)
+            needed = " and ".join(missing)
+            raise InputError(f"{type(self).__name__} needs {needed}, or a DataModule to tell it")
+
+    def _warn(self, warnings: Iterable[str]) -> None:
+        """Log each of these warnings, unless it has been given before."""
+        for warning in warnings:
+            if warning not in self._warnings:
+                self._warnings.add(warning)
+                log.warning("Warning: %s.", warning)
+
+
+def _with_optional_parts_of(own: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
+    """Return a stored state dict that has exactly the optional parts which the task has."""
+    for part in OPTIONAL_PARTS:
+        here = {name: tensor for name, tensor in own.items() if name.startswith(part)}
+        if bool(here) != any(name.startswith(part) for name in stored):
+            stored = {name: tensor for name, tensor in stored.items() if not name.startswith(part)}
+            stored |= here
+    return stored
+
+
+def _from_all_ranks(value: Any, world_size: int) -> list[Any]:
+    values = [value] * world_size
+    if world_size > 1:
+        torch.distributed.all_gather_object(values, value)
+    return values
+
+
+def _global_seed() -> int:
+    """Return the seed of `seed_everything`, or 0."""
+    return int(os.environ.get("PL_GLOBAL_SEED", 0))

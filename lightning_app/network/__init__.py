@@ -1,0 +1,1 @@
+"""Plain `nn.Module`s from clips to tokens and logits. Nothing here imports Lightning."""

@@ -1,0 +1,87 @@
+"""Adapters that give a baseline's or a user's module the encoder protocol."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from motion_pde.tokens import Tokens
+from skeleton_idem.encoder import PatchEncoder, SkeletonEncoder, TransformerSettings
+
+
+class Backbone(nn.Module):
+    """A `network` as an encoder. Its width is found by trying a clip of the shape `clip_shape`.
+
+    The network may return `Tokens`, or just their features (batch, time, place, channel).
+    """
+
+    def __init__(self, network: nn.Module, clip_shape: tuple[int, int]) -> None:
+        super().__init__()
+        self.network = network
+        self.width = trial(self, torch.rand(1, *clip_shape, 3)).features.shape[3]
+
+    def forward(self, clips: Tensor) -> Tokens:
+        """Encode `clips` (batch, time, points or joints, 3)."""
+        tokens = self.network(clips)
+        if not isinstance(tokens, Tensor | Tokens):
+            raise ValueError(f"it gives a {type(tokens).__name__}, not one tensor of features")
+        tokens = Tokens(tokens) if isinstance(tokens, Tensor) else tokens
+        if tokens.features.ndim != 4:
+            shape = tuple(tokens.features.shape)
+            raise ValueError(f"its features are {shape}, not (batch, time, place, channel)")
+        return tokens
+
+
+class SkeletonTransformer(SkeletonEncoder):
+    """The paper's skeleton encoder, behind the encoder protocol."""
+
+    def forward(self, clips: Tensor) -> Tokens:
+        """Encode `clips` (bodies, time, joints, 3), in metres."""
+        return Tokens(self.features(clips))
+
+
+class SkeletonBackbone(PatchEncoder):
+    """A `backbone` as the diffusion learner needs it. The generator takes the backbone's width."""
+
+    def __init__(
+        self, backbone: Backbone, settings: TransformerSettings, clip_shape: tuple[int, int]
+    ) -> None:
+        heads = settings.heads if backbone.width % settings.heads == 0 else 1
+        patch = math.gcd(settings.patch, clip_shape[0])
+        settings = replace(settings, width=backbone.width, heads=heads, patch=patch)
+        super().__init__(settings, *clip_shape)
+        self.backbone = backbone
+
+    def forward(self, clips: Tensor) -> Tokens:
+        """Encode `clips` (bodies, time, joints, 3), in metres."""
+        return self.backbone(clips)
+
+    def encode(
+        self, standard: Tensor, visible: Tensor | None = None, hint: Tensor | None = None
+    ) -> Tensor:
+        """Return the tokens (bodies, tokens, width) of standardised clips.
+
+        Hidden joints stand at the mean pose, and each token takes the features of the backbone's
+        nearest one. A backbone cannot use the `hint`. It is added with a weight of 0, because DDP
+        expects a gradient for the layers that made it.
+        """
+        grid = self.times, self.places
+        if visible is not None:
+            shown = standard.new_zeros(len(standard), self.times * self.places)
+            shown = shown.scatter(1, visible, 1).unflatten(1, grid)
+            standard = standard * shown.repeat_interleave(self.settings.patch, 1)[..., None]
+        features = self(self.restore(standard)).features.movedim(3, 1)
+        tokens = nn.functional.interpolate(features, grid, mode="nearest-exact").flatten(2).mT
+        if visible is not None:
+            tokens = tokens.take_along_dim(visible[..., None], 1)
+        return tokens if hint is None else tokens + 0 * hint[:, None]
+
+
+@torch.no_grad()
+def trial(module: nn.Module, example: Tensor) -> Any:
+    """Return what a new `module` makes of an `example`, without changing its batch statistics."""
+    output = module.eval()(example)
+    module.train()
+    return output

@@ -1,0 +1,109 @@
+"""An encoder with its classifier, and the vote that turns clips into a recording's label."""
+
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from datamodules.local_batch import LocalBatch
+from lightning_app.network.encoding import Encoder, Inputs, Readout, Vote, encode, read_out
+
+
+class Head(nn.Module):
+    """A linear classifier. Only a probe moves `centre` and `spread` from 0 and 1.
+
+    A read-out that is several `tokens` wide is divided by that number, so that one learning rate
+    suits every read-out.
+    """
+
+    centre: Tensor
+    spread: Tensor
+
+    def __init__(self, width: int, tokens: float, classes: int, dropout: float) -> None:
+        super().__init__()
+        self.tokens = tokens
+        self.register_buffer("centre", torch.zeros(width))
+        self.register_buffer("spread", torch.ones(width))
+        self.dropout, self.linear = nn.Dropout(dropout), nn.Linear(width, classes)
+        self.norm: nn.Module = nn.Identity()
+        nn.init.zeros_(self.linear.weight)  # maxima over many tokens are large and all positive
+
+    def forget(self) -> None:
+        """Reset the head, so that it can learn other classes."""
+        for tensor in (self.linear.weight, self.linear.bias, self.centre):
+            nn.init.zeros_(tensor)
+        nn.init.ones_(self.spread)
+
+    def forward(self, vectors: Tensor, local: LocalBatch | None = None) -> Tensor:
+        """Return the logits (batch, classes) of `vectors` (batch, width).
+
+        Dropout is drawn for the whole batch, of which `local` names this rank's rows.
+        """
+        vectors = (vectors - self.centre) / (self.spread * self.tokens)
+        if self.training and self.dropout.p:
+            local = local or LocalBatch(0, len(vectors), len(vectors))
+            kept = self.dropout(vectors.new_ones(local.total, len(self.centre)))
+            vectors = vectors * kept[local.rows]
+        return self.norm(self.linear(vectors))
+
+
+class Network(nn.Module):
+    """An `encoder` and, unless it is only pretrained, a head for each of its `readouts`.
+
+    The first read-out gives the label. A `neck`, which is a module from features to vectors, may
+    take the read-outs' place.
+    """
+
+    def __init__(self, encoder: Encoder, readouts: Sequence[Readout]) -> None:
+        super().__init__()
+        self.encoder, self.readouts = encoder, readouts
+        self.neck: nn.Module | None
+        self.register_module("neck", None)
+        self.heads = nn.ModuleDict()
+        self.voting: Vote = "probability"
+        self.has_frozen_encoder = False
+
+    def freeze_encoder(self) -> None:
+        """Keep the encoder's weights and normalisation statistics as they are, even in training."""
+        self.has_frozen_encoder = True
+        self.get_submodule("encoder").requires_grad_(False).eval()
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if self.has_frozen_encoder:
+            self.get_submodule("encoder").eval()
+        return self
+
+    def forward(self, clips: Tensor) -> Tensor:
+        """Return the logits (batch, classes) of `clips` (batch, time, points or joints, 3)."""
+        if clips.ndim != 4 or clips.shape[3] != 3:
+            shape = tuple(clips.shape)
+            raise ValueError(f"clips are (batch, time, points or joints, 3), not {shape}")
+        return self.classify({"clips": clips})
+
+    def classify(self, inputs: Inputs) -> Tensor:
+        """Return the logits (batch, classes) of the first read-out's head."""
+        return self.logits(self.readouts[0], encode(self.encoder, inputs), inputs)
+
+    def logits(self, readout: Readout, features: Tensor, inputs: Inputs) -> Tensor:
+        """Return a head's logits (batch, classes) for `features` (batch, time, place, channel)."""
+        vectors = read_out(readout, features, inputs) if self.neck is None else self.neck(features)
+        return self.heads[readout](vectors, inputs.get("local_labels"))
+
+    def embed(self, inputs: Inputs) -> Tensor:
+        """Return the vectors (batch, d) that a linear probe would be given."""
+        return read_out(self.readouts[0], encode(self.encoder, inputs), inputs)
+
+    def vote(self, logits: Tensor) -> Tensor:
+        """Return each clip's vote (batch, classes). A recording is labelled by their mean."""
+        return logits if self.voting == "logit" else logits.softmax(1)
+
+    def outcome(self, mean_vote: Tensor) -> Tensor:
+        """Return recordings' probabilities (..., classes), given the mean of their clips' votes."""
+        return mean_vote.softmax(-1) if self.voting == "logit" else mean_vote
+
+    def probabilities(self, recording: Iterable[Inputs]) -> Tensor:
+        """Return a recording's probabilities (classes,), given the batches of all its clips."""
+        votes = torch.cat([self.vote(self.classify(inputs)) for inputs in recording])
+        return self.outcome(votes.mean(0))

@@ -1,0 +1,50 @@
+"""Reading and writing the CSV files of runs and tables, in which users' names stay text."""
+
+import csv
+from collections.abc import Iterable, Mapping, Sequence
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+from datamodules.files import write_whole
+
+FORMULA_STARTS = tuple("=+-@\t\r")
+
+
+def write_records(path: Path, records: Sequence[Mapping[str, Any]]) -> None:
+    """Write a CSV file with a column for each key that any of the records has."""
+    columns = list(dict.fromkeys(name for record in records for name in record))
+    rows = [[record.get(name) for name in columns] for record in records]
+    write_rows(path, [columns, *rows])
+
+
+def read_records(path: Path) -> list[dict[str, str]]:
+    header, *rows = read_rows(path)
+    return [dict(zip(header, row, strict=True)) for row in rows]
+
+
+def read_metrics(path: Path) -> list[dict[str, float]]:
+    """Return the records of a CSV file of numbers, without their empty cells."""
+    return [{name: float(cell) for name, cell in row.items() if cell} for row in read_records(path)]
+
+
+def write_rows(path: Path, rows: Iterable[Sequence[Any]]) -> None:
+    text = StringIO()
+    csv.writer(text).writerows([_as_text(cell) for cell in row] for row in rows)
+    write_whole(path, text.getvalue().encode(errors="backslashreplace"))
+
+
+def read_rows(path: Path) -> list[list[str]]:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        rows = [row for row in csv.reader(file) if row]
+    return [[_as_written(cell) for cell in row] for row in rows]
+
+
+def _as_text(cell: Any) -> Any:
+    """Keep a spreadsheet from taking a name for a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
+
+
+def _as_written(cell: str) -> str:
+    """Undo `_as_text`."""
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell

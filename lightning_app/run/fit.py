@@ -1,0 +1,195 @@
+"""Training one stage in its run folder, and scoring it once."""
+
+import logging
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch import Trainer, seed_everything
+from lightning.pytorch.callbacks import LambdaCallback
+
+from datamodules import plugins
+from datamodules.errors import InputError
+from datamodules.module import ActionDataModule
+from datamodules.selection import Selection
+from lightning_app.callbacks import LastCheckpoint, MetricsFile
+from lightning_app.checkpoint import Checkpoint
+from lightning_app.config.resolution import RunConfig
+from lightning_app.network.building import encoder_name
+from lightning_app.run import scoring
+from lightning_app.run.assembly import make_data, make_task
+from lightning_app.run.devices import describe_devices
+from lightning_app.run.folder import RunFolder
+from lightning_app.run.processes import Processes, once_ready
+from lightning_app.run.result import Result
+from lightning_app.run.sameness import RecordingSet, require_unchanged, resumable_checkpoint
+from lightning_app.run.trainer import explaining_failures
+from lightning_app.scores import Scores
+from lightning_app.tasks import preflight
+from lightning_app.tasks.task import AS_PUBLISHED, Task
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Training:
+    """The training of one stage.
+
+    Attributes:
+        config: It must be `completed`.
+        checkpoint_seconds: The longest time between two checkpoints, if not the default.
+        wait: Whether to wait for another run that holds the folder, and not to refuse.
+        make_logger: Makes a further logger. The first rank calls it once the run is sure to begin.
+    """
+
+    config: RunConfig
+    folder: RunFolder
+    checkpoint_seconds: float | None = None
+    wait: bool = False
+    make_logger: Callable[[], Any] | None = None
+
+    def run(self, processes: Processes) -> Result:
+        """Train, or continue training, and score once. A finished run is left alone."""
+        config, folder, data = self.config, self.folder, make_data(self.config)
+        metrics, last = MetricsFile(folder.metrics), LastCheckpoint(folder.checkpoint)
+        if self.checkpoint_seconds is not None:
+            last.every_seconds = self.checkpoint_seconds
+        trainer = processes.trainer(self._trainer_settings(), folder.path, [metrics, last])
+
+        with ExitStack() as stack:
+            if trainer.is_global_zero and not folder.result.exists():
+                stack.enter_context(folder.held(self.wait))
+                last.before_saving = folder.confirm_lock
+            resumed = resumable_checkpoint(folder, config)
+            if folder.result.exists():
+                return self._earlier_result(data)
+
+            task = self._new_task(trainer, data, resumed)
+            once_ready(trainer, lambda: self._preflight(trainer, task, data, resumed))
+            if trainer.is_global_zero:
+                stack.enter_context(folder.begun(config.to_stored(), plugins.sources()))
+                self._add_recorders(trainer, data)
+
+            with explaining_failures(trainer):
+                trainer.fit(task, data, ckpt_path=resumed and resumed.path, weights_only=True)
+            return self._score(trainer, task, data, metrics)
+
+    def _trainer_settings(self) -> dict[str, Any]:
+        if self.config.data.monitored_split:
+            return self.config.trainer
+        # Otherwise some callbacks would wait for a validation that never comes.
+        return self.config.trainer | {"check_val_every_n_epoch": 1}
+
+    def _earlier_result(self, data: ActionDataModule) -> Result:
+        result = self.folder.read_result()
+        require_unchanged(self.folder, data)
+        log.info("%s is already finished.", self.folder.path)
+        return result
+
+    def _new_task(
+        self, trainer: Trainer, data: ActionDataModule, resumed: Checkpoint | None
+    ) -> Task:
+        config = self.config
+        kernels = getattr(getattr(config.model, "encoder", None), "kernels", None)
+        log.info("On %s.", describe_devices(trainer, kernels, data.workers_under(trainer)))
+
+        seed_everything(config.seed, verbose=False)
+        task = make_task(config, data, start=resumed is None)
+        if resumed:  # the Trainer restores the rest, but `_preflight` comes before that
+            task.provenance = resumed.provenance
+        preflight.require_imported_losses(config.model, task)
+        return task
+
+    def _preflight(
+        self, trainer: Trainer, task: Task, data: ActionDataModule, resumed: Checkpoint | None
+    ) -> None:
+        """Build the cache, refuse what the run would refuse later, and say what will be trained."""
+        config, selection = self.config, data.select(task.needs)
+        selection.require_recordings("train")
+
+        # A user's own recordings can be pretrained on with no labels at all, and so with no score.
+        is_custom = config.data.dataset.is_custom
+        if task.needs.labels or not is_custom or config.data.monitored_split:
+            selection.require_recordings(config.data.scored_split)
+        if resumed:
+            fingerprint, files = resumed.provenance.fingerprint, self.folder.read_files()
+            begun = RecordingSet(self.folder.path, fingerprint, files)
+            begun.require_same(RecordingSet.of_selection(selection), same_split=True)
+        task.preflight(selection, trainer.world_size)
+        if (
+            config.data.monitored_split == "test"
+            and config.trainer["limit_val_batches"] is not None
+        ):
+            raise InputError("--data.as_published needs whole scorings, so no limit_val_batches")
+
+        scoring.warn_of_left_out(selection)
+        if is_custom and not resumed:
+            for warning in selection.warnings():
+                log.warning("Warning: %s.", warning)
+        self._announce(selection, resumed)
+
+    def _announce(self, selection: Selection, resumed: Checkpoint | None) -> None:
+        stage, model = self.config.stage, self.config.model
+        doing = f"Continuing from step {resumed.steps}" if resumed else "Training"
+        count = len(selection.trained_on())
+        log.info("%s: %s on %d recordings, in %s", doing, stage.name, count, self.folder.path)
+        log.info("The encoder is %s.", encoder_name(stage.modality, model.backbone))
+        if model.weights and not resumed and not Path(model.weights).exists():
+            advice = "`--model.weights null` trains from scratch"
+            log.info("Starting from the shipped model %s. %s.", model.weights, advice)
+
+    def _add_recorders(self, trainer: Trainer, data: ActionDataModule) -> None:
+        """Have the first rank write the checksums of the data's files, and log to W&B if asked."""
+
+        def write_checksums(*_: Any) -> None:
+            self.folder.write_files(data.catalogue.files)
+
+        trainer.callbacks.insert(0, LambdaCallback(on_fit_start=write_checksums))  # type: ignore[attr-defined]
+        if self.make_logger:
+            trainer.loggers.append(self.make_logger())
+
+    def _score(
+        self, trainer: Trainer, task: Task, data: ActionDataModule, metrics: MetricsFile
+    ) -> Result:
+        """Score the trained task, and write the files that finish the run."""
+        planned = trainer.estimated_stepping_batches
+        if trainer.global_step < planned:
+            log.warning("Stopped at step %d of a schedule of %d.", trainer.global_step, planned)
+
+        selection, split = data.select(task.needs), self.config.data.scored_split
+        result: Result = {"accuracy": None, "correct": 0, "recordings": 0}
+        if scoring.can_score(selection, split):
+            result = scoring.score(trainer, task, data, split)
+        result |= scoring.metadata(trainer, self.config, selection, split)
+        result |= {"steps": trainer.global_step, "seconds": metrics.seconds}
+        result["precision"] = trainer.precision
+        if self.config.data.monitored_split == "test" and isinstance(task.scores, Scores):
+            result |= _as_published(task.scores, metrics.rows)
+        scoring.save_result(trainer, self.folder, task, selection, result)
+
+        for logger in trainer.loggers:
+            if task.scores and hasattr(logger, "log_figures"):
+                logger.log_figures(self.folder)
+        # Each rank names a new folder by its own clock, and the first rank's name holds.
+        self.folder = RunFolder(trainer.strategy.broadcast(self.folder.path))
+        return result
+
+
+def require_validation(config: RunConfig) -> None:
+    """Refuse a sweep's trial that would be scored on the test split."""
+    if not config.data.val_subjects:
+        raise InputError("a sweep never scores the test split. Give it --data.val_subjects")
+
+
+def _as_published(final: Scores, epochs: list[dict[str, float]]) -> Result:
+    """Return the best of the test scorings during a run. The `final` one replaces the last."""
+    final_correct, recordings = final.as_published()
+    if not recordings:
+        return {}
+
+    earlier = [row[AS_PUBLISHED] for row in epochs[:-1] if AS_PUBLISHED in row]
+    correct = [final_correct, *(round(accuracy * recordings) for accuracy in earlier)]
+    best = {"accuracy": max(correct) / recordings, "recordings": recordings}
+    return {"as_published": best | {"scorings": len(correct)}}

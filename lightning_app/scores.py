@@ -1,0 +1,116 @@
+"""From the probabilities that recordings were given to the scores of a result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any
+
+from torch import Tensor
+from torchmetrics.functional.classification import multiclass_confusion_matrix
+
+from lightning_app.detection import Timeline, detection_scores
+
+
+class RecordingVectors:
+    """What a scoring pass has found out about `n` recordings.
+
+    Attributes:
+        indices: (n,), where each stands in the catalogue.
+        labels: (n,).
+        stretched: (n,), whether each is shorter than a clip.
+        vectors: For each name, the mean (n, d) over a recording's clips.
+    """
+
+    # This is no dataclass, because torchmetrics would squeeze a dataclass's tensors of one element.
+    def __init__(
+        self, indices: Tensor, labels: Tensor, stretched: Tensor, vectors: dict[str, Tensor]
+    ) -> None:
+        self.indices, self.labels, self.stretched = indices, labels, stretched
+        self.vectors = vectors
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+
+@dataclass
+class Scores:
+    """The `probabilities` (n, classes) that some `recordings` were given, and further measures."""
+
+    recordings: RecordingVectors
+    probabilities: Tensor
+    measures: dict[str, Any] = field(default_factory=dict)
+
+    def confusion(self) -> Tensor:
+        return confusion_of(self.probabilities, self.recordings.labels)
+
+    def summary(self) -> dict[str, Any]:
+        confusion = self.confusion()
+        return accuracies(confusion) | macro_means(confusion) | self.measures
+
+    def as_published(self) -> tuple[int, int]:
+        """Return how many recordings that hold a whole clip are right, and how many there are."""
+        whole = ~self.recordings.stretched
+        # The literature's vote is always the mean of the clips' probabilities.
+        votes = self.recordings.vectors.get("mean_probabilities", self.probabilities)
+        right = votes.argmax(1) == self.recordings.labels
+        return int(right[whole].sum()), int(whole.sum())
+
+
+@dataclass
+class DetectionScores:
+    """The true and the found actions of each recording that a detector has searched."""
+
+    timelines: list[Timeline]
+    frame_rate: float
+
+    def summary(self) -> dict[str, Any]:
+        return detection_scores(self.timelines, self.frame_rate)
+
+
+def confusion_of(probabilities: Tensor, labels: Tensor) -> Tensor:
+    """Return the counts (true, predicted) for `probabilities` (n, classes) and `labels` (n,)."""
+    return multiclass_confusion_matrix(probabilities.argmax(1), labels, probabilities.shape[1])
+
+
+def accuracy(probabilities: Tensor, labels: Tensor) -> float:
+    """Return the share of `labels` (n,) that have the highest of `probabilities` (n, classes)."""
+    return accuracies(confusion_of(probabilities, labels))["accuracy"]
+
+
+def accuracies(confusion: Tensor) -> dict[str, Any]:
+    """Return the accuracy with its counts, and the mean of the classes' accuracies."""
+    correct, recordings = int(confusion.trace()), int(confusion.sum())
+    return {
+        "accuracy": correct / recordings,
+        "correct": correct,
+        "recordings": recordings,
+        # A class with no recordings gives 0 / 0, and stays out of the mean.
+        "mean_class_accuracy": float((confusion.diag().double() / confusion.sum(1)).nanmean()),
+    }
+
+
+def by_class(confusion: Tensor, names: Sequence[Any]) -> dict[Any, dict[str, float]]:
+    """Return the precision, recall and F1 of each class that has recordings.
+
+    A class that is never predicted has a precision of 0.
+    """
+    counts = confusion.diag().tolist(), confusion.sum(1).tolist(), confusion.sum(0).tolist()
+    return {
+        name: {
+            "precision": right / (predicted or 1),
+            "recall": right / true,
+            "f1": 2 * right / (true + predicted),
+            "recordings": true,
+        }
+        for name, right, true, predicted in zip(names, *counts, strict=True)
+        if true
+    }
+
+
+def macro_means(confusion: Tensor) -> dict[str, float]:
+    """Return the means of `by_class`. torchmetrics would also count classes with no recordings."""
+    classes = by_class(confusion, range(len(confusion))).values()
+    return {
+        f"macro_{score}": fmean(each[score] for each in classes)
+        for score in ("precision", "recall", "f1")
+    }

@@ -1,1 +1,0 @@
-"""One run, from its `Config` to its result. Start at `fitting`."""

@@ -1,0 +1,184 @@
+"""Putting a checkpoint's weights into a network, which may be for other joints or classes."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor, nn
+
+from datamodules.errors import InputError
+from datamodules.settings import DataSettings
+from datamodules.skeletons.layouts import Layout, mapping
+from datamodules.validation import setting_types, to_plain, value_at
+from lightning_app.checkpoint import Checkpoint
+from lightning_app.config.settings import KERNELS, TaskSettings
+from lightning_app.network.building import backbone_module, encoder_name
+from lightning_app.network.classifier import Network
+
+PER_JOINT = (".mean_pose", ".embedding.joint")  # the endings of tensors with a row for each joint
+BACKBONE_PREFIX = "network.encoder.backbone.network."
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a network that receives weights is for. `data` is None with plain loaders."""
+
+    settings: TaskSettings
+    data: DataSettings | None = None
+
+    @property
+    def layout(self) -> Layout | None:
+        return getattr(self.data.dataset, "layout", None) if self.data else None
+
+
+class StoredWeights:
+    """The weights of a `checkpoint`, with whatever they keep for each joint fitted to a `network`.
+
+    Joints with names are matched by name. If that fails, or if their number differs, the network
+    keeps its own new values for the joints.
+
+    Attributes:
+        has_same_joints: Whether the weights were trained on the target's joint layout.
+        has_new_joints: Whether the network keeps its own values for the joints.
+    """
+
+    def __init__(self, checkpoint: Checkpoint, network: Network, target: Target) -> None:
+        require_same_encoder(checkpoint, target.settings)
+        self.path, self.state = checkpoint.path, dict(checkpoint.state)
+
+        before, now = checkpoint.provenance.dataset.get("layout"), target.layout
+        self.has_same_joints = before is None or now is None or before == now
+        self.has_new_joints = False
+        own = network.state_dict(prefix="network.")
+        per_joint = [name for name in own if name.endswith(PER_JOINT) and name in self.state]
+
+        if not (self.has_same_joints or isinstance(before, int) or isinstance(now, int)):
+            assert before is not None and now is not None
+            self._match_by_name(network, per_joint, before, now)
+        elif any(len(self.state[name]) != len(own[name]) for name in per_joint):
+            self.has_new_joints = True
+
+        if self.has_new_joints:
+            self.state |= {name: own[name] for name in per_joint}
+            self._fit_backbone(network, None)
+
+    def has(self, part: str) -> bool:
+        """Whether the checkpoint holds a part of a task, such as `solver` or `network.neck`."""
+        return any(name.startswith(f"{part}.") for name in self.state)
+
+    def load(self, module: nn.Module, part: str) -> None:
+        """Load the weights of a `part` into `module`, or name the first that does not fit."""
+        wanted, stored = module.state_dict(), self._within(f"{part}.")
+        for name in (*wanted, *stored):
+            there = tuple(stored[name].shape) if name in stored else "absent"
+            here = tuple(wanted[name].shape) if name in wanted else "absent"
+            if there != here:
+                raise InputError(
+                    f"the weights in {self.path} do not fit the model: "
+                    f"{part}.{name} is {there} there and {here} here"
+                )
+        module.load_state_dict(stored)
+
+    def _match_by_name(
+        self, network: Network, per_joint: list[str], before: Layout, now: Layout
+    ) -> None:
+        backbone = backbone_module(network)
+        if backbone is not None and not hasattr(backbone, "for_joints"):
+            raise InputError(f"the backbone in {self.path} needs the layout {before}")
+        try:
+            rows = mapping(before, now)
+            if backbone is not None:
+                self._fit_backbone(network, mapping(now, before))
+        except InputError:
+            self.has_new_joints = True
+        else:
+            self.state |= {name: self.state[name][rows] for name in per_joint}
+
+    def _fit_backbone(self, network: Network, sources: list[int] | None) -> None:
+        """Let a backbone that depends on the joints fit its own weights to them."""
+        if for_joints := getattr(backbone_module(network), "for_joints", None):
+            fitted = for_joints(self._within(BACKBONE_PREFIX), sources)
+            self.state |= {BACKBONE_PREFIX + name: tensor for name, tensor in fitted.items()}
+
+    def _within(self, prefix: str) -> dict[str, Tensor]:
+        state = self.state.items()
+        return {name[len(prefix) :]: tensor for name, tensor in state if name.startswith(prefix)}
+
+
+def load_exactly(
+    checkpoint: Checkpoint, network: Network, target: Target, learner: nn.Module | None = None
+) -> None:
+    """Give a network, and perhaps its diffusion `learner`, all their weights, to be used as is."""
+    weights = StoredWeights(checkpoint, network, target)
+    if checkpoint.has_head and not weights.has_same_joints:
+        raise InputError(f"the head in {weights.path} needs the joint layout that it learned on")
+    if weights.has_new_joints:
+        raise InputError(f"the joints in {weights.path} do not match the data's by name")
+
+    weights.load(network, "network")
+    if learner is not None:
+        weights.load(learner, "learner")
+    for difference in differences_in_meaning(checkpoint, target):
+        log.warning("Warning: %s.", difference)
+
+
+def transfer(weights: StoredWeights, network: Network, parts: Mapping[str, nn.Module]) -> list[str]:
+    """Start a network from stored weights: its encoder, and each of the other `parts` that fits.
+
+    Args:
+        parts: Modules by their names in a task, such as `solver` or `network.heads.max`.
+
+    Returns:
+        What the user should be warned of.
+    """
+    warnings = []
+    if weights.has_new_joints:
+        renewed = "their embeddings start afresh"
+        if backbone_module(network) is not None:
+            renewed = "its first layer starts afresh, and only finetuning can train it"
+        warnings.append(f"{weights.path} has other joints, so {renewed}")
+
+    weights.load(network.get_submodule("encoder"), "network.encoder")
+    for name, module in parts.items():
+        try:
+            if weights.has(name):
+                weights.load(module, name)
+        except InputError as error:
+            warnings.append(f"the {name} starts afresh, because {error}")
+    return warnings
+
+
+def require_same_encoder(checkpoint: Checkpoint, settings: TaskSettings) -> None:
+    """Refuse weights of another modality or of another backbone."""
+    checkpoint.require_modality(settings.modality)
+    stored = encoder_name(checkpoint.modality, checkpoint.model.get("backbone"))
+    wanted = encoder_name(settings.modality, settings.backbone)
+    if stored != wanted:
+        raise InputError(f"{checkpoint.path} holds the weights of {stored}, not of {wanted}")
+
+
+def differences_in_meaning(checkpoint: Checkpoint, target: Target) -> list[str]:
+    """Name the settings that give the weights another meaning, even where their shapes fit."""
+    settings = target.settings
+    groups = ["backbone_args", "diffusion."]
+    if not settings.backbone:
+        groups.append("encoder.")
+    keys = [
+        f"model.{key}"
+        for key in setting_types(type(settings))
+        if key.startswith(tuple(groups)) and key != KERNELS
+    ]
+    if not settings.is_detector:  # which always normalises each window by itself
+        keys.append("data.normalisation")
+
+    stored = {"model": checkpoint.model, "data": checkpoint.provenance.data}
+    wanted: dict[str, Any] = to_plain({"model": settings, "data": target.data})
+    differences = []
+    for key in keys:
+        before, now = value_at(stored, key), value_at(wanted, key)
+        if before and now and before != now:
+            differences.append(f"{checkpoint.path} was trained with {key} {before}, not {now}")
+    return differences
