@@ -19,6 +19,7 @@ from datamodules.demo import perform
 
 
 def cost(*arguments: object) -> dict[str, int]:
+    """Run a `motion-pde` command, and return its processor time and its peak memory."""
     command = [sys.executable, "-m", "lightning_app", *map(str, arguments)]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     process = subprocess.Popen(command, env=os.environ | {"OMP_NUM_THREADS": "1"}, **quiet)
@@ -32,7 +33,7 @@ def cost(*arguments: object) -> dict[str, int]:
 
 
 def write(root: Path, act: Callable[[int, int], np.ndarray], rate: int, minutes: int) -> None:
-    """An action every ten seconds, in a long recording to train on and a short one to score."""
+    """Write a long recording to train on and a short one to score, with an action every 10 s."""
     root.mkdir()
     rows = ["path,label,split,start,end"]
     for subject, (name, count) in enumerate([("train", 6 * minutes), ("test", 2)], 1):
@@ -54,12 +55,13 @@ if __name__ == "__main__":
         "depth": (lambda action, subject: perform(action, subject, 1)[:, ::2, ::2], 15),
     }
     for kind in sys.argv[1:] or kinds:
+        act, rate = kinds[kind]
         for minutes in (6, 60):
             with tempfile.TemporaryDirectory() as scratch:
                 root, run = Path(scratch, "own"), Path(scratch, "run")
-                write(root, *kinds[kind], minutes)
+                write(root, act, rate, minutes)
                 data = ["-c", f"{kind}-folder.yaml", "-c", "detect.yaml", "--data.root", root]
-                data += ["--data.cache_dir", scratch, "--data.dataset.frame_rate", kinds[kind][1]]
+                data += ["--data.cache_dir", scratch, "--data.dataset.frame_rate", rate]
                 model = run / "last.ckpt" if kind == "skeleton" else "msr"
                 costs = {
                     "prepare": cost("prepare", *data),

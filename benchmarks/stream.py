@@ -16,26 +16,32 @@ from rooms import person, random_room
 from datamodules import read_skeleton
 from datamodules.demo import perform
 from lightning_app import Model
-from lightning_app.storage.environment import environment
+from lightning_app.run.environment import environment
 
-FRAMES = 2000
+WARM_UP_FRAMES = 100
+TIMED_FRAMES = 2000
 
 
-def measure(maps: np.ndarray, model: str = "msr") -> dict[str, float]:
-    stream, times, peaks = Model.load(model).stream(), [], []
-    for frame in range(100 + FRAMES):
+def measure(frames: np.ndarray, model: str = "msr") -> dict[str, float]:
+    """Return the speed and the growth in memory of a stream that gets `frames` over and over."""
+    stream = Model.load(model).stream()
+    times, peaks = [], []
+    for index in range(WARM_UP_FRAMES + TIMED_FRAMES):
         start = time.perf_counter()
-        stream.push(maps[frame % len(maps)])
+        stream.push(frames[index % len(frames)])
         times.append(time.perf_counter() - start)
         peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+
+    times, peaks = times[WARM_UP_FRAMES:], peaks[WARM_UP_FRAMES:]
     return {
-        "frames a second": round(FRAMES / sum(times[100:])),
-        "slowest in 100, ms": round(1000 * float(np.quantile(times[100:], 0.99)), 1),
-        "growth of peak memory, MB": (peaks[-1] - peaks[100]) / 1000,
+        "frames a second": round(TIMED_FRAMES / sum(times)),
+        "slowest in 100, ms": round(1000 * float(np.quantile(times, 0.99)), 1),
+        "growth of peak memory, MB": (peaks[-1] - peaks[0]) / 1000,
     }
 
 
 def measure_depth() -> dict[str, dict[str, float]]:
+    """Measure the shipped model on generated depth maps, with and without a room."""
     small = perform(3, 1, 1)
     room = replace(random_room(0), width=640)
     poses = [room.trace([person(arm=arm)]) for arm in range(10, 170, 10)]

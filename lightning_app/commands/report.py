@@ -1,67 +1,74 @@
-"""`motion-pde report`."""
+"""`motion-pde report`: one page about a run or a study, or a comparison of several runs."""
 
 import json
 import logging
-from collections.abc import Sequence
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from jsonargparse import Namespace
-
 from datamodules.errors import InputError
-from lightning_app.arguments import Override
-from lightning_app.experiments.repeats import SUMMARY, Repeats
-from lightning_app.experiments.results_table import ResultsTable
-from lightning_app.experiments.typesetting import aligned
-from lightning_app.pictures.style import styled
-from lightning_app.report.experiments import sweep_sections, table_section
-from lightning_app.report.page import Section, write_page
-from lightning_app.report.repeats import comparison_section, repeat_sections
-from lightning_app.report.run import sections_of
-from lightning_app.storage.records import read_records
-from lightning_app.storage.run_folder import RunFolder
-from lightning_app.terminal import say
+from lightning_app.commands.parsing import Command
+from lightning_app.terminal import aligned, say
+
+DATA_HELP = "If a run's recordings or its cache have moved, give --data.root or --data.cache_dir."
 
 log = logging.getLogger(__name__)
 
 
+def _add_report_flags(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "folders",
+        nargs="+",
+        type=Path,
+        metavar="DIR",
+        help="several runs or repeats are compared with the first",
+    )
+    parser.add_argument(
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help="for report.html and figures/: by default DIR or, for several, comparison",
+    )
+    parser.add_argument("--format", choices=("pdf", "svg"), default="pdf", help="of the figures")
+
+
 def report(options: Namespace) -> int:
-    folders, facts = [*map(Path, options.folders)], dict[str, object]()
-    out = Path(options.out or ("comparison" if folders[1:] else folders[0]))
-    with styled():
-        if not folders[1:]:
-            sections = chapters(folders[0], options.overrides)
-        elif options.overrides:
-            raise InputError(f"--{options.overrides[0].key} is not a flag of a comparison")
-        else:
-            sections = {"": [compared := comparison_section(folders)]}
-            header, *rows = compared.table
-            facts["runs"] = [dict(zip(header, row, strict=True)) for row in rows]
-            log.info("%s\n%s", compared.text, aligned(compared.table))
-        out.mkdir(parents=True, exist_ok=True)
-        page = write_page(out, sections, options.format)
-    say(json.dumps({"report": str(page), **facts}) if options.json else str(page))
+    """Write `report.html` about one folder, or about how several compare."""
+    if len(options.folders) > 1:
+        return _compare(options)
+    from lightning_app.report.chapters import folder_chapters
+    from lightning_app.report.page import write_report
+
+    [folder] = options.folders
+    chapters = folder_chapters(folder, options.flags)
+    page = write_report(options.out or folder, chapters, options.format)
+    say(json.dumps({"report": str(page)}) if options.json else str(page))
     return 0
 
 
-def chapters(folder: Path, flags: Sequence[Override]) -> dict[str, list[Section]]:
-    """Sections by their headings. Only a chain has more than one."""
-    if not folder.is_dir():
-        raise InputError(f"{folder}: no such folder")
-    own = RunFolder(folder)
-    stages = own.stages
-    if flags and not (stages or own.checkpoint.exists()):
-        raise InputError(f"--{flags[0].key} is not a flag of this command")
-    try:
-        if stages:
-            return {stage.name: sections_of(RunFolder(stage), flags) for stage in stages}
-        if own.config.exists() or own.result.exists():
-            return {"": sections_of(own, flags)}
-        if (folder / SUMMARY).exists():
-            return {"": [*repeat_sections(Repeats.read(folder))]}
-        if (ranking := folder / "ranking.csv").exists():
-            return {"": [*sweep_sections(read_records(ranking))]}
-    except (KeyError, IndexError, ValueError) as error:
-        raise InputError(f"{folder} holds a damaged or edited file: {error!r}") from error
-    if tables := sorted(folder.glob("*.table.json"), key=lambda path: (len(path.name), path)):
-        return {"": [table_section(ResultsTable.read(path)) for path in tables]}
-    raise InputError(f"{folder} holds no run, no sweep and no table")
+def _compare(options: Namespace) -> int:
+    """Compare runs or repeats with the first, on the terminal and on a page."""
+    if options.flags:
+        key, _ = options.flags[0]
+        raise InputError(f"--{key} is not a flag of a comparison")
+    from lightning_app.report.page import write_report
+    from lightning_app.report.studies import comparison_section
+
+    section = comparison_section(options.folders)
+    log.info("%s\n%s", section.text, aligned(section.table))
+    page = write_report(options.out or Path("comparison"), {"": [section]}, options.format)
+
+    header, *rows = section.table
+    runs = [dict(zip(header, row, strict=True)) for row in rows]
+    say(json.dumps({"report": str(page), "runs": runs}) if options.json else str(page))
+    return 0
+
+
+COMMANDS = [
+    Command(
+        "report",
+        "write one page about a run, repeats, a sweep or tables, or compare several runs",
+        _add_report_flags,
+        report,
+        DATA_HELP,
+    )
+]

@@ -1,1 +1,1 @@
-"""`report.html`: sections about a run, a sweep or some tables, and the page that holds them."""
+"""Everything that is drawn: `report.html` and its figures, and the pictures of other commands."""

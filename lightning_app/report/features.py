@@ -1,88 +1,126 @@
-"""What a run's model makes of its scored recordings. This needs the checkpoint and the data."""
+"""The report's sections on what a run's model makes of its scored recordings.
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+Unlike the other sections, these need the checkpoint, and the recordings or their cache.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from matplotlib.figure import Figure
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 
 from datamodules.errors import InputError
-from datamodules.skeletons.description import SkeletonDescription
-from lightning_app.arguments import MODES, Override
-from lightning_app.config.resolution import resolve
-from lightning_app.config.stored import settings_layer
-from lightning_app.networks.encoding import Encoder, Inputs, encode, read_out
-from lightning_app.networks.network import Network
-from lightning_app.pictures import drawing
-from lightning_app.pictures.generated import Modes
-from lightning_app.pictures.style import COLUMN, PAGE, short
+from lightning_app.checkpoint import Checkpoint
+from lightning_app.config.sources import flag_source
+from lightning_app.generation import MODES, Showcase
+from lightning_app.loading import load_generation
+from lightning_app.network.classifier import Network
+from lightning_app.network.encoding import Encoder, Inputs, encode, read_out
 from lightning_app.report.page import Section
-from lightning_app.storage.checkpoints import read_checkpoint
-from lightning_app.storage.run_folder import RunFolder
-from lightning_app.tasks.geometry import pooled
-from lightning_app.tasks.skeletons import IdempotentPretraining
-from lightning_app.training.scoring import trained_task
+from lightning_app.report.poses import PosePictures
+from lightning_app.report.style import BLUE, COLUMN, GREEN, PAGE, evenly_spaced, shorten, styled
+from lightning_app.run.assembly import restore
+from lightning_app.tasks.points import pooled
 from skeleton_idem.coding import effective_rank
 
-MOST_RECORDINGS, SHOWN_CLIPS, SHOWN_FRAMES, HIGHEST = 500, 4, 8, 0.04
-MOST_CLASSES = 30
-COLOURS = {"temporal": "#0072b2", "spatial": "#cc3311", "logits": "#009e73", "feature": "#555555"}
+MAX_RECORDINGS = 500
+MAX_MARKED_CLASSES = 30
+SHOWN_CLIPS = 4
+SHOWN_FRAMES = 8
+RESPONDING_SHARE = 0.04  # of a clip's points
+ANGLE_BINS = 36
+VECTOR_COLOURS = {"temporal": BLUE, "spatial": "#cc3311", "logits": GREEN, "feature": "#555555"}
+
+Flags = Sequence[tuple[str, str]]
+"""Settings from the command line, each as its dotted key and the text of its value."""
 
 
-def model_sections(folder: RunFolder, flags: Sequence[Override]) -> Iterator[Section]:
-    checkpoint = read_checkpoint(folder.checkpoint)
+class NamedClip(NamedTuple):
+    """A recording's middle `clip` (bodies, time, points or joints, 3), and its class's `name`."""
+
+    name: str
+    clip: Tensor
+
+
+def feature_sections(path: Path, flags: Flags = ()) -> list[Section]:
+    """Return the sections on the features of the checkpoint at `path`, or why there are none."""
+    checkpoint = Checkpoint.read(path)
     try:
-        config = resolve([settings_layer(checkpoint)], flags)
-        task = trained_task(checkpoint, config, data := config.make_data())
-        data.check(data.scored_split)
+        config, data, task = restore(checkpoint, [flag_source(flags)])
+        selection = data.select(task.needs)
+        selection.require_recordings(config.data.scored_split)
     except InputError as error:
-        if any(str(error).startswith(f"--{flag.key} ") for flag in flags):
+        # Missing recordings only leave a gap in the report, but a mistyped flag stops it.
+        if any(str(error).startswith(f"--{key}") for key, _ in flags):
             raise
-        yield Section("Features", f"These figures were left out, because {error}")
-        return
-    network, recordings = task.require_network(), data.recordings(data.scored_split)
-    recordings = recordings[:: -(-len(recordings) // MOST_RECORDINGS)]
+        return [Section("Features", f"These figures were left out, because {error}")]
 
-    def input_of(place: int) -> Inputs:
-        return data.preprocessor.middle_input(data.open(recordings[place]))
+    network, preprocessor = task.network.eval(), selection.preprocessor
+    recordings = selection.recordings(config.data.scored_split)
+    recordings = recordings[:: math.ceil(len(recordings) / MAX_RECORDINGS)]
+    names = [preprocessor.dataset.classes[recording.label] for recording in recordings]
+    shown_indices = evenly_spaced(len(recordings), SHOWN_CLIPS)
 
-    rows = [vectors_of(network, input_of(place)) for place in range(len(recordings))]
-    vectors = {name: torch.cat([row[name] for row in rows]).nan_to_num() for name in rows[0]}
-    yield spectrum(vectors["feature"])
-    yield circles(vectors)
-    yield by_class(vectors["feature"], [data.classes[recording.label] for recording in recordings])
+    rows, shown = [], []
+    for index, recording in enumerate(recordings):
+        inputs = preprocessor.middle_input(selection.open(recording))
+        rows.append(_vectors(network, inputs))
+        if index in shown_indices:
+            shown.append(NamedClip(names[index], inputs["clips"]))
+    vectors = {kind: torch.cat([row[kind] for row in rows]).nan_to_num() for kind in rows[0]}
 
-    places = np.unique(np.linspace(0, len(recordings) - 1, SHOWN_CLIPS).astype(int)).tolist()
-    shown = [(data.classes[recordings[p].label], input_of(p)["clips"]) for p in places]
-    if task.modality == "point_cloud":
-        yield responses(network.encoder, shown)
-    elif isinstance(task, IdempotentPretraining) and not task.objective:
-        yield from strips(task, data.preprocessor.dataset, *shown[0])
+    sections = [
+        spectrum_section(vectors["feature"]),
+        circles_section(vectors),
+        classes_section(vectors["feature"], names),
+    ]
+    if preprocessor.bones is None:
+        sections.append(response_section(network.encoder, shown))
+    if checkpoint.has_generator:
+        sections += _generation_sections(checkpoint, shown[0])
+    return sections
 
 
-def vectors_of(network: Network, inputs: Inputs) -> dict[str, Tensor]:
-    """The clips' `feature`, and whichever of Figure 1's vectors the model has, each (batch, d)."""
+@torch.no_grad()
+def _vectors(network: Network, inputs: Inputs) -> dict[str, Tensor]:
+    """Return a clip's `feature`, and the other vectors of it that get a circle, each (1, d)."""
     features = encode(network.encoder, inputs)
-    if "people" in inputs:
-        vectors = {"feature": read_out("mean", features, inputs)}
-    else:
+    readout = network.readouts[0]
+    if readout == "max":  # Motion PointNet's read-out, whose paper also plots the tokens' means
         vectors = pooled(features)
         vectors["feature"] = vectors.pop("max")
+    else:
+        vectors = {"feature": read_out("mean", features, inputs)}
+
     if network.heads:
-        vectors["logits"] = network.logits(network.readouts[0], features, inputs)
+        vectors["logits"] = network.logits(readout, features, inputs)
     return vectors
 
 
-def spectrum(features: Tensor) -> Section:
+def _principal_plane(vectors: Tensor) -> np.ndarray:
+    """Return the first two principal components (n, 2) of `vectors` (n, d) at unit length."""
+    rows = normalize(vectors.double(), dim=1)
+    left, values, _ = torch.linalg.svd(rows - rows.mean(0), full_matrices=False)
+    # A single recording has only one component.
+    return pad(left * values, (0, 1))[:, :2].numpy()
+
+
+@styled()
+def spectrum_section(features: Tensor) -> Section:
+    """Return the singular values of `features` (n, d), which show whether they have collapsed."""
     values = torch.linalg.svdvals(normalize(features.double(), dim=1)) / len(features) ** 0.5
+
     figure = Figure(figsize=(COLUMN, 2.2))
     axes = figure.add_subplot(xlabel="index", ylabel="singular value")
     axes.semilogy(range(1, len(values) + 1), values.clamp(min=1e-8), ".-", markersize=3)
     axes.yaxis.set_major_formatter("{x:g}")
     axes.yaxis.set_minor_formatter("")
+
     text = (
         f"Of the unit-length features of {len(features)} scored recordings, one clip of each. "
         f"Their effective rank is {effective_rank(values):.1f}, out of {len(values)}."
@@ -90,21 +128,25 @@ def spectrum(features: Tensor) -> Section:
     return Section("Feature spectrum", text, figure)
 
 
-def circles(vectors: dict[str, Tensor]) -> Section:
-    names = [name for name in COLOURS if name in vectors]
-    figure = Figure(figsize=(PAGE / 4 * len(names), 2))
-    for place, name in enumerate(names, 1):
-        rows = normalize(vectors[name].double(), dim=1)
-        left, values, _ = torch.linalg.svd(rows - rows.mean(0), full_matrices=False)
-        x, y = torch.nn.functional.pad(left * values, (0, 1)).T[:2]
-        angles = torch.atan2(y, x).numpy()
-        counts, edges = np.histogram(angles, 36, (-np.pi, np.pi))
-        axes = figure.add_subplot(1, len(names), place, polar=True)
-        axes.set_title(name, y=1)
-        heights, colour = 0.5 * counts / counts.max(), COLOURS[name]
-        axes.bar(edges[:-1], heights, np.diff(edges), 1.1, align="edge", color=colour, alpha=0.5)
-        axes.scatter(angles, np.ones_like(angles), 8, colour, alpha=0.5, linewidths=0)
+@styled()
+def circles_section(vectors: Mapping[str, Tensor]) -> Section:
+    """Return Figure 1 of the Motion PointNet paper: a circle for each kind of vector (n, d)."""
+    kinds = [kind for kind in VECTOR_COLOURS if kind in vectors]
+    figure = Figure(figsize=(PAGE / len(VECTOR_COLOURS) * len(kinds), 2))
+
+    for number, kind in enumerate(kinds, 1):
+        x, y = _principal_plane(vectors[kind]).T
+        angles = np.arctan2(y, x)
+        counts, edges = np.histogram(angles, ANGLE_BINS, (-np.pi, np.pi))
+        heights = 0.5 * counts / counts.max()
+
+        look: dict[str, Any] = {"color": VECTOR_COLOURS[kind], "alpha": 0.5}
+        axes = figure.add_subplot(1, len(kinds), number, polar=True)
+        axes.set_title(kind, y=1)
+        axes.bar(edges[:-1], heights, np.diff(edges), bottom=1.1, align="edge", **look)
+        axes.scatter(angles, np.ones_like(angles), s=8, linewidths=0, **look)
         axes.set(ylim=(0, 1.62), frame_on=False, xticks=[], yticks=[])
+
     text = (
         "A dot is a recording, at its angle in the plane of the first two principal components, "
         "and the bars count the dots. Features that keep more information spread more evenly."
@@ -112,67 +154,87 @@ def circles(vectors: dict[str, Tensor]) -> Section:
     return Section("Features on the circle", text, figure)
 
 
-def by_class(features: Tensor, labels: Sequence[str]) -> Section:
-    rows = normalize(features.double(), dim=1)
-    left, values, _ = torch.linalg.svd(rows - rows.mean(0), full_matrices=False)
-    points = torch.nn.functional.pad(left * values, (0, 1))[:, :2].numpy()
-    figure, names = Figure(figsize=(COLUMN, 4)), [*dict.fromkeys(labels)]
+@styled()
+def classes_section(features: Tensor, names: Sequence[str]) -> Section:
+    """Return `features` (n, d) in their principal plane, marked by their classes' `names`."""
+    points = _principal_plane(features)
+    figure = Figure(figsize=(COLUMN, 4))
     axes = figure.add_subplot(
         xlabel="first principal component", ylabel="second principal component"
     )
-    for place, name in enumerate(names):
-        style: Any = {
-            "color": f"C{place % 10}",
-            "marker": "o^s"[place // 10 % 3],
-            "label": short(name, 20),
-        }
-        style = style if place < MOST_CLASSES else {"color": "#cccccc", "zorder": 0}
-        x, y = points[np.array(labels) == name].T
-        axes.scatter(x, y, 8, linewidths=0, **style)
+
+    for index, name in enumerate(dict.fromkeys(names)):
+        look: dict[str, Any] = {"color": "#cccccc", "zorder": 0}
+        if index < MAX_MARKED_CLASSES:
+            shape, colour = divmod(index, 10)  # Matplotlib's cycle has ten colours
+            look = {"color": f"C{colour}", "marker": "o^s"[shape], "label": shorten(name, 20)}
+        x, y = points[np.array(names) == name].T
+        axes.scatter(x, y, s=8, linewidths=0, **look)
     figure.legend(
         loc="outside lower center", ncols=3, fontsize=5.5, columnspacing=0.5, handletextpad=0
     )
-    text = f"A dot is a recording. The first {MOST_CLASSES} classes have marks of their own."
+
+    text = f"A dot is a recording. The first {MAX_MARKED_CLASSES} classes have marks of their own."
     return Section("Features by class", text, figure)
 
 
-def responses(encoder: Encoder, shown: Sequence[tuple[str, Tensor]]) -> Section:
-    """Figures 4 and 5. A gradient marks the points of any backbone, however few its tokens."""
+@styled()
+def response_section(encoder: Encoder, shown: Sequence[NamedClip]) -> Section:
+    """Return Figures 4 and 5 of the Motion PointNet paper: the points that drive the feature."""
     title = "Points of highest response"
-    frames = drawing.evenly_spaced(shown[0][1].shape[1], SHOWN_FRAMES)
+    frames = evenly_spaced(shown[0].clip.shape[1], SHOWN_FRAMES)
     figure = Figure(figsize=(0.4 + 0.8 * len(frames), 0.3 + 1.3 * len(shown)))
     grid = figure.subplots(len(shown), len(frames), sharex="row", sharey="row", squeeze=False)
-    for row, (name, clips) in zip(grid, shown, strict=True):
-        with torch.enable_grad():
-            feature = pooled(encoder(points := clips.clone().requires_grad_()).features)["max"]
-            if not feature.requires_grad:
-                return Section(title, "This backbone has no gradient for its input.")
-            response = torch.autograd.grad(feature.norm(), points)[0][0].norm(dim=2)
-        high = response > response.flatten().quantile(1 - HIGHEST)
+
+    for row, (name, clip) in zip(grid, shown, strict=True):
+        response = _response(encoder, clip)
+        if response is None:
+            return Section(title, "This backbone has no gradient for its input.")
+        is_high = response > response.flatten().quantile(1 - RESPONDING_SHARE)
+
         for axes, frame in zip(row, frames, strict=True):
-            for chosen, colour, size in ((~high, "#9db4c7", 1), (high, "#e66100", 2.5)):
-                x, y, _ = clips[0, frame, chosen[frame]].T
-                axes.scatter(x, -y, size, colour, linewidths=0, rasterized=True)
+            for chosen, colour, size in ((~is_high, "#9db4c7", 1), (is_high, "#e66100", 2.5)):
+                x, down, _ = clip[0, frame, chosen[frame]].T
+                axes.scatter(x, -down, size, colour, linewidths=0, rasterized=True)
             axes.set(aspect="equal", frame_on=False, xticks=[], yticks=[])
-        row[0].set_ylabel(short(name, 22))
+        row[0].set_ylabel(shorten(name, 22))
+
     for axes, frame in zip(grid[0], frames, strict=True):
         axes.set_title(f"t = {frame + 1}")
     text = (
-        f"Orange marks up to {HIGHEST:.0%} of a clip's points: those whose movement would most "
-        "change the length of its feature."
+        f"Orange marks up to {RESPONDING_SHARE:.0%} of a clip's points: those whose movement would "
+        "most change the length of its feature."
     )
     return Section(title, text, figure)
 
 
-def strips(
-    task: IdempotentPretraining, dataset: SkeletonDescription, name: str, clip: Tensor
-) -> Iterator[Section]:
-    """What `motion-pde generate` draws, for `clip` (people, frames, joints, 3)."""
-    modes = Modes(task.generation(), task.adaptation, dataset.layout, corruption="noise")
+@torch.enable_grad()
+def _response(encoder: Encoder, clip: Tensor) -> Tensor | None:
+    """Return how strongly the feature responds to each point (time, points), if it has a gradient.
+
+    The paper marks large token features. A gradient marks single points, however few the tokens.
+    """
+    points = clip.clone().requires_grad_()
+    feature = pooled(encoder(points).features)["max"]
+    if not feature.requires_grad:
+        return None
+    [gradient] = torch.autograd.grad(feature.norm(), points)
+    return gradient[0].norm(dim=2)
+
+
+@styled()
+def _generation_sections(checkpoint: Checkpoint, shown: NamedClip) -> list[Section]:
+    """Return the strips that `motion-pde generate` draws, one for each mode."""
+    loaded, generation = load_generation(checkpoint, [])
+    dataset = loaded.preprocessor.dataset
+    showcase = Showcase(generation, loaded.settings.adaptation, dataset.layout, corruption="noise")
+
+    sections = []
     for mode in MODES:
-        rows = {key: row.numpy() for key, row in modes.rows(mode, clip, seed=0).items()}
-        strip = drawing.Figure(rows, dataset).strip()
+        strip = PosePictures(showcase.run(mode, shown.clip, seed=0), dataset).strip()
         figure = Figure(figsize=(PAGE, PAGE * strip.height / strip.width))
         axes = figure.add_subplot(frame_on=False, xticks=[], yticks=[])
         axes.imshow(strip, interpolation="lanczos")
-        yield Section(f"Generation: {mode}", f"From a scored recording of {name}.", figure)
+        text = f"From a scored recording of {shown.name}."
+        sections.append(Section(f"Generation: {mode}", text, figure))
+    return sections

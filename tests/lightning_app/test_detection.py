@@ -122,11 +122,23 @@ def test_a_detector_finds_actions_of_any_length_and_detect_agrees_with_its_score
         assert {key: str(value) for key, value in json.loads(line).items()} == row
         assert all(row[key] == known[key] for key in ("path", "label", "start", "end"))
     assert Path("a.png").read_bytes().startswith(b"\x89PNG")
-    assert (
-        cli("report", detector).status == 0
-        and "Timelines" in (detector / "report.html").read_text()
-    )
-    cli("predict", *flags, root / "5.npy").refused("Use `motion-pde detect`")
+
+
+@pytest.mark.slow
+def test_a_detectors_report_has_its_timelines(cli, detector):
+    assert cli("report", detector).status == 0
+    assert "Timelines" in (detector / "report.html").read_text()
+
+
+@pytest.mark.slow
+def test_a_detector_is_not_taken_for_a_classifier(cli, root, detector):
+    outcome = cli("predict", "--ckpt_path", detector / "last.ckpt", root / "5.npy")
+    outcome.refused("Use `motion-pde detect`")
+
+
+@pytest.mark.slow
+def test_detect_does_not_write_over_another_table(cli, root, detector):
+    flags = ["--ckpt_path", detector / "last.ckpt"]
     cli("detect", *flags, root / "5.npy", "--out", root / "labels.csv").refused("no earlier table")
 
 
@@ -262,7 +274,7 @@ def test_depth_goes_down_the_same_road(cli):
 
 def test_the_long_videos_of_pku_mmd_are_untrimmed_recordings():
     data = SkeletonDataModule("pku", root=str(write_pku(Path("pku"))), frames=8, untrimmed=True)
-    [scored] = data.recordings("test")
+    [scored] = data.select().recordings("test")
     assert data.catalogue.actions(scored) == [(0, 5, 25), (2, 26, 29), (13, 30, 50)]
     assert {*next(iter(data.train_dataloader()))["labels"].tolist()} == {0, 2, 13, 51}
 

@@ -37,7 +37,7 @@ def test_the_manuals_example_gives_the_shipped_models_answer(cli):
     assert cli(*command).status == 0
     model, depth = Model.load("msr"), perform(1, 1, 1).repeat(2, 0)
     assert_same_logits(
-        "msr.onnx", model, model.preprocessor.middle_input(model._read(depth))["clips"]
+        "msr.onnx", model, model.preprocessor.middle_input(model.preprocessor.read(depth))["clips"]
     )
     np.save("wave.npy", depth)
     guides.write_files("models.md", Path())

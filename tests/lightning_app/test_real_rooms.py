@@ -11,7 +11,7 @@ from rooms import Room, cloud_of, furniture, person
 from datamodules import PointCloudDataModule
 from datamodules.scene.axes import matrix_of
 from lightning_app import InputError, Model
-from lightning_app.storage.checkpoints import read_checkpoint
+from lightning_app.checkpoint import Checkpoint
 
 ROOM = Room([furniture("cabinet", 1.3, 3.1)], noise=0.004, holes=0, flying=0)
 POSES = [ROOM.trace([person(arm=arm)]) for arm in (10, 10, 10, 10, 10, 50, 90, 130, 170)]
@@ -58,15 +58,28 @@ def test_a_walk_that_is_the_action_is_kept(msr):
     assert len(msr.preprocessor.read(leaving).counts) == len(leaving)
 
 
-def test_a_stream_waits_for_someone_follows_them_and_says_when_they_have_gone(msr):
-    stream, alone = msr.stream(), msr.stream()
+@pytest.fixture(scope="module")
+def visit():
+    """Six frames of the empty room, someone who walks in and waves, and six empty ones again."""
     entering = [ROOM.trace([person(x=x)]) for x in (1.0, 0.75, 0.5, 0.25)]
     nobody, action = [ROOM.trace([])] * 6, [*POSES, *POSES[::-1]] * 2
     figures = [*nobody, *entering, *[POSES[0]] * 8, *action, *nobody]
-    film = [depth for depth, _ in ROOM.film(figures)]
-    answers = [*map(stream.push, film[:-6])]
-    assert_allclose(stream._latest._live.follower.sphere.centre[:, 0], CLOUDS[0].mean(0), atol=40)
-    answers += map(stream.push, film[-6:])
+    return [depth for depth, _ in ROOM.film(figures)]
+
+
+def test_the_live_window_follows_someone_to_where_they_come_to_rest(msr, visit):
+    watcher = msr.preprocessor.watcher(memory=10, profile=msr.checkpoint.profile)
+    window = watcher.live_window()
+    for frame in visit[:-6]:
+        watcher.push(frame)
+        watcher.judge()
+        window.update(frame)
+    assert_allclose(window.follower.sphere.centre[:, 0], CLOUDS[0].mean(0), atol=40)
+
+
+def test_a_stream_waits_for_someone_and_says_when_they_have_gone(msr, visit):
+    stream, alone = msr.stream(), msr.stream()
+    answers = [stream.push(frame) for frame in visit]
     for answer in (*answers[:6], answers[-1]):
         assert (answer.label, answer.warnings) == (None, ("nobody is in view",))
     expected = [alone.push(depth) for depth in (*CLEAN, *CLEAN)][-1]
@@ -144,7 +157,8 @@ def test_training_sees_the_people_within_a_users_box_or_else_the_whole_scene(tmp
     def counts(**keys):
         about = {"name": "own", "folder": "", "instructions": "", **keys}
         data = PointCloudDataModule(about, root="own", cache_dir="cache")
-        return data.open(data.recordings("train")[0]).counts[:9]
+        selection = data.select()
+        return selection.open(selection.recordings("train")[0]).counts[:9]
 
     write_rooms()
     body = np.count_nonzero(CLEAN[:9], axis=(1, 2))
@@ -158,6 +172,6 @@ def test_a_flag_changes_its_own_key_alone(cli):
     flags = ["--data.root=own", "--data.points=64", "--data.frames=2", "--trainer.max_epochs=1"]
     sensor = ["--data.dataset.depth_range=[1,3.5]", "--data.dataset.frame_rate=20"]
     assert cli("fit", "-c", "depth-folder.yaml", *flags, *sensor, "--run_dir=run").status == 0
-    assert read_checkpoint("run/last.ckpt").data["resample_to"] == 15  # the shipped model's
+    assert Checkpoint.read("run/last.ckpt").data["resample_to"] == 15  # the shipped model's
     dataset = Model.load("run/last.ckpt", {"camera": {"fx": 280}}).preprocessor.dataset
     assert (dataset.camera.fx, dataset.depth_range, dataset.frame_rate) == (280, [1, 3.5], 20)

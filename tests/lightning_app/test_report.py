@@ -1,3 +1,5 @@
+"""`motion-pde report`, and the figures in it."""
+
 import html
 import json
 import os
@@ -11,16 +13,36 @@ import pytest
 import torch
 from runs import rows
 
-from lightning_app.experiments.results_table import Cell, ResultsTable
-from lightning_app.report.experiments import heat_map
-from lightning_app.report.features import circles, responses, spectrum
-from lightning_app.report.run import accuracies, confusion, mistakes
-from lightning_app.storage.run_folder import Predictions
+from lightning_app.report.classification import (
+    accuracy_section,
+    confusion_section,
+    mistakes_section,
+    precision_recall_section,
+)
+from lightning_app.report.features import (
+    NamedClip,
+    circles_section,
+    response_section,
+    spectrum_section,
+)
+from lightning_app.report.studies import draw_heat_map
+from lightning_app.report.style import figure_bytes
+from lightning_app.run.folder import Predictions
+from lightning_app.study.results_table import Cell, ResultsTable
 from motion_pde import Tokens
 
 pytestmark = pytest.mark.slow
 
 NAMES = ["<script>document.title='run'</script>", "=1+1 $x_$ & <b>", "挥手"]
+FIGURES = [
+    "accuracy-by-class-and-subject",
+    "confusion-matrix",
+    "curves",
+    "feature-spectrum",
+    "features-by-class",
+    "features-on-the-circle",
+    "points-of-highest-response",
+]
 BROWSER = shutil.which("chromium") or shutil.which("google-chrome")
 # Shows the page in a frame, and writes down what the browser has made of it.
 OBSERVER = """<iframe src="report.html" width="1100" onload="
@@ -47,15 +69,7 @@ def titles(folder):
 
 def test_a_run_has_every_figure_on_the_page_and_as_a_pdf(reported):
     page, files = (reported / "report.html").read_text(), sorted(reported.glob("figures/*"))
-    assert [path.stem for path in files] == [
-        "accuracy-by-class-and-subject",
-        "confusion-matrix",
-        "curves",
-        "feature-spectrum",
-        "features-by-class",
-        "features-on-the-circle",
-        "points-of-highest-response",
-    ]
+    assert [path.stem for path in files] == FIGURES
     assert all(path.read_bytes().startswith(b"%PDF") for path in files)
     assert re.findall(r'(?:src|href)="(.{10})', page) == ["data:image"] * len(files)
     assert "<script" not in page and "&lt;script&gt;" in page and "<td>=1+1 $x_$ &amp;" in page
@@ -69,11 +83,13 @@ def test_a_browser_draws_every_figure_and_keeps_names_as_text(reported, tmp_path
     off = ("gpu", "quic", "background-networking", "component-update", "sync")
     flags = ["--headless", "--no-first-run", "--allow-file-access-from-files", "--dump-dom"]
     flags += [f"--user-data-dir={tmp_path}/profile", *(f"--disable-{name}" for name in off)]
-    flags += ["--no-sandbox"] * (os.geteuid() == 0)
+    if os.geteuid() == 0:  # Chromium does not start as root with its sandbox
+        flags.append("--no-sandbox")
     command = [BROWSER, *flags, (tmp_path / "observer.html").as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     seen = json.loads(html.unescape(re.search("<body>(.*)</body>", dom, re.DOTALL)[1]))
-    assert len(seen["widths"]) == 6 and min(seen["widths"]) > 100 and not seen["overflows"]
+    assert len(seen["widths"]) == len(FIGURES)
+    assert min(seen["widths"]) > 100 and not seen["overflows"]
     assert all(name in seen["text"] for name in NAMES)
     assert (seen["title"], seen["markup"]) == (f"{reported.name} · motion-pde", 0)
 
@@ -102,14 +118,42 @@ def test_the_figures_of_the_mistakes_show_the_right_numbers():
     probabilities = np.array([[0.9, 0.1], [0.4, 0.6], [0.2, 0.8], [0.3, 0.7]])
     subjects, labels = np.array([*"1222"]), np.array([0, 0, 0, 1])
     given = Predictions(["a", "b"], ["p", "q", "in/r", "s"], subjects, labels, probabilities)
-    shares = confusion(given).figure.axes[0].images[0].get_array()
+    shares = confusion_section(given).figure.axes[0].images[0].get_array()
     assert np.allclose(shares, [[1 / 3, 2 / 3], [0, 1]])
-    bars = [[round(bar.get_width()) for bar in a.patches] for a in accuracies(given).figure.axes]
+    bars = [
+        [round(bar.get_width()) for bar in a.patches] for a in accuracy_section(given).figure.axes
+    ]
     assert bars == [[33, 100], [33, 100]]
-    assert mistakes(given).table[1:] == [
+    assert mistakes_section(given).table[1:] == [
         ["r", "a", "20.0%", "b", "80.0%"],
         ["q", "a", "40.0%", "b", "60.0%"],
     ]
+
+
+def test_a_report_on_200_classes_shows_the_worst_first():
+    labels, probabilities = np.arange(200), np.eye(200)
+    probabilities[150] = probabilities[7]
+    classes = [f"c{label}" for label in labels]
+    scored = Predictions(classes, [""] * 200, np.full(200, ""), labels, probabilities)
+
+    table = precision_recall_section(scored).table
+    assert [row[0] for row in table[1:4]] == ["mean", "c150", "c7"]
+    for section in (confusion_section(scored), accuracy_section(scored)):
+        names = [label.get_text() for label in section.figure.axes[0].get_yticklabels()]
+        assert len(names) == 30 and "c150" in names[:2]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("file_format", "content"), [("svg", "挥手"), ("pdf", "PDF"), ("png", "PNG")]
+)
+def test_a_character_that_no_font_has_brings_no_warning(file_format, content, caplog):
+    classes = ["挥手", "हाथ \U000f0000"]
+    scored = Predictions(classes, ["", ""], np.full(2, ""), np.arange(2), np.eye(2))
+    with caplog.at_level("WARNING"):
+        written = figure_bytes(confusion_section(scored).figure, file_format)
+    assert content.encode() in written
+    assert not caplog.records
 
 
 def test_features_that_lie_on_a_circle_are_drawn_evenly_and_have_rank_2():
@@ -117,14 +161,18 @@ def test_features_that_lie_on_a_circle_are_drawn_evenly_and_have_rank_2():
     features = (
         torch.stack([angles.cos(), angles.sin()], 1) @ torch.linalg.qr(torch.randn(9, 2))[0].T
     )
-    drawn = np.sort(circles({"logits": features}).figure.axes[0].collections[0].get_offsets()[:, 0])
+    drawn = np.sort(
+        circles_section({"logits": features}).figure.axes[0].collections[0].get_offsets()[:, 0]
+    )
     assert np.allclose(np.diff(drawn), 2 * np.pi / 72, atol=1e-4)
-    assert "effective rank is 2.0" in spectrum(features).text
+    assert "effective rank is 2.0" in spectrum_section(features).text
 
 
 def test_the_marked_points_are_those_that_the_feature_responds_to():
     clips = torch.rand(1, 1, 50, 3)
-    [axes] = responses(lambda clips: Tokens(clips[..., :1]), [("name", clips)]).figure.axes
+    [axes] = response_section(
+        lambda clips: Tokens(clips[..., :1]), [NamedClip("name", clips)]
+    ).figure.axes
     x, y, _ = clips[0, 0, clips[0, 0, :, 0].argmax()].tolist()
     assert axes.collections[1].get_offsets().tolist() == [[x, -y]]
 
@@ -133,15 +181,27 @@ def test_a_heat_map_has_each_trial_in_its_place_and_groups_many_values():
     trials = [
         {"a": a, "b": b, "m": m} for a, b, m in (("12", "x", 1), ("4", "x", 2), ("4", "y", 3))
     ]
-    assert heat_map(trials, "ab", "m").axes[0].images[0].get_array().tolist() == [[2, 1], [3, None]]
+    assert draw_heat_map(trials, "ab", "m").axes[0].images[0].get_array().tolist() == [
+        [2, 1],
+        [3, None],
+    ]
     trials = [{"a": str(n), "m": n} for n in range(18)]
-    assert heat_map(trials, "a", "m").axes[0].images[0].get_array().tolist() == [[*range(1, 18, 3)]]
+    assert draw_heat_map(trials, "a", "m").axes[0].images[0].get_array().tolist() == [
+        [*range(1, 18, 3)]
+    ]
 
 
-def test_mistakes_are_named(cli, trained, tmp_path):
+def test_a_folder_without_a_run_is_refused(cli, tmp_path):
     cli("report", tmp_path / "absent").refused("no such folder")
     cli("report", tmp_path).refused("holds no run")
+    assert not [*tmp_path.rglob("report.html")]
+
+
+def test_a_mistyped_flag_stops_the_report(cli, trained):
     cli("report", trained, "--data.rot=x").refused("--data.root")
+
+
+def test_a_damaged_run_gets_no_report(cli, trained, tmp_path):
     folder = shutil.copytree(trained, tmp_path / "run")
     Path(folder, "probabilities.csv").write_text("path\n")
     cli("report", folder).refused("damaged")

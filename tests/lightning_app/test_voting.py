@@ -1,5 +1,7 @@
 """Several clips of a recording under one loss, and the vote by mean logit."""
 
+from pathlib import Path
+
 import pytest
 import torch
 from numpy.testing import assert_allclose
@@ -8,6 +10,7 @@ from torch.nn.functional import cross_entropy
 
 from datamodules import PointCloudDataModule
 from datamodules.batches import BatchKey
+from datamodules.formats.source import file_source
 from lightning_app import Model, PointClassifier
 
 ENCODER = {"centres": [8, 4], "radii": [0.3, 0.6], "neighbours": [8, 4], "widths": [[8], [8]]}
@@ -27,7 +30,7 @@ def test_the_loss_is_that_of_each_recordings_mean_logits(batches):
     torch.nn.init.normal_(task.network.heads["max"].linear.weight)
     means = torch.stack([logits.mean(0) for logits in task(batch["clips"]).split(3)])
     expected = cross_entropy(means, batch["labels"][::3])
-    torch.testing.assert_close(task.losses(batch)[0]["loss"], expected)
+    torch.testing.assert_close(task.losses(batch)["loss"], expected)
 
 
 def test_ranks_share_a_batch_by_whole_recordings(batches):
@@ -42,9 +45,10 @@ def test_a_checkpoint_keeps_its_vote_and_the_literature_keeps_its_own(cli, small
     flags = ["--model.vote=logit", "--data.clips_per_recording=2", "--data.as_published=true"]
     result = cli("fit", *small, *flags, "--model.lr=0.05", "--run_dir", tmp_path, "--json").json
     model, literatures = Model.load(tmp_path / "last.ckpt"), []
+    preprocessor = model.preprocessor
     table = tmp_path / "probabilities.csv"
     for row, stored in zip(rows(table), numbers(table), strict=True):
-        windows = model.preprocessor.scoring_inputs(model._read(row["path"]))
+        windows = preprocessor.scoring_inputs(preprocessor.read(file_source(Path(), row["path"])))
         logits = torch.cat([*map(model.network.classify, windows)])
         expected = logits.mean(0).softmax(0)
         assert_allclose([stored[name] for name in model.classes], expected, atol=1e-5)

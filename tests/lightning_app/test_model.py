@@ -1,3 +1,5 @@
+"""`Model`, `predict` and `embed` on whole recordings."""
+
 import json
 import re
 import shlex
@@ -14,11 +16,9 @@ from recordings import clouds_of, write
 
 from datamodules.demo import perform
 from lightning_app import InputError, Model
-from lightning_app.arguments import Experiment
-from lightning_app.shipped import MODELS
-from lightning_app.storage.checkpoints import read_checkpoint
-from lightning_app.storage.export import export
-from motion_pde.sliding import SlidingEncoder
+from lightning_app.bundled import MODELS
+from lightning_app.checkpoint import Checkpoint
+from lightning_app.commands.use import export
 
 GUIDE = (Path(__file__).parents[2] / "docs/models.md").read_text()
 FIGURE = perform(1, 1, 1)
@@ -54,10 +54,10 @@ def test_the_guide(cli, capsys):
 
 
 def test_the_shipped_model_is_small_and_holds_no_paths(msr):
-    checkpoint = read_checkpoint(Path("msr"))
+    checkpoint = Checkpoint.read(Path("msr"))
     assert checkpoint.path.stat().st_size < 4e6 and len(msr.classes) == 20
     assert {tensor.dtype for tensor in checkpoint.state.values()} == {torch.float16, torch.int64}
-    assert not re.search(r'"/', json.dumps([checkpoint.arguments, vars(checkpoint.provenance)]))
+    assert not re.search(r'"/', json.dumps([checkpoint.model, vars(checkpoint.provenance)]))
     assert checkpoint.provenance.seen[0]["subjects"] == [*"12345"]
     assert checkpoint.digest() in MODELS.path("msr").with_suffix(".md").read_text()
 
@@ -87,7 +87,22 @@ def test_every_form_of_a_recording_gets_one_answer_and_a_bad_one_stops_no_other(
     cli("embed", "--ckpt_path=msr", "--out=f.npz", "all").refused("broken.npy")
     with np.load("f.npz") as saved:
         assert_allclose(saved["features"], [msr.embed(FIGURE)] * 3, atol=1e-3)
-    cli("embed", "--ckpt_path=msr", "--out=f.npz", "f.npz").refused("--out")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["embed", "--out=f.npz", "f.npz"], "must not be one of the recordings"),
+        (["embed", "--out=f.csv", "a.bin"], "--out f.csv must end in .npz"),
+        (["detect", "--out=a.txt", "a.bin"], "--out a.txt must end in .csv"),
+        (["detect", "--picture=a.gif", "a.bin"], "--picture a.gif must end in .png or .pdf"),
+        (["export", "--out=a.pt"], "--out a.pt must end in .onnx"),
+        (["export", "--out=a.onnx", "--data.frames=4"], "--data.frames"),
+    ],
+)
+def test_an_output_that_cannot_be_meant_is_refused_before_any_work(cli, words, message):
+    cli(*words, "--ckpt_path=msr").refused(message)
+    assert not list(Path().iterdir())
 
 
 def test_another_camera_gives_the_answer_of_the_same_points(cli, msr):
@@ -101,72 +116,31 @@ def test_another_camera_gives_the_answer_of_the_same_points(cli, msr):
     assert outcome.json["probability"] == pytest.approx(msr.predict(FIGURE).probability, abs=1e-4)
 
 
+def test_top_gives_the_likeliest_labels_in_order(cli, msr):
+    write(Path("wave.bin"), FIGURE)
+    top = cli("predict", "--ckpt_path=msr", "wave.bin", "--top=3", "--json").json["top"]
+
+    probabilities = msr.predict("wave.bin").probabilities
+    likeliest = np.argsort(-probabilities)[:3]
+    assert [each["label"] for each in top] == [msr.classes[label] for label in likeliest]
+    assert_allclose([each["probability"] for each in top], probabilities[likeliest])
+
+
 def test_a_skeleton_is_explained_to_a_point_cloud_model(msr):
     with pytest.raises(InputError, match="format of skeletons, and the model takes depth maps"):
         msr.predict(write_table(Path("a.csv"), joints_of()))
     with pytest.raises(InputError, match="20 points a frame, like a skeleton"):
         msr.predict(joints_of(joints=20))
+
+
+def test_a_key_that_no_sensor_has_is_refused():
     with pytest.raises(InputError, match="and no fx"):
         Model.load("msr", {"fx": 280})
+
+
+def test_a_depth_range_is_in_the_checkpoints_unit_and_a_refusal_says_so():
     with pytest.raises(InputError, match=r"unit of 0\.005 m"):
         Model.load("msr", {"depth_range": np.float32([1, 3])}).predict(FIGURE * 5)
-
-
-def offline(model, depth):
-    """The probabilities of the recording's last window, by the plain forward pass."""
-    data = model.preprocessor
-    video = data.read(depth)
-    frames, window = data.clips.scoring_frames(video, data.clips.windows(len(depth))[-1:])
-    return model.network(frames[window]).softmax(1)[0]
-
-
-@pytest.mark.parametrize(
-    "flags",
-    [[], ["--data.frame_stride=3"], ["--data.normalisation=clip"], ["--data.normalisation=fixed"]],
-)
-def test_a_stream_gives_each_windows_offline_answer(flags):
-    shorter = Experiment.parse(["fit", "--data.frames=5", "--data.points=256", *flags])
-    model = Model(read_checkpoint("msr"), [], shorter.overrides)
-    depth, stream = FIGURE[:18].copy(), model.stream()
-    depth[9], compared = 0, 0
-    assert stream.push(depth[9]).label is None
-    for length, frame in enumerate(depth, 1):
-        with pytest.raises(InputError, match="camera"):
-            stream.push(FIGURE[0, :200])
-        if (latest := stream.push(frame)).label and frame.any():  # a recording loses an empty end
-            assert_allclose(latest.probabilities, offline(model, depth[:length]), atol=1e-5)
-            compared += 1
-    assert compared > 5
-
-
-def test_a_stream_goes_through_the_temporal_head(cli, small):
-    assert cli("fit", *small, "--model.temporal_head=8", "--run_dir=run").status == 0
-    model = Model.load("run/last.ckpt")
-    stream = model.stream()
-    latest = [stream.push(frame) for frame in FIGURE[:12]][-1]
-    assert_allclose(latest.probabilities, offline(model, FIGURE[:12]), atol=1e-5)
-    cli(
-        "fit",
-        *small,
-        "--model.temporal_head=8",
-        "--data.batch_size=1",
-        "--data.clips_per_recording=1",
-    ).refused("at least 2 clips")
-
-
-def test_a_stream_reuses_its_work_and_keeps_no_more_as_it_goes_on(msr, monkeypatch):
-    stream, kept, pooled, pool = msr.stream(), [], [], SlidingEncoder._pool
-
-    def counted(self, layer, paths):
-        pooled.append(len(paths))
-        return pool(self, layer, paths)
-
-    monkeypatch.setattr(SlidingEncoder, "_pool", counted)
-    for frame in range(120):
-        stream.push(FIGURE[frame % len(FIGURE)])
-        live, sliding = stream._latest._live, stream._latest._sliding
-        kept.append((len(live.recent), len(sliding.points), len(sliding.features)))
-    assert pooled[-3:] == [2, 3, 4] and len({*kept[60:]}) == 1
 
 
 def test_predict_imports_no_lightning():

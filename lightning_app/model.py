@@ -1,0 +1,208 @@
+"""Using a trained model, on whole recordings and on live streams. It needs no Lightning."""
+
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+
+from datamodules import plugins
+from datamodules.datasets import Modality
+from datamodules.errors import InputError, some
+from datamodules.formats.depth import DepthReader
+from datamodules.formats.skeleton import SkeletonReader
+from datamodules.formats.source import Source, file_source
+from datamodules.settings import SETTINGS_BY_MODALITY
+from datamodules.validation import Role, keys_with
+from lightning_app.checkpoint import Checkpoint
+from lightning_app.config.sources import SettingSource, python_source
+from lightning_app.detection import Segment, Timeline
+from lightning_app.loading import load
+from lightning_app.prediction import Action, Event, Prediction, require_finite
+from lightning_app.streams import ClassifierStream, DetectorStream, Stream
+
+RawRecording = str | PathLike[str] | Source | np.ndarray | Sequence[np.ndarray]
+
+READERS: dict[Modality, DepthReader | SkeletonReader] = {
+    "point_cloud": DepthReader(),
+    "skeleton": SkeletonReader(),
+}
+CONTENTS = {"point_cloud": "depth maps and point clouds", "skeleton": "skeletons"}
+
+log = logging.getLogger(__name__)
+
+
+class Detections(NamedTuple):
+    """The `actions` that were found in a recording of so many `frames`."""
+
+    actions: list[Action]
+    frames: int
+
+    def timeline(self, path: str, classes: Sequence[str]) -> Timeline:
+        """Return the actions as the timeline of a recording whose true actions are not known."""
+        found = [
+            Segment(classes.index(action.label), action.start, action.end, action.probability)
+            for action in self.actions
+        ]
+        return Timeline(path, self.frames, true=[], found=found)
+
+
+class Model:
+    """A trained model, on the CPU. Get one from `Model.load`. Bad input raises `InputError`.
+
+    A recording is the path of a file or of a folder of frames, or else arrays: depth maps
+    (frames, height, width), clouds (frames, points, 3) or a list of (points, 3), or a skeleton
+    (frames, joints, 3) or (people, frames, joints, 3).
+
+    Args:
+        checkpoint: The weights, and the settings that they were trained with.
+        sources: Settings to lay over those, such as the description of another sensor.
+
+    Attributes:
+        network: The plain `nn.Module`, from clips (batch, time, points or joints, 3) to logits.
+        preprocessor: What reads a recording and cuts it into those clips.
+    """
+
+    def __init__(self, checkpoint: Checkpoint, sources: Sequence[SettingSource] = ()) -> None:
+        loaded = load(checkpoint, sources)
+        self.checkpoint = checkpoint
+        self.preprocessor = loaded.preprocessor
+        self.network = loaded.network
+
+    @classmethod
+    def load(
+        cls,
+        checkpoint: str | PathLike[str],
+        sensor: Mapping[str, Any] | None = None,
+        imports: str | Sequence[str] = (),
+    ) -> Self:
+        """Return the model in a checkpoint.
+
+        Args:
+            checkpoint: The checkpoint's path, or "msr" for the shipped model.
+            sensor: How the input differs from the training data, by the keys of `data.dataset`,
+                such as `camera`, `unit`, `frame_rate`, `axes` and `depth_range`.
+            imports: The files or modules of a backbone or a reader of your own, as for `--import`.
+        """
+        plugins.allow([imports] if isinstance(imports, str) else imports)
+        stored = Checkpoint.read(checkpoint)
+        return cls(stored, [_sensor_source(sensor or {}, stored.modality)])
+
+    @property
+    def classes(self) -> list[str]:
+        """The names of the classes, in the order of a prediction's `probabilities`."""
+        return list(self.preprocessor.dataset.classes)
+
+    @torch.inference_mode()
+    def predict(self, recording: RawRecording) -> Prediction:
+        """Return a recording's label, by the same vote of its clips as in `motion-pde test`."""
+        self.require_head()
+        self.require_not_detector()
+        return self._classify(self._read(recording))
+
+    @torch.inference_mode()
+    def embed(self, recording: RawRecording) -> np.ndarray:
+        """Return a recording's feature (d,): the mean over its clips of a linear probe's input."""
+        self.require_not_detector()
+        batches = self.preprocessor.scoring_inputs(self._read(recording))
+        feature = torch.cat([self.network.embed(inputs) for inputs in batches]).mean(0).numpy()
+        require_finite(feature)
+        return feature
+
+    def detect(self, recording: RawRecording) -> list[Action]:
+        """Return the actions in an untrimmed recording, in order."""
+        return self.scan(recording).actions
+
+    def scan(self, recording: RawRecording) -> Detections:
+        """Return the actions in an untrimmed recording, and its length.
+
+        The recording goes through a stream, so that depth maps are read one at a time.
+        """
+        stream = self._make_stream(ends_only=True)
+        events: list[Event] = []
+        frames, largest_frame = 0, np.empty(0)
+        for frame in self.preprocessor.each_frame(self._locate(recording)):
+            events += stream.push(frame).events
+            frames += 1
+            largest_frame = max(largest_frame, frame, key=np.size)
+        self.preprocessor.require_modality_of_frame(largest_frame, self.checkpoint.profile)
+
+        events += stream.finish()
+        actions = [event.action for event in events if event.kind == "end"]
+
+        if stream.refusals and not actions:
+            raise InputError(stream.refusals[0])
+        if stream.refusals:
+            log.warning("Warning: some movements got no label: %s.", some(stream.refusals, 3))
+        return Detections(actions, frames)
+
+    def stream(self) -> Stream:
+        """Return a new live stream. One model can serve many."""
+        return self._make_stream(ends_only=False)
+
+    def require_head(self) -> None:
+        """Refuse a model that is only pretrained, and so gives no labels."""
+        if not self.checkpoint.has_head:
+            path = self.checkpoint.path
+            raise InputError(f"{path} is only pretrained. Finetune or probe it first")
+
+    def require_not_detector(self) -> None:
+        """Refuse a detector, which labels the frames of a recording and not the whole."""
+        if self.checkpoint.is_detector:
+            raise InputError(f"{self.checkpoint.path} is a detector. Use `motion-pde detect`")
+
+    def _make_stream(self, ends_only: bool) -> Stream:
+        self.require_head()
+        profile = self.checkpoint.profile
+        if self.checkpoint.is_detector:
+            return DetectorStream(self.network, self.preprocessor, profile)
+        return ClassifierStream(self.network, self.preprocessor, profile, self._classify, ends_only)
+
+    def _locate(self, recording: RawRecording) -> Any:
+        """Return a path as a `Source`, and arrays as they are."""
+        if isinstance(recording, str | PathLike):
+            recording = file_source(Path(), str(recording))
+        if isinstance(recording, Source) and not self.preprocessor.is_recording(recording):
+            _require_no_other_modality(recording, self.checkpoint.modality)
+        return recording
+
+    def _read(self, recording: RawRecording) -> Any:
+        """Return a whole recording, cleaned as the cache would hold it."""
+        content = self.preprocessor.read(self._locate(recording))
+        self.preprocessor.require_modality(content, self.checkpoint.profile)
+        return content
+
+    def _classify(self, content: Any) -> Prediction:
+        """Return the label of a cleaned recording, unless it is too unlike the training data."""
+        # The skeleton transformer keeps its training data's mean pose, which shows what is up.
+        mean_pose = getattr(self.network.encoder, "mean_pose", None)
+        if mean_pose is not None:
+            mean_pose = mean_pose.numpy()
+        self.preprocessor.require_plausible(content, self.checkpoint.profile, mean_pose)
+        probabilities = self.network.probabilities(self.preprocessor.scoring_inputs(content))
+        return Prediction.from_probabilities(self.classes, probabilities.numpy())
+
+
+def _sensor_source(sensor: Mapping[str, Any], modality: Modality) -> SettingSource:
+    """Return the settings that `Model.load`'s `sensor` gives, once its keys are checked."""
+    dotted_keys = keys_with(SETTINGS_BY_MODALITY[modality], Role.SENSOR)
+    known = dict.fromkeys(key.split(".")[1] for key in dotted_keys)  # from dataset.camera.fx
+    if unknown := sensor.keys() - known:
+        raise InputError(f"a sensor has {', '.join(known)}, and no {min(unknown)}")
+
+    # Settings are plain values, so NumPy's arrays and numbers become lists and floats.
+    plain = json.loads(json.dumps(dict(sensor), default=lambda array: array.tolist()))
+    return python_source({"data.dataset": plain})
+
+
+def _require_no_other_modality(source: Source, modality: Modality) -> None:
+    """Refuse a file that the model cannot read by what it holds, if another modality reads it."""
+    for other, reader in READERS.items():
+        if other != modality and reader.is_recording(source):
+            raise InputError(
+                f"it is in a format of {CONTENTS[other]}, and the model takes {CONTENTS[modality]}"
+            )

@@ -1,0 +1,122 @@
+"""The report's sections on a classifier's predictions: where it is right, and where it errs."""
+
+from collections.abc import Mapping
+from pathlib import PurePath
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from datamodules.listing.rows import distinct
+from lightning_app.report.page import Section
+from lightning_app.report.style import BLUE, PAGE, shorten, styled
+from lightning_app.run.folder import Predictions
+from lightning_app.scores import by_class, macro_means
+from lightning_app.study.summary import confusion
+
+MAX_SHOWN = 30  # classes in a confusion matrix, and bars in a panel
+MAX_MISTAKES = 12
+
+
+def score_sections(predictions: Predictions) -> list[Section]:
+    """Return the confusion matrix, and the scores of each class and subject."""
+    return [
+        confusion_section(predictions),
+        accuracy_section(predictions),
+        precision_recall_section(predictions),
+    ]
+
+
+@styled()
+def confusion_section(predictions: Predictions) -> Section:
+    """Return the confusion matrix. Of many classes, it shows those with the most mistakes."""
+    counts = confusion(predictions).numpy()
+    shares = counts / counts.sum(1, keepdims=True).clip(1)
+    text = "Recordings, shaded by their share of the row."
+
+    shown = np.arange(len(counts))
+    if len(counts) > MAX_SHOWN:
+        mistakes = counts.sum(0) + counts.sum(1) - 2 * counts.diagonal()
+        shown = np.argsort(-mistakes, kind="stable")[:MAX_SHOWN]
+        text += f" These are the {MAX_SHOWN} of {len(counts)} classes with the most mistakes."
+    counts, shares = counts[np.ix_(shown, shown)], shares[np.ix_(shown, shown)]
+    names = [shorten(predictions.classes[label]) for label in shown]
+
+    side = min(2.4 + 0.2 * len(shown), PAGE)
+    figure = Figure(figsize=(side, side))
+    axes = figure.add_subplot(xlabel="predicted", ylabel="true")
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
+    axes.set_xticks(range(len(names)), names, rotation=90, size=7)
+    axes.set_yticks(range(len(names)), names, size=7)
+    for row, column in np.argwhere(counts):
+        colour = "white" if shares[row, column] > 0.55 else "black"
+        axes.text(column, row, counts[row, column], ha="center", va="center", size=6, color=colour)
+    return Section("Confusion matrix", text, figure)
+
+
+@styled()
+def accuracy_section(predictions: Predictions) -> Section:
+    """Return bars of the accuracy of each class and, if they are known, of each subject."""
+    right, labels, subjects = predictions.right, predictions.labels, predictions.subjects
+    panels = {"class": {predictions.classes[c]: right[labels == c] for c in np.unique(labels)}}
+    if names := distinct(subjects.tolist()):
+        panels["subject"] = {name: right[subjects == name] for name in names}
+
+    rows = min(max(len(groups) for groups in panels.values()), MAX_SHOWN)
+    figure = Figure(figsize=(PAGE / 2 * len(panels), 0.8 + 0.17 * rows))
+    for number, (kind, groups) in enumerate(panels.items(), 1):
+        axes = figure.add_subplot(1, len(panels), number, xlabel="accuracy (%)", ylabel=kind)
+        _draw_accuracy_bars(axes, groups, rows)
+
+    title = f"Accuracy by {' and '.join(panels)}"
+    return Section(title, f"Up to {MAX_SHOWN}, the worst first.", figure)
+
+
+def _draw_accuracy_bars(axes: Axes, groups: Mapping[str, np.ndarray], rows: int) -> None:
+    """Draw up to `rows` bars, the worst first, given whether each group's recordings are right."""
+    names = sorted(groups, key=lambda name: groups[name].mean())[:rows]
+    rights = [groups[name] for name in names]
+
+    bars = axes.barh(range(len(names)), [100 * right.mean() for right in rights], color=BLUE)
+    axes.bar_label(bars, [f"{right.sum()} of {len(right)}" for right in rights], padding=3, size=7)
+    axes.set_yticks(range(len(names)), [shorten(name) for name in names], size=7)
+    # The axis goes on beyond 100%, to leave room for the labels.
+    axes.set(xlim=(0, 130), xticks=range(0, 101, 25), ylim=(rows - 0.4, -0.6))
+
+
+def precision_recall_section(predictions: Predictions) -> Section:
+    """Return a table of precision, recall and F1: their means, and then each class's."""
+    counts = confusion(predictions)
+    measures = ("precision", "recall", "f1")
+    table = [["class", "precision", "recall", "F1", "recordings"]]
+
+    means = macro_means(counts)
+    percentages = [f"{means[f'macro_{measure}']:.1%}" for measure in measures]
+    table.append(["mean", *percentages, str(len(predictions.labels))])
+
+    scores = by_class(counts, predictions.classes)
+    for name in sorted(scores, key=lambda name: scores[name]["f1"]):
+        percentages = [f"{scores[name][measure]:.1%}" for measure in measures]
+        table.append([name, *percentages, str(scores[name]["recordings"])])
+    return Section("Precision, recall and F1", "The worst class comes first.", table=table)
+
+
+def mistakes_section(predictions: Predictions) -> Section:
+    """Return a table of the recordings whose true class fell furthest behind the predicted one."""
+    wrong = np.flatnonzero(~predictions.right)
+    if not len(wrong):
+        return Section("Worst mistakes", "There are none.")
+
+    probabilities = predictions.probabilities
+    true, predicted = predictions.labels, predictions.predicted
+    margins = probabilities[wrong, true[wrong]] - probabilities[wrong, predicted[wrong]]
+    worst = wrong[margins.argsort(kind="stable")][:MAX_MISTAKES]
+
+    table = [["recording", "true", "its probability", "predicted", "its probability"]]
+    for index in worst:
+        row = [PurePath(predictions.paths[index]).name]
+        for label in (true[index], predicted[index]):
+            row += [predictions.classes[label], f"{probabilities[index, label]:.1%}"]
+        table.append(row)
+    text = f"{len(worst)} of {len(wrong)}, by how far the true class fell behind."
+    return Section("Worst mistakes", text, table=table)

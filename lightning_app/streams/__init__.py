@@ -1,1 +1,0 @@
-"""Finding actions in a recording that comes frame by frame. `detect` is a stream, too."""
