@@ -51,7 +51,7 @@ def fit(options: Namespace) -> int:
         _print_config(config)
         return 0
 
-    folder = _run_dir(options, options.config)
+    folder = Path(options.run_dir or default_run_dir(options.config))
     [training] = _trainings([(config, folder)], folder, options)
     with command_processes(bool(options.run_dir)) as processes, finishing_wandb(options.wandb):
         result = training.run(processes)
@@ -81,7 +81,7 @@ def chain(options: Namespace) -> int:
         require_all_read([config for config, _ in stages])
         return _trainings(stages, top, options)
 
-    top = RunFolder(_run_dir(options, [*options.config, *options.stages]))
+    top = RunFolder(Path(options.run_dir or default_run_dir([*options.config, *options.stages])))
     with command_processes(bool(options.run_dir)) as processes, finishing_wandb(options.wandb):
         result = run_chain(plan, top, processes, options.wait)
         if processes.is_first:
@@ -155,10 +155,10 @@ def _trainings(
     return trainings
 
 
-def _run_dir(options: Namespace, files: Sequence[str]) -> Path:
-    """Return `--run_dir`, or a new name that is so fine in time that no two jobs share it."""
+def default_run_dir(files: Sequence[str]) -> Path:
+    """Return a new folder's name, from some config files and a time that no two jobs share."""
     names = "-".join(Path(name).stem for name in files)
-    return Path(options.run_dir or f"runs/{names}-{datetime.now():%Y%m%d-%H%M%S-%f}")
+    return Path(f"runs/{names}-{datetime.now():%Y%m%d-%H%M%S-%f}")
 
 
 COMMANDS = [
