@@ -96,11 +96,10 @@ def grid_of_cloud(cloud: np.ndarray, last: GridLayout | None) -> Grid:
 
     cell = CELL
     while True:
-        layout = (
-            last
-            if last and last.cell == cell and _layout_holds(last, u, v)
-            else _layout_around(u, v, cell)
-        )
+        if last and last.cell == cell and _layout_holds(last, u, v):
+            layout = last
+        else:
+            layout = _layout_around(u, v, cell)
         rows, columns = (np.rint(a / cell).astype(np.uint32) for a in (v - layout.y, u - layout.x))
         cells = rows * layout.columns + columns
         crowding = len(cells) / int(np.count_nonzero(np.bincount(cells)))
