@@ -68,5 +68,5 @@ def _hits(seeds: Sequence[Predictions]) -> np.ndarray:
     for predictions in seeds:
         keys = recording_keys(predictions)
         order = sorted(range(len(keys)), key=keys.__getitem__)
-        rows.append((predictions.labels == predictions.predicted)[order])
+        rows.append(predictions.right[order])
     return np.array(rows, float)

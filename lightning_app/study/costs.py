@@ -24,7 +24,7 @@ from lightning_app.config.resolution import RunConfig
 from lightning_app.config.settings import PointFinetuneSettings
 from lightning_app.errors import one_line
 from lightning_app.run.assembly import make_data, make_task
-from lightning_app.run.devices import accelerator_of, default_precision, explaining_kernels
+from lightning_app.run.devices import chosen_accelerator, default_precision, explaining_kernels
 from lightning_app.run.environment import describe_hardware, hardware
 from lightning_app.study.results_table import Cell, ResultsTable
 from lightning_app.study.runs import require_settings_read
@@ -84,7 +84,7 @@ class Costs:
     @cached_property
     def device(self) -> torch.device:
         """The device on which the model is timed."""
-        on_gpu = accelerator_of(self._config.trainer["accelerator"]) == "cuda"
+        on_gpu = chosen_accelerator(self._config.trainer["accelerator"]) == "cuda"
         device = torch.device("cuda" if on_gpu else "cpu")
         default_precision(device.type)  # this says why, if CUDA cannot start
         return device

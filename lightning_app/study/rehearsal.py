@@ -20,7 +20,7 @@ from datamodules.module import ActionDataModule
 from lightning_app.config.resolution import RunConfig
 from lightning_app.run.assembly import make_data, make_task, require_weights
 from lightning_app.run.devices import (
-    accelerator_of,
+    chosen_accelerator,
     default_precision,
     explaining_kernels,
     hiding_unused_gpus,
@@ -92,7 +92,7 @@ def log_forecast(runs: Mapping[Run, Status], at_once: int) -> None:
 @explaining_kernels()
 def forecast(config: RunConfig) -> Forecast:
     """Return the length of one stage, by timing its task's own step and its scoring."""
-    device = "cuda" if accelerator_of(config.trainer["accelerator"]) == "cuda" else "cpu"
+    device = "cuda" if chosen_accelerator(config.trainer["accelerator"]) == "cuda" else "cpu"
     precision = config.trainer["precision"] or default_precision(device)
     batch_size = config.data.batch_size
     timed_size = batch_size if device == "cuda" else min(batch_size, MAX_CPU_BATCH)

@@ -102,7 +102,7 @@ def score_rows(summary: dict[str, Any]) -> list[list[str]]:
 def _scores_by_subject(seeds: list[Predictions]) -> dict[str, dict[str, float]]:
     """Return each subject's accuracy over all the seeds, and its number of recordings."""
     subjects = np.concatenate([seed.subjects for seed in seeds])
-    is_correct = np.concatenate([seed.labels == seed.predicted for seed in seeds])
+    is_correct = np.concatenate([seed.right for seed in seeds])
     return {
         subject: {
             "accuracy": float(is_correct[subjects == subject].mean()),

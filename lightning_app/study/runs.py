@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from datamodules import plugins
 from datamodules.errors import InputError
@@ -21,10 +21,10 @@ from lightning_app.config.unread import unread_keys
 from lightning_app.errors import DamagedError
 from lightning_app.run.assembly import completed, make_data
 from lightning_app.run.folder import RunFolder
+from lightning_app.run.result import Result
 from lightning_app.run.sameness import RecordingSet, require_unchanged, resumable_checkpoint
 from lightning_app.study.arguments import Arguments, named_flags
 
-Result = dict[str, Any]  # the content of a run's result.json
 
 
 class RunStage(NamedTuple):

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 
 from datamodules.errors import InputError
 from lightning_app.run.environment import describe_hardware
+from lightning_app.run.result import Result
 from lightning_app.run.sameness import is_incidental
 from lightning_app.study.costs import COUNTED_WITHOUT_A_RUN, Costs
 from lightning_app.study.results_table import NOT_RUN, Cell, ResultsTable, is_percentage
-from lightning_app.study.runs import Result, Run, Status
+from lightning_app.study.runs import Run, Status
 from lightning_app.study.summary import summarise
 from lightning_app.study.table_file import Entry
 from lightning_app.study.table_runs import TablePlan, describe_changes, row_name
