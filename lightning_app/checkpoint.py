@@ -78,7 +78,7 @@ class Checkpoint:
         if not isinstance(source, str | PathLike):
             return cls._decode(source, Path(str(getattr(source, "name", "the checkpoint"))))
 
-        path = MODELS.path(Path(source))
+        path = MODELS.path(Path(source).expanduser())
         if not path.is_file():
             hint = f" Did you mean {path / 'last.ckpt'}?" if (path / "last.ckpt").exists() else ""
             raise InputError(f"{path}: no such checkpoint file.{hint}")

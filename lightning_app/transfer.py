@@ -11,7 +11,7 @@ from datamodules.errors import InputError
 from datamodules.settings import DataSettings
 from datamodules.skeletons.layouts import Layout, mapping
 from datamodules.validation import setting_types, to_plain, value_at
-from lightning_app.checkpoint import Checkpoint
+from lightning_app.checkpoint import Checkpoint, Provenance
 from lightning_app.config.settings import KERNELS, TaskSettings
 from lightning_app.network.building import backbone_module, encoder_name
 from lightning_app.network.classifier import Network
@@ -24,10 +24,11 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Target:
-    """What a network that receives weights is for. `data` is None with plain loaders."""
+    """What a network that receives weights is for. `data` is None as long as it is unknown."""
 
     settings: TaskSettings
-    data: DataSettings | None = None
+    data: DataSettings | None
+    num_classes: int | None = None
 
     @property
     def layout(self) -> Layout | None:
@@ -125,30 +126,76 @@ def load_exactly(
         log.warning("Warning: %s.", difference)
 
 
-def transfer(weights: StoredWeights, network: Network, parts: Mapping[str, nn.Module]) -> list[str]:
-    """Start a network from stored weights: its encoder, and each of the other `parts` that fits.
+class StartingWeights:
+    """A checkpoint from which a new network takes its encoder, and each other part that fits.
 
-    Args:
-        parts: Modules by their names in a task, such as `solver` or `network.heads.max`.
-
-    Returns:
-        What the user should be warned of.
+    Attributes:
+        has_new_joints: Whether the network has kept its own untrained values for the joints.
     """
-    warnings = []
-    if weights.has_new_joints:
-        renewed = "their embeddings start afresh"
-        if backbone_module(network) is not None:
-            renewed = "its first layer starts afresh, and only finetuning can train it"
-        warnings.append(f"{weights.path} has other joints, so {renewed}")
 
-    weights.load(network.get_submodule("encoder"), "network.encoder")
-    for name, module in parts.items():
-        try:
-            if weights.has(name):
-                weights.load(module, name)
-        except InputError as error:
-            warnings.append(f"the {name} starts afresh, because {error}")
-    return warnings
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.checkpoint = checkpoint
+        self.has_new_joints = self._has_met_data = False
+
+    def provenance(self) -> Provenance:
+        """Return the provenance of a network that starts from these weights."""
+        seen = list(self.checkpoint.provenance.seen)
+        return Provenance(seen=seen, started_from=self.checkpoint.digest())
+
+    def load(self, network: Network, others: Mapping[str, nn.Module], target: Target) -> list[str]:
+        """Load the weights into a new network, and return what the user should be warned of.
+
+        Args:
+            others: The objective's modules, such as `solver`, by their names in a checkpoint.
+        """
+        weights = StoredWeights(self.checkpoint, network, target)
+        weights.load(network.get_submodule("encoder"), "network.encoder")
+        self.has_new_joints, self._has_met_data = weights.has_new_joints, target.data is not None
+
+        warnings = differences_in_meaning(self.checkpoint, target)
+        if weights.has_new_joints:
+            renewed = "their embeddings start afresh"
+            if backbone_module(network) is not None:
+                renewed = "its first layer starts afresh, and only finetuning can train it"
+            warnings.append(f"{weights.path} has other joints, so {renewed}")
+        if target.settings.is_probe:  # which measures the encoder alone
+            return warnings
+
+        parts = dict(others)
+        if network.neck is not None:
+            parts["network.neck"] = network.neck
+        if self._heads_fit(weights, target):
+            parts |= {f"network.heads.{readout}": head for readout, head in network.heads.items()}
+        for name, module in parts.items():
+            try:
+                if weights.has(name):
+                    weights.load(module, name)
+            except InputError as error:
+                warnings.append(f"the {name} starts afresh, because {error}")
+        return warnings
+
+    def refit(self, network: Network, others: Mapping[str, nn.Module], target: Target) -> list[str]:
+        """Correct a network that was loaded before its data was known, as `load` would have it."""
+        if self._has_met_data:
+            return []
+        self._has_met_data = True
+
+        weights = StoredWeights(self.checkpoint, network, target)
+        if not self._heads_fit(weights, target):
+            for head in network.heads.values():
+                head.forget()  # type: ignore[operator]
+        if weights.has_same_joints:
+            return differences_in_meaning(self.checkpoint, target)
+        return self.load(network, others, target)
+
+    def _heads_fit(self, weights: StoredWeights, target: Target) -> bool:
+        """Whether the stored heads have learned the target's classes, on its joints."""
+        checkpoint = self.checkpoint
+        if checkpoint.is_detector != target.settings.is_detector or not weights.has_same_joints:
+            return False
+        if target.data is None:
+            return checkpoint.num_classes == target.num_classes
+        return checkpoint.provenance.dataset.get("classes") == target.data.dataset.classes
 
 
 def require_same_encoder(checkpoint: Checkpoint, settings: TaskSettings) -> None:

@@ -21,7 +21,11 @@ from lightning_app.config.trained import (
     merge_with_weights,
     weights_source,
 )
-from lightning_app.config.trainer_arguments import LIGHTNING_DEFAULTS, trainer_settings
+from lightning_app.config.trainer_arguments import (
+    LIGHTNING_DEFAULTS,
+    OUR_DEFAULTS,
+    trainer_settings,
+)
 from lightning_app.config.unread import Usage, absent_parts, require_read, unread_keys, usage_of
 from lightning_app.migrate import FORMAT
 
@@ -71,7 +75,9 @@ class RunConfig:
         That leaves out the Trainer's arguments at their defaults, as Lightning may drop them.
         """
         trainer = {
-            name: value for name, value in self.trainer.items() if value != LIGHTNING_DEFAULTS[name]
+            name: value
+            for name, value in self.trainer.items()
+            if name in OUR_DEFAULTS or value != LIGHTNING_DEFAULTS[name]
         }
         return {"format": FORMAT, **self.to_plain(), "trainer": trainer}
 

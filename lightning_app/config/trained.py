@@ -55,7 +55,7 @@ def merge_with_weights(sources: Sequence[SettingSource], stage: Stage) -> Merged
     if not (isinstance(name, str) and MODELS.path(Path(name).expanduser()).is_file()):
         return merged
     try:
-        start = Checkpoint.read(Path(name).expanduser())
+        start = Checkpoint.read(name)
     except DamagedError:
         return merged
     start.require_modality(stage.modality)

@@ -45,12 +45,11 @@ from lightning_app.tasks.optimisation import make_scheduled_optimiser
 from lightning_app.tasks.scorers import NOT_FINITE, Scorer, predict_recordings
 from lightning_app.tasks.statistics import fit_encoder_statistics, fit_head_statistics
 from lightning_app.transfer import (
-    StoredWeights,
+    StartingWeights,
     Target,
     differences_in_meaning,
     load_exactly,
     require_same_encoder,
-    transfer,
 )
 from motion_pde.ops.norm import BatchNorm
 
@@ -106,8 +105,7 @@ class Task(LightningModule):
         self.scores: Scores | DetectionScores | None = None
         self.train_metrics: dict[str, Metric] = {}  # the means of this epoch
         self._is_untrained, self._was_saved_untrained = True, False
-        self._has_encoder_statistics = False  # whether starting weights have brought them
-        self._start: Checkpoint | None = None  # starting weights that have not met the data yet
+        self._start: StartingWeights | None = None
         self._planned_steps = math.inf
         self._warnings: set[str] = set()
 
@@ -158,13 +156,13 @@ class Task(LightningModule):
             self.hparams.update(self._arguments())
             self._build(data)
         elif self._start and self._is_untrained:
-            self._fit_start_to(data)
+            self._warn(self._start.refit(self.network, self.objective.parts(), self._target(data)))
         self.hparams.update(num_classes=self.num_classes, clip_shape=list(self.clip_shape))
 
     def restore(self, checkpoint: Checkpoint, data: DataSettings) -> None:
         """Take a checkpoint's weights, to score them on `data` and not to train them."""
         learner = getattr(self, "learner", None)
-        load_exactly(checkpoint, self.network, Target(self.settings, data), learner)
+        load_exactly(checkpoint, self.network, self._target(data), learner)
         self.provenance, self._is_untrained = Provenance(seen=checkpoint.provenance.seen), False
         self.eval().requires_grad_(False)
 
@@ -198,48 +196,9 @@ class Task(LightningModule):
             self.add_module(name, module)
 
         if self.settings.weights:
-            start = Checkpoint.read(Path(self.settings.weights).expanduser())
-            self.provenance = Provenance(seen=[*start.provenance.seen], started_from=start.digest())
-            self._start_from(start, data)
-            self._start = None if data else start
-
-    def _start_from(self, start: Checkpoint, data: DataSettings | None) -> None:
-        """Take the encoder of some starting weights, and each other part that can carry on."""
-        target = Target(self.settings, data)
-        weights = StoredWeights(start, self.network, target)
-
-        parts: dict[str, nn.Module] = {}
-        if not self.settings.is_probe:
-            parts |= self.objective.parts()
-            if self.network.neck is not None:
-                parts["network.neck"] = self.network.neck
-            if weights.has_same_joints and self._has_classes_of(start, data):
-                heads = self.network.heads.items()
-                parts |= {f"network.heads.{readout}": head for readout, head in heads}
-
-        warnings = transfer(weights, self.network, parts)
-        self._has_encoder_statistics = not weights.has_new_joints
-        self._warn(differences_in_meaning(start, target) + warnings)
-
-    def _fit_start_to(self, data: DataSettings) -> None:
-        """Correct a network that took its starting weights before the data was known."""
-        start, self._start = self._start, None
-        assert start
-        target = Target(self.settings, data)
-        has_same_joints = StoredWeights(start, self.network, target).has_same_joints
-        if not (has_same_joints and self._has_classes_of(start, data)):
-            for head in self.network.heads.values():
-                head.forget()  # type: ignore[operator]
-        if not has_same_joints:
-            self._start_from(start, data)
-        self._warn(differences_in_meaning(start, target))
-
-    def _has_classes_of(self, start: Checkpoint, data: DataSettings | None) -> bool:
-        if start.is_detector != self.settings.is_detector:
-            return False
-        if data is None:
-            return start.num_classes == self.num_classes
-        return start.provenance.dataset.get("classes") == data.dataset.classes
+            start = self._start = StartingWeights(Checkpoint.read(Path(self.settings.weights)))
+            self.provenance = start.provenance()
+            self._warn(start.load(self.network, self.objective.parts(), self._target(data)))
 
     # Training
 
@@ -322,9 +281,11 @@ class Task(LightningModule):
             provenance.seen.append(seen)
 
     def _fit_statistics(self) -> None:
-        if self._is_untrained and not self._has_encoder_statistics:
+        if not self._is_untrained:
+            return
+        if self._start is None or self._start.has_new_joints:
             fit_encoder_statistics(self.network, self.trainer)
-        if self._is_untrained and self.settings.is_probe:
+        if self.settings.is_probe:
             fit_head_statistics(self.network, self.trainer)
         self._is_untrained = False
 
@@ -450,7 +411,7 @@ class Task(LightningModule):
         stored, ours = Checkpoint(path, checkpoint), checkpoint[KEY]
         if trainer:
             require_same_encoder(stored, self.settings)
-            if differences := differences_in_meaning(stored, Target(self.settings)):
+            if differences := differences_in_meaning(stored, self._target(None)):
                 raise InputError(differences[0])
 
         self.provenance, self._was_saved_untrained = stored.provenance, ours.get("is_new", False)
@@ -529,6 +490,9 @@ class Task(LightningModule):
         trainer = self.trainer
         loaders = trainer.test_dataloaders if trainer.testing else trainer.val_dataloaders
         return loaders[0] if isinstance(loaders, list) else loaders
+
+    def _target(self, data: DataSettings | None) -> Target:
+        return Target(self.settings, data, self.num_classes)
 
     def _arguments(self) -> dict[str, Any]:
         """Return all the task's arguments as plain values."""
