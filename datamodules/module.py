@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, fields, replace
 from inspect import Parameter, Signature
 from pathlib import Path
@@ -29,7 +29,7 @@ from datamodules.listing.rows import Split
 from datamodules.preprocessor import Preprocessor
 from datamodules.selection import Needs, Selection
 from datamodules.settings import DataSettings, PointDataSettings, SkeletonDataSettings, overlaid
-from datamodules.validation import to_plain, validated
+from datamodules.validation import Role, keys_with, to_plain, validated
 from datamodules.workers import default_workers, leave_signals_to_parent
 
 DatasetArgument = str | Mapping[str, Any] | Description
@@ -65,7 +65,13 @@ class ActionDataModule(LightningDataModule):
         self._last_needs = Needs()
         self._resumed_step = 0
         self._logged_note = ""
+        self._catalogue: Catalogue | None = None
+        self._selections: dict[tuple[Needs, int], Selection] = {}
         self._discover(self._settings_from(self._arguments))
+
+        # A whole set of settings, as from a checkpoint, holds the unread ones too.
+        if len(self._arguments) < len(fields(self.settings_class)):
+            self._warn_if_unread(self._arguments)
 
     @classmethod
     def from_settings(cls, settings: DataSettings) -> Self:
@@ -243,6 +249,14 @@ class ActionDataModule(LightningDataModule):
         else:
             self._adopt(settings.completed(self.settings.dataset))
         self._arguments = arguments
+        self._warn_if_unread([name])
+
+    def _warn_if_unread(self, names: Iterable[str]) -> None:
+        """Warn of those settings that are only for the other kind of recordings."""
+        untrimmed = self.settings.untrimmed
+        role = Role.TRIMMED_ONLY if untrimmed else Role.UNTRIMMED_ONLY
+        for name in sorted(set(names) & set(keys_with(self.settings_class, role))):
+            log.warning("Warning: %s has no effect with untrimmed=%s.", name, untrimmed)
 
     def _discover(self, settings: DataSettings) -> None:
         """Adopt `settings`, with whatever their description leaves to the recordings."""
@@ -251,12 +265,12 @@ class ActionDataModule(LightningDataModule):
         dataset = _completed_description(settings, *folders)
 
         self._folders = folders
-        self._catalogue: Catalogue | None = None
+        self._catalogue = None
         self._adopt(settings.completed(dataset))
 
     def _adopt(self, settings: DataSettings) -> None:
         self._settings = settings
-        self._selections: dict[tuple[Needs, int], Selection] = {}
+        self._selections = {}
         self.save_hyperparameters(to_plain(settings))
 
     # Ranks and loaders

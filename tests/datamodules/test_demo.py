@@ -1,3 +1,5 @@
+"""The generated recordings that `make demo` trains on."""
+
 import numpy as np
 import pytest
 

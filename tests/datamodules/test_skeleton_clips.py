@@ -6,20 +6,20 @@ from numpy.testing import assert_allclose, assert_array_equal
 from skeletons import MSR, UTD, V1, chair, ntu_text, person, write
 
 from datamodules.errors import InputError, NothingRecorded
-from datamodules.formats.skeleton import read_tracks
-from datamodules.skeletons.clips import SkeletonAugmentation, central_clip, corrupt
-from datamodules.skeletons.conversion import standard_people
+from datamodules.formats.skeleton import SkeletonReader
+from datamodules.formats.source import file_source
+from datamodules.settings import SkeletonAugmentation
+from datamodules.skeletons.cleaning import standard_people
+from datamodules.skeletons.clips import augment, central_clip, corrupt, pack_people, random_crop
 from datamodules.skeletons.layouts import bones, mapping
-from datamodules.skeletons.preprocessor import pack_people
 from datamodules.skeletons.tracks import choose_people, untangle
-from datamodules.sources import file_source
 
 ACTOR, PARTNER = person(1), person(3, x=1)
 PARTNER[:, 17:20, 2] = 3 + (PARTNER[:, 17:20, 2] - 3) / 2  # who moves less
 
 
 def read(path):
-    return read_tracks(file_source(path.parent, path.name), {})
+    return SkeletonReader().read(file_source(path.parent, path.name))
 
 
 def people_in(tmp_path, frames):
@@ -28,18 +28,13 @@ def people_in(tmp_path, frames):
 
 
 def test_layouts_map_as_the_data_sets_document():
+    with_stand_ins = [0, 1, 20, *range(3, 21), 7, 7, 11, 11]
     for layout, order in (("kinect_v1", V1), ("utd", UTD), ("msr", MSR)):
         assert mapping("kinect_v2", layout) == order.tolist()
-        assert order[mapping(layout, "kinect_v2")].tolist() == [
-            0,
-            1,
-            20,
-            *range(3, 21),
-            7,
-            7,
-            11,
-            11,
-        ]
+        assert order[mapping(layout, "kinect_v2")].tolist() == with_stand_ins
+
+
+def test_the_bones_are_those_that_msr_action3d_documents():
     listed = "20-3 1-3 2-3 1-8 8-10 10-12 2-9 9-11 11-13 3-4 4-7 7-5 7-6 5-14 14-16 16-18 6-15 15-17 17-19"  # noqa: E501
     expected = {frozenset(int(joint) - 1 for joint in bone.split("-")) for bone in listed.split()}
     assert {*map(frozenset, bones("msr"))} == expected
@@ -142,17 +137,15 @@ def clock(frames):
 
 @pytest.mark.parametrize(("rate", "shortest"), [(30, 40), (15, 31.5), (5, 20)])
 def test_crops_are_limited_by_time_and_not_by_frames(rate, shortest):
-    augmentation, rng = SkeletonAugmentation(rotation=0), np.random.default_rng(0)
-    times = np.array(
-        [augmentation.random_clip(clock(41), 8, rate, rng)[0, :, 0, 0] for _ in range(300)]
-    )
+    limits, rng = SkeletonAugmentation(), np.random.default_rng(0)
+    times = np.array([random_crop(clock(41), 8, rate, limits, rng)[0, :, 0, 0] for _ in range(300)])
     assert np.ptp(times, 1).min() == pytest.approx(shortest, abs=0.3)
     assert_allclose(np.diff(times, 2), 0, atol=1e-4)
 
 
 def test_rotation_moves_two_people_as_one_rigid_scene():
-    people, whole = np.array([ACTOR, PARTNER]), SkeletonAugmentation(least_share=1)
-    turned = whole.random_clip(people, 20, 30, np.random.default_rng(0))
+    people = np.array([ACTOR, PARTNER])
+    turned = augment(people, SkeletonAugmentation(), np.random.default_rng(0))
     gaps = [np.linalg.norm(clip[0] - clip[1, :, ::-1], axis=2) for clip in (people, turned)]
     assert_allclose(*gaps, atol=1e-5)
     assert abs(turned - people).max() > 0.1
@@ -163,7 +156,7 @@ def test_scoring_takes_the_middle_95_percent():
     assert central_clip(clock(1), 3).shape == (1, 3, 2, 3)
 
 
-def test_corruptions():
+def test_corruption_adds_noise_or_hides_the_right_arm():
     clip = ACTOR[None]
     assert (corrupt(clip, "noise", "kinect_v2", 0) - clip).std() == pytest.approx(0.1, rel=0.1)
     hidden = ~corrupt(clip, "arm", "kinect_v2", 0).any((0, 1, 3))

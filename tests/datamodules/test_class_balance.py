@@ -8,6 +8,7 @@ from lightning import seed_everything
 from own import joints_of
 
 from datamodules import SkeletonDataModule
+from datamodules.selection import Needs
 
 SIZES = [31, 24, 16, 8, 5, 3]
 
@@ -22,10 +23,10 @@ def root(tmp_path_factory):
     return str(root)
 
 
-def epoch(root, self_supervised=False, **settings):
+def epoch(root, labels=True, **settings):
     data = SkeletonDataModule("skeleton-folder", root=root, frames=4, batch_size=1, **settings)
-    data.self_supervised = self_supervised
-    return [(int(b["labels"]), int(b["recordings"])) for b in data.train_dataloader()]
+    loader = data.train_dataloader(Needs(labels))
+    return [(int(b["labels"]), int(b["recordings"])) for b in loader]
 
 
 def test_small_classes_are_repeated_by_default(root):
@@ -35,15 +36,14 @@ def test_small_classes_are_repeated_by_default(root):
 
 def test_few_labels_are_a_seeded_choice_and_an_epoch_keeps_its_length(root):
     two, four = (epoch(root, labels_per_class=count) for count in (2, 4))
-    assert len(two) == sum(SIZES) and Counter(label for label, _ in {*two}) == dict.fromkeys(
-        range(6), 2
-    )
+    assert len(two) == sum(SIZES)
+    assert Counter(label for label, _ in {*two}) == dict.fromkeys(range(6), 2)
     assert {*two} < {*four} and len({*four}) == 23
     seed_everything(1)
     assert {*epoch(root, labels_per_class=2)} != {*two}
 
 
 def test_pretraining_sees_all_recordings_and_only_the_kept_labels(root):
-    seen = epoch(root, self_supervised=True, labels_per_class=2)
+    seen = epoch(root, labels=False, labels_per_class=2)
     assert len({*seen}) == sum(SIZES)
     assert {each for each in seen if each[0] >= 0} == {*epoch(root, labels_per_class=2)}

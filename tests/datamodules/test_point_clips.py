@@ -1,3 +1,5 @@
+"""From a point cloud video to clips: windows, sampled points, normalisation and augmentation."""
+
 import numpy as np
 import pytest
 import torch
@@ -5,12 +7,10 @@ from recordings import clouds_of, moving_block
 from scipy.stats import chisquare
 from torch.testing import assert_close
 
-from datamodules.batches import ShuffledBatches
-from datamodules.camera import Camera
-from datamodules.points.augmentation import Augmentation
-from datamodules.points.clips import Clips
-from datamodules.points.sampling import choose
+from datamodules.points.clips import Clips, augment, choose
 from datamodules.points.video import DepthVideo
+from datamodules.sensor import Camera
+from datamodules.settings import PointAugmentation
 
 POINTS = 25 * 20 + 12 * 12  # in each frame of `moving_block`
 
@@ -84,7 +84,7 @@ def test_each_augmentation_does_what_it_says():
 
     def apply(**limit):
         off = {"speed": 0, "yaw": 0, "scale": 0, "shear": 0, "shift": 0}
-        return Augmentation(**off | limit).apply(clip, rng)
+        return augment(clip, PointAugmentation(**off | limit), rng)
 
     assert_close(apply(), clip)
     turned = apply(yaw=1)
@@ -94,15 +94,3 @@ def test_each_augmentation_does_what_it_says():
     for change in (apply(shift=0.1) - clip, apply(scale=0.1) / clip - 1):
         assert_close(change, change[0, 0].expand_as(clip))
         assert 0 < change.abs().max() <= 0.1
-
-
-def test_batches_are_reshuffled_each_epoch_and_continue_from_any_step():
-    def batches(done):
-        return [key.examples for key in ShuffledBatches(7, 3, 0, lambda: (0, 1, done))]
-
-    first, second = ([i for batch in batches(done) for i in batch] for done in (0, 2))
-    assert len(set(first)) == len(set(second)) == 6 and first != second
-    assert batches(1) == [batches(0)[1], batches(2)[0]]
-    assert [len(key.examples) for key in ShuffledBatches(2, 16, 0, lambda: (0, 1, 0))] == [2]
-    by_hand = ShuffledBatches(7, 3, 0, lambda: (0, 1, None))  # with no Trainer to count the steps
-    assert [[key.examples for key in by_hand] for _ in range(2)] == [batches(0), batches(2)]

@@ -9,16 +9,17 @@ from numpy.testing import assert_array_equal
 from skeletons import person, write
 
 from datamodules import SkeletonDataModule
+from datamodules.description import SkeletonDescription
 from datamodules.errors import InputError
-from datamodules.skeletons.description import SkeletonDescription
-from datamodules.skeletons.idle import without_idle_ends
-from datamodules.skeletons.preprocessor import SkeletonPreprocessor
+from datamodules.settings import SkeletonDataSettings
+from datamodules.skeletons.clips import without_idle_ends
 
-OWN = SkeletonDescription(name="", folder="", instructions="", layout=25, frame_rate=30)
-PREPROCESSOR = SkeletonPreprocessor(dataset=OWN, frames=16)
+CUSTOM = SkeletonDescription(name="", folder="", instructions="", layout=25, frame_rate=30)
+PREPROCESSOR = SkeletonDataSettings(dataset=CUSTOM, frames=16).make_preprocessor()
 ACTOR = person(1, frames=40)
 STILL = np.tile(person(2, x=1)[0], (40, 1, 1))
 LYING = person(3, frames=40)[..., [1, 0, 2]]
+HEAD_DOWN = ACTOR * np.float32([1, -1, 1])
 
 
 def clips(*people):
@@ -57,15 +58,17 @@ def test_a_glitch_in_the_waiting_is_cut_with_it():
     assert without_idle_ends(whole[None], 30).shape[1] < len(ACTOR) + 15
 
 
-def test_any_axes_can_be_described_and_a_body_head_down_is_refused():
-    mirrored = SkeletonPreprocessor(dataset=replace(OWN, axes="left-down-forward"), frames=16)
-    people, flipped = PREPROCESSOR.read(ACTOR), ACTOR * np.float32([1, -1, 1])
-    assert_array_equal(mirrored.read(flipped).xyz, people.xyz)
-    mean_pose = people.xyz.mean((0, 1))
+def test_any_axes_can_be_described():
+    mirrored = PREPROCESSOR.with_dataset(replace(CUSTOM, axes="left-down-forward"))
+    assert_array_equal(mirrored.read(HEAD_DOWN).xyz, PREPROCESSOR.read(ACTOR).xyz)
+
+
+def test_a_body_that_is_head_down_is_refused():
+    mean_pose = PREPROCESSOR.read(ACTOR).xyz.mean((0, 1))
     for accepted in (ACTOR, LYING):
-        PREPROCESSOR.require_upright(PREPROCESSOR.read(accepted), mean_pose)
+        PREPROCESSOR.require_plausible(PREPROCESSOR.read(accepted), {}, mean_pose)
     with pytest.raises(InputError, match="head down"):
-        PREPROCESSOR.require_upright(PREPROCESSOR.read(flipped), mean_pose)
+        PREPROCESSOR.require_plausible(PREPROCESSOR.read(HEAD_DOWN), {}, mean_pose)
 
 
 def test_a_benchmark_keeps_a_recording_that_is_mostly_unseen(tmp_path):
