@@ -251,16 +251,20 @@ def test_another_frame_pattern_is_refused(two_cameras, tmp_path, home, is_old):
     assert two_cameras("left") == [3]
 
 
-@pytest.mark.parametrize(("deleted", "kept"), [("*.png", 2), ("left*.png", 2), ("none", 1)])
+@pytest.mark.parametrize("deleted", ["*.png", "left*.png", None])
 def test_what_other_settings_read_is_pruned_only_while_its_files_are_there(
-    two_cameras, tmp_path, home, deleted, kept
+    two_cameras, tmp_path, home, deleted
 ):
-    assert (two_cameras("left"), two_cameras("right")) == ([3], [5])
-    for path in list((tmp_path / "takes").rglob(deleted)):
-        path.unlink()
+    assert two_cameras("left") == [3]
+    [of_left] = shards(home)
+    assert two_cameras("right") == [5]
+    if deleted:
+        for path in list((tmp_path / "takes").rglob(deleted)):
+            path.unlink()
+
     assert two_cameras("right") == [5]
     prune(home)
-    assert len(shards(home)) == kept
+    assert of_left.exists() == bool(deleted)
 
 
 def test_a_zip_counts_as_the_raw_files_that_it_holds(root, home, tmp_path):
