@@ -383,7 +383,7 @@ def _version_1_sides(rows: Sequence[Row]) -> dict[str, Side]:
     for row in labelled:
         by_class[folded(str(row.label))].append(row)
 
-    held_out = set()
+    held_out: set[str] = set()
     for of_class in by_class.values():
         if len(of_class) >= HELD_OUT_EVERY:
             held_out.update(row.name for row in of_class[HELD_OUT_EVERY - 1 :: HELD_OUT_EVERY])

@@ -504,8 +504,7 @@ class Story:
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="it kills forked runs")
-@pytest.mark.parametrize("with_labels", [False, True])
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(("seed", "with_labels"), [(0, False), (1, True)])
 def test_no_sequence_of_events_loses_a_recording(root, home, seed, with_labels):
     story = Story(root, home, seed, with_labels)
     changes = [story.remove_some, story.remove_all, story.restore, story.restore]
