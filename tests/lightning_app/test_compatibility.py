@@ -96,7 +96,8 @@ def test_stored_checkpoints_open_as_tasks(stored):
     assert task.solver.mask_tokens.equal(weights(Path("points"))["solver.mask_tokens"])
     learner = IdempotentPretraining.load_from_checkpoint("skeleton/1-pretrain/last.ckpt").learner
     assert learner.hint.bias.equal(weights(Path("skeleton/1-pretrain"))["learner.hint.bias"])
-    assert SkeletonProbe.load_from_checkpoint("skeleton/2-probe/last.ckpt").readout == "time"
+    probe = SkeletonProbe.load_from_checkpoint("skeleton/2-probe/last.ckpt")
+    assert probe.hparams["readout"] == "time"
 
 
 def test_a_stored_run_whose_solver_had_no_weight_continues_without_it(cli, tmp_path, monkeypatch):
