@@ -9,54 +9,18 @@ import torch
 from torch import Tensor
 
 from datamodules.errors import InputError
-from datamodules.formats.source import Source, naming
 from datamodules.settings import Corruption
-from datamodules.skeletons.clips import Placement, corrupt, resample
-from datamodules.skeletons.layouts import Layout, mapping, right_arm
+from datamodules.skeletons.clips import corrupt
+from datamodules.skeletons.layouts import right_arm
 from datamodules.skeletons.preprocessor import SkeletonPreprocessor
+from lightning_app.checkpoint import Checkpoint
+from lightning_app.config.settings import SkeletonPretrainSettings
+from lightning_app.config.sources import SettingSource
+from lightning_app.loading import load_generation
 from skeleton_idem.generation import Adaptation, Generation
 from skeleton_idem.transformations import choose_visible
 
 MODES = ("denoise", "vary", "complete", "repair")
-
-
-@dataclass(frozen=True)
-class EditableClip:
-    """A whole recording as one clip for the generator, and the way back to the file's form.
-
-    Attributes:
-        clip: (people, frames, joints, 3), in the model's joint order, axes, place and size.
-        seconds: The length of the recording.
-        file_order: For each joint of the file, its index in the clip.
-        placement: The place and size that were removed from the recording.
-        turn: The matrix (3, 3) that turned the file's axes into the model's.
-    """
-
-    clip: Tensor
-    seconds: float
-    file_order: Sequence[int]
-    placement: Placement
-    turn: np.ndarray
-
-    @classmethod
-    def read(cls, source: Source, preprocessor: SkeletonPreprocessor) -> Self:
-        """Read a recording, and resample all of it to the frames of one clip."""
-        with naming(source):
-            tracks = preprocessor.read_tracks(source)
-            people, placement = preprocessor.standardise(tracks)
-
-        dataset, frames = preprocessor.dataset, people.shape[1]
-        return cls(
-            clip=torch.from_numpy(resample(people, 0, frames - 1, preprocessor.settings.frames)),
-            seconds=frames / dataset.frame_rate,
-            file_order=mapping(dataset.layout, tracks.layout),
-            placement=placement,
-            turn=dataset.upright(np.eye(3, dtype=np.float32)),
-        )
-
-    def restore(self, clip: np.ndarray) -> np.ndarray:
-        """Return a clip (people, frames, joints, 3) in the file's joint order, place and axes."""
-        return self.placement.restore(clip[:, :, self.file_order]) @ self.turn.T
 
 
 @dataclass(frozen=True)
@@ -65,22 +29,32 @@ class Showcase:
 
     Args:
         generation: The trained generator.
+        preprocessor: Reads recordings, and describes the model's joints.
         adaptation: How `repair` adapts a clip.
-        layout: The joints of the model.
+        seed: Each mode draws its noise and its masks afresh from this.
         level: The noise that `denoise` adds, from 0 to 1.
         hide: The tokens that `complete` hides.
         corruption: The damage that `repair` does first.
     """
 
     generation: Generation
+    preprocessor: SkeletonPreprocessor
     adaptation: Adaptation
-    layout: Layout
+    seed: int
     level: float = 0.3
     hide: Literal["random", "middle", "end", "arm"] = "random"
     corruption: Corruption = "none"
 
+    @classmethod
+    def load(cls, checkpoint: Checkpoint, sources: Sequence[SettingSource] = ()) -> Self:
+        """Return the showcase of a checkpoint from skeleton pretraining, and refuse any other."""
+        loaded, generation = load_generation(checkpoint, sources)
+        assert isinstance(loaded.preprocessor, SkeletonPreprocessor)
+        assert isinstance(loaded.settings, SkeletonPretrainSettings)
+        return cls(generation, loaded.preprocessor, loaded.settings.adaptation, loaded.seed)
+
     @torch.inference_mode()
-    def run(self, mode: str, clip: Tensor, seed: int) -> dict[str, np.ndarray]:
+    def run(self, mode: str, clip: np.ndarray) -> dict[str, np.ndarray]:
         """Return named clips: the recording's `clip`, and then what one of `MODES` makes of it."""
         methods = {
             "denoise": self._denoise,
@@ -88,9 +62,9 @@ class Showcase:
             "complete": self._complete,
             "repair": self._repair,
         }
-        torch.manual_seed(seed)
-        clips = {"recording": clip} | methods[mode](clip)
-        return {name: each.numpy() for name, each in clips.items()}
+        torch.manual_seed(self.seed)
+        made = methods[mode](torch.from_numpy(clip))
+        return {"recording": clip} | {name: tensor.numpy() for name, tensor in made.items()}
 
     def _denoise(self, clip: Tensor) -> dict[str, Tensor]:
         noisy, denoised = self.generation.denoise(clip, self.level)
@@ -110,7 +84,8 @@ class Showcase:
     def _repair(self, clip: Tensor) -> dict[str, Tensor]:
         if self.corruption == "none":
             return {"repaired": self.generation.repair(clip, self.adaptation)}
-        damaged = torch.from_numpy(corrupt(clip.numpy(), self.corruption, self.layout, 0))
+        layout = self.preprocessor.dataset.layout
+        damaged = torch.from_numpy(corrupt(clip.numpy(), self.corruption, layout, 0))
         return {"damaged": damaged, "repaired": self.generation.repair(damaged, self.adaptation)}
 
     def _known_tokens(self) -> Tensor:
@@ -125,7 +100,7 @@ class Showcase:
 
         known = torch.ones(times, joints, dtype=torch.bool)
         if self.hide == "arm":
-            known[:, right_arm(self.layout)] = False
+            known[:, right_arm(self.preprocessor.dataset.layout)] = False
         elif times < 3:
             raise InputError(f"--hide {self.hide} needs clips of three patches or more")
         elif self.hide == "middle":

@@ -274,10 +274,9 @@ def _add_generate_flags(parser: ArgumentParser) -> None:
 
 def generate(options: Namespace) -> int:
     """Write each mode's clips as arrays, as a strip of frames and as an animation."""
-    from datamodules.formats.source import file_source
+    from datamodules.formats.source import file_source, naming
     from lightning_app.checkpoint import Checkpoint
-    from lightning_app.generation import MODES, EditableClip, Showcase
-    from lightning_app.loading import load_generation
+    from lightning_app.generation import MODES, Showcase
     from lightning_app.report.poses import PosePictures
 
     if not 0 <= options.level <= 1 or options.hops < 1:
@@ -286,23 +285,22 @@ def generate(options: Namespace) -> int:
     if unknown := set(modes) - set(MODES):
         raise InputError(f"--mode must be {' or '.join(MODES)}, not {min(unknown)}")
 
-    loaded, generation = load_generation(Checkpoint.read(options.ckpt_path), options.sources)
-    dataset = loaded.preprocessor.dataset
-    showcase = Showcase(
-        replace(generation, sampler=options.sampler, hops=options.hops),
-        loaded.settings.adaptation,
-        dataset.layout,
-        options.level,
-        options.hide,
-        options.corruption,
+    showcase = Showcase.load(Checkpoint.read(options.ckpt_path), options.sources)
+    showcase = replace(
+        showcase,
+        generation=replace(showcase.generation, sampler=options.sampler, hops=options.hops),
+        level=options.level,
+        hide=options.hide,
+        corruption=options.corruption,
     )
     source = file_source(Path(), options.recording)
-    recording = EditableClip.read(source, loaded.preprocessor)
+    with naming(source):
+        recording = showcase.preprocessor.read_editable(source)
     folder = Path(options.out or Path("generated", source.stem))
 
     for mode in modes:
-        clips = showcase.run(mode, recording.clip, loaded.seed)
-        pictures = PosePictures(clips, dataset)
+        clips = showcase.run(mode, recording.clip)
+        pictures = PosePictures(clips, showcase.preprocessor.dataset)
         contents = {
             "npz": _npz_bytes({name: recording.restore(clip) for name, clip in clips.items()}),
             "png": pictures.strip_png(),

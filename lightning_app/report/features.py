@@ -5,6 +5,7 @@ Unlike the other sections, these need the checkpoint, and the recordings or thei
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +19,6 @@ from datamodules.errors import InputError
 from lightning_app.checkpoint import Checkpoint
 from lightning_app.config.sources import flag_source
 from lightning_app.generation import MODES, Showcase
-from lightning_app.loading import load_generation
 from lightning_app.network.classifier import Network
 from lightning_app.network.encoding import Encoder, Inputs, encode, read_out
 from lightning_app.report.page import Section
@@ -225,13 +225,12 @@ def _response(encoder: Encoder, clip: Tensor) -> Tensor | None:
 @styled()
 def _generation_sections(checkpoint: Checkpoint, shown: NamedClip) -> list[Section]:
     """Return the strips that `motion-pde generate` draws, one for each mode."""
-    loaded, generation = load_generation(checkpoint, [])
-    dataset = loaded.preprocessor.dataset
-    showcase = Showcase(generation, loaded.settings.adaptation, dataset.layout, corruption="noise")
+    showcase = replace(Showcase.load(checkpoint), corruption="noise", seed=0)
 
     sections = []
     for mode in MODES:
-        strip = PosePictures(showcase.run(mode, shown.clip, seed=0), dataset).strip()
+        clips = showcase.run(mode, shown.clip.numpy())
+        strip = PosePictures(clips, showcase.preprocessor.dataset).strip()
         figure = Figure(figsize=(PAGE, PAGE * strip.height / strip.width))
         axes = figure.add_subplot(frame_on=False, xticks=[], yticks=[])
         axes.imshow(strip, interpolation="lanczos")

@@ -26,7 +26,7 @@ SKIPPED_PREFIXES = (
 ALWAYS_PLOTTED = ("loss", "accuracy")  # even if a run has logged only one value
 
 
-def result_section(result: Mapping[str, Any] | None) -> Section:
+def result_section(result: dict[str, Any] | None) -> Section:
     """Return the section that sums up `result.json`, which an unfinished run does not have."""
     if result is None:
         return Section("Result", "This run has not finished.")
