@@ -16,7 +16,7 @@ from timing import milliseconds
 from datamodules.batches import Batch
 from datamodules.demo import write_demo
 from datamodules.local_batch import LocalBatch
-from lightning_app.storage.environment import environment
+from lightning_app.run.environment import environment
 from lightning_app.tasks.task import Task
 
 KERNELS = ("auto", "plain")
@@ -44,7 +44,7 @@ def training_step(task: Task, batch: Batch, repeats: int) -> float:
 
     def step() -> None:
         with torch.autocast(task.device.type, torch.bfloat16):
-            loss = task.all_losses(batch)["loss"]
+            loss = task.losses(batch)["loss"]
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
@@ -55,7 +55,8 @@ def training_step(task: Task, batch: Batch, repeats: int) -> float:
 @torch.inference_mode()
 def inference(task: Task, clips: torch.Tensor, repeats: int) -> float:
     """In float32, as scoring is. Each clip is encoded by itself, with no frames shared."""
-    return milliseconds(lambda: task.eval().describe({"clips": clips}), len(clips), repeats)
+    task.eval()
+    return milliseconds(lambda: task(clips), len(clips), repeats)
 
 
 def measure(device: torch.device, clips: int, repeats: int) -> dict[str, object]:

@@ -18,7 +18,7 @@ from timing import milliseconds
 
 from datamodules.demo import write_demo
 from lightning_app.main import tune_memory
-from lightning_app.storage.environment import environment
+from lightning_app.run.environment import environment
 from motion_pde.ops import cpu, plain
 
 
@@ -26,7 +26,7 @@ def operations(flags: Sequence[str]) -> dict[str, dict[str, float]]:
     """The first layer's searches."""
     task, data = task_and_data("msr.yaml", *flags)
     clips = next(iter(data.train_dataloader()))["clips"]
-    xyz, shape, n = clips.flatten(0, 1), task.encoder, len(clips)
+    xyz, shape, n = clips.flatten(0, 1), task.settings.encoder, len(clips)
     centres, ball = shape.centres[0], (shape.radii[0], shape.neighbours[0])
     queries = plain.take(xyz, cpu.farthest_points(xyz, centres))
 
@@ -59,12 +59,12 @@ def training_step(
     def step() -> None:
         batch = next(batches)
         with torch.autocast("cpu", enabled=bfloat16):
-            loss = task.all_losses(batch)["loss"]
+            loss = task.losses(batch)["loss"]
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
 
-    return milliseconds(step, data.clips_per_batch)
+    return milliseconds(step, data.settings.clips_per_batch)
 
 
 def scoring(flags: Sequence[str], shared: bool = True) -> float:
@@ -75,7 +75,7 @@ def scoring(flags: Sequence[str], shared: bool = True) -> float:
     @torch.inference_mode()
     def score() -> None:
         for group in groups:
-            task.describe(group if shared else {"clips": group["frames"][group["windows"]]})
+            task.network.classify(group if shared else {"clips": group["frames"][group["windows"]]})
 
     return milliseconds(score, sum(len(group["windows"]) for group in groups))
 

@@ -1,14 +1,15 @@
 """A task and its data, as `motion-pde fit` would make them."""
 
-from pathlib import Path
-
 from datamodules.module import ActionDataModule
-from lightning_app.arguments import Experiment
-from lightning_app.config.resolution import resolve_stages
+from lightning_app.config.resolution import resolve
+from lightning_app.main import COMMANDS
+from lightning_app.run.assembly import make_data, make_task
 from lightning_app.tasks.task import Task
 
 
 def task_and_data(configs: str, *flags: str) -> tuple[Task, ActionDataModule]:
-    experiment = Experiment.parse(["fit", *(f"--config={n}" for n in configs.split()), *flags])
-    [(config, _)] = resolve_stages(experiment, Path())
-    return config.make_task(data := config.make_data()), data
+    """Return the task and the DataModule of some config names, with spaces between, and flags."""
+    options = COMMANDS["fit"].parse([*(f"--config={name}" for name in configs.split()), *flags])
+    config = resolve(options.sources)
+    data = make_data(config)
+    return make_task(config, data), data

@@ -60,7 +60,8 @@ class SettingSource:
             return f"--{key}"
         if self.kind == "python":
             return key.removeprefix("model.")
-        return f"{self.name}: {key}"
+        block = f"stages.{self.only_in_stage}." if self.only_in_stage else ""
+        return f"{self.name}: {block}{key}"
 
 
 def file_sources(names: Iterable[str], rank: Rank = Rank.FILE) -> list[SettingSource]:

@@ -59,6 +59,8 @@ def trainer_settings(offered: Sequence[Setting]) -> dict[str, Any]:
         named = [each for each in given if f"trainer.{_argument_name(each)}" in str(error)]
         raise InputError(f"{named[-1] if named else '--trainer'}: {one_line(error)}") from error
 
+    if str(values["devices"]).isdecimal():  # it may be text too, so the parser leaves it as text
+        values["devices"] = int(values["devices"])
     for name in AT_LEAST_ONE:
         if values[name] is not None and values[name] < 1:
             raise InputError(f"--trainer.{name} must be at least 1, not {values[name]}")

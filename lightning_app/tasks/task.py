@@ -70,6 +70,7 @@ class Task(LightningModule):
         settings: The task's arguments, validated and frozen.
         provenance: What the weights have been trained on so far.
         scores: The outcome of the latest validation or test.
+        planned_steps: The length of the schedule, which is inf until training begins.
     """
 
     stage: ClassVar[Stage]
@@ -106,7 +107,7 @@ class Task(LightningModule):
         self.train_metrics: dict[str, Metric] = {}  # the means of this epoch
         self._is_untrained, self._was_saved_untrained = True, False
         self._start: StartingWeights | None = None
-        self._planned_steps = math.inf
+        self.planned_steps = math.inf
         self._warnings: set[str] = set()
 
         if not missing_for_network(self.settings, self.num_classes, self.clip_shape):
@@ -232,7 +233,7 @@ class Task(LightningModule):
         self._fit_statistics()  # a run of no steps never reaches `on_train_start`
 
     def on_train_start(self) -> None:
-        self._planned_steps = self.trainer.estimated_stepping_batches
+        self.planned_steps = self.trainer.estimated_stepping_batches
         self._fit_statistics()  # the Tuner's trials come here without `on_fit_start`
 
     def on_train_epoch_start(self) -> None:
@@ -262,7 +263,7 @@ class Task(LightningModule):
 
     def on_train_batch_end(self, *_: Any) -> None:
         # This is logged with the last batch, so that callbacks find it at the end of the epoch.
-        if self.trainer.is_last_batch or self.global_step >= self._planned_steps:
+        if self.trainer.is_last_batch or self.global_step >= self.planned_steps:
             summary = self.objective.epoch_summary(self._progress)
             self._log_agreed({f"train/{name}": value for name, value in summary.items()})
 
@@ -469,7 +470,7 @@ class Task(LightningModule):
 
     @property
     def _progress(self) -> Progress:
-        return Progress(self.global_step, self._planned_steps)
+        return Progress(self.global_step, self.planned_steps)
 
     @property
     def _attached_trainer(self) -> Trainer | None:

@@ -11,7 +11,7 @@ from skeletons import write_set
 
 from datamodules.local_batch import LocalBatch
 from lightning_app.callbacks import MetricsFile
-from lightning_app.config.stages import MODALITIES
+from lightning_app.config.stages import stages_of
 from motion_pde.ops import gpu
 
 pytestmark = pytest.mark.slow
@@ -21,20 +21,20 @@ needs_gpu = pytest.mark.skipif(not GPUS, reason="needs a GPU")
 CONFIGS = {"point_cloud": ["msr.yaml", "ntu60.yaml"], "skeleton": ["ntu60-skeleton.yaml"]}
 every_stage = pytest.mark.parametrize(
     ("name", "stage"),
-    [(name, s) for kind in CONFIGS for name in CONFIGS[kind] for s in MODALITIES[kind].stages],
+    [(name, s) for kind in CONFIGS for name in CONFIGS[kind] for s in stages_of(kind)],
 )
 
 
 def training_step(name, stage, device):
     stages = [] if stage == "end_to_end" else [f"{stage}.yaml"]
     task, labels = task_of(name, *stages).to(device).train(), torch.arange(2, device=device)
-    task.steps = 1  # the idempotency terms have begun
+    task.planned_steps = 1  # the idempotency terms have begun
     task.trainer, task.log = Trainer(accelerator="cpu", logger=False), lambda *_, **__: None
-    bodies = 3 if task.modality == "skeleton" else 2
+    bodies = 3 if task.settings.modality == "skeleton" else 2
     batch = {"clips": torch.randn(bodies, *task.clip_shape, 3, device=device), "labels": labels}
     batch |= {"recordings": labels, "local": LocalBatch(0, bodies, bodies)}
     batch["local_labels"] = LocalBatch(0, 2, 2)
-    if task.modality == "skeleton":
+    if task.settings.modality == "skeleton":
         batch["people"] = torch.tensor([[0, 0], [1, 2]], device=device)
 
     def step():

@@ -1,13 +1,13 @@
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import yaml
 from configs import config_of, task_of
 
-from datamodules.arguments import to_plain
-from lightning_app.config.stages import MODALITIES
+from datamodules.validation import to_plain
 
 pytestmark = pytest.mark.slow
 
@@ -23,18 +23,18 @@ def test_the_encoders_have_the_size_that_table_6_gives():
     five_layers = task_of("msr.yaml", "five-layer.yaml").network.encoder
     assert round((parameters(five_layers) + 1025 * 60) / 1e6, 2) == 1.64  # with NTU 60's head
     for name in ("ntu60.yaml", "ntu120.yaml"):
-        assert config_of(name).model["encoder"] == to_plain(five_layers.settings)
+        assert config_of(name)["model"]["encoder"] == to_plain(five_layers.settings)
 
 
-def test_msr_keeps_the_papers_input_and_the_pde_loss():
-    msr = config_of("msr.yaml")
-    assert (msr.data["frames"], msr.data["points"]) == (24, 2048) and msr.model["pde_weight"] > 0
-    assert msr.model["encoder"]["radii"] == [0.3, 0.6, 0.6] and not msr.model["temporal_head"]
+def test_msr_trains_a_solver_on_the_papers_clips_and_with_the_papers_head():
+    task = task_of("msr.yaml")
+    assert task.clip_shape == (24, 2048) and parameters(task.solver) and task.network.neck is None
+    assert list(task.network.encoder.settings.radii) == [0.3, 0.6, 0.6]
 
 
 def test_the_best_recipes_differ_only_in_their_data_and_are_small():
     msr, utd = config_of("msr-best.yaml"), config_of("utd-best.yaml")
-    assert msr.stored() | {"data": None} == utd.stored() | {"data": None}
+    assert msr | {"data": None} == utd | {"data": None}
     assert parameters(task_of("msr-best.yaml")) < 2e6
 
 
@@ -42,29 +42,30 @@ def test_the_best_recipes_differ_only_in_their_data_and_are_small():
 @pytest.mark.parametrize("stage", ["pretrain", "finetune", "probe"])
 def test_each_stage_lies_over_each_data_config(data, stage):
     config = config_of(data, f"{stage}.yaml")
-    assert config == config_of(f"{stage}.yaml", data) and config.trainer["max_epochs"] > 0
-    task = config.make_task(config.make_data())
-    assert type(task) is MODALITIES[config.modality].stages[stage].task and task.stage == stage
+    assert config == config_of(f"{stage}.yaml", data) and config["trainer"]["max_epochs"] > 0
+    assert task_of(data, f"{stage}.yaml").stage_name == stage
 
 
 def test_a_flag_may_name_the_data_set():
-    named = config_of("msr.yaml", flags=["--data.dataset=utd", "--data.dataset.unit=0.001"])
-    assert named.data["dataset"]["classes"] == config_of("utd.yaml").data["dataset"]["classes"]
+    named = config_of("msr.yaml", flags=["--data.dataset.unit=0.002", "--data.dataset=utd"])
+    assert named["data"]["dataset"] == config_of("utd.yaml")["data"]["dataset"] | {"unit": 0.002}
 
 
-def test_later_files_win_and_flags_win_wherever_they_stand(cli, tmp_path):
-    mine = tmp_path / "mine.yaml"
-    mine.write_text("model: {lr: 1e-4, mask_ratio: 0.5}\ntrainer: {max_epochs: 3}")
-    printed = cli("fit", "--model.mask_ratio=0.25", "-c", "msr.yaml", "-c", mine, "--print_config")
-    plain = yaml.safe_load(printed.out)
-    assert (plain["model"]["lr"], plain["model"]["mask_ratio"]) == (1e-4, 0.25)
-    assert plain["trainer"]["max_epochs"] == 3
+def test_a_section_in_one_flag_keeps_its_text():
+    data = config_of("msr.yaml", flags=["--data={root: 2024-13-45, val_subjects: [1, 2]}"])["data"]
+    assert (Path(data["root"]).name, data["val_subjects"]) == ("2024-13-45", [1, 2])
+
+
+def test_printing_a_config_needs_no_recordings(cli, tmp_path):
+    for name in ("depth-folder.yaml", "skeleton-folder.yaml"):
+        printed = cli("fit", "-c", name, "--data.root", tmp_path / "absent", "--print_config")
+        assert yaml.safe_load(printed.out)["data"]["dataset"]["classes"] == []
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_config_saved_on_windows(tmp_path, encoding):
     (tmp_path / "mine.yaml").write_text("data:\n  frames: 5\n", encoding, newline="\r\n")
-    assert config_of("msr.yaml", tmp_path / "mine.yaml").data["frames"] == 5
+    assert config_of("msr.yaml", tmp_path / "mine.yaml")["data"]["frames"] == 5
 
 
 @pytest.mark.parametrize(
@@ -76,9 +77,11 @@ def test_a_config_saved_on_windows(tmp_path, encoding):
         ("--model.spectral_order many", "spectral_order"),
         ("--model.solver_heads 3 --model.pde_loss paper", "heads (3) must divide"),
         ("--model.encoder.radii [1]", "one entry for each layer"),
-        ("--config pstnet.yaml --model.encoder.radii [1,2,3]", "has no effect beside a backbone"),
-        ('--config pstnet.yaml --model.encoder {"radii":[1,2,3]}', "radii has no effect"),
-        ("--config pstnet.yaml --config five-layer.yaml", "five-layer.yaml: model.encoder.centres"),
+        ("--data.frames true", "frames cannot be true"),
+        ("--model.matching l2 --model.temperature 9", "temperature has no effect"),
+        ("--model.spectral false --model.spectral_order 3", "spectral_order has no effect"),
+        ("--model.loss_term_weight 2", "has no effect, because there is no loss_term"),
+        ("--data.untrimmed true", "the stage decides it"),
         ("--data.frames 0", "frames must be from 1"),
         ("--data.points 100000000", "points must be from 1"),
         ("--data.val_subjects [6]", "some of the training subjects"),
@@ -124,6 +127,18 @@ def test_settings_describes_the_flags_of_the_chosen_stage(cli):
     assert "--model.mask_ratio" not in cli("fit", "-c", "probe.yaml", "--settings").out
 
 
+def test_settings_shows_the_values_that_the_configs_produce(cli):
+    lines = cli("fit", "-c", "depth-folder.yaml", "--model.lr=0.5", "--settings").out.splitlines()
+    shown = {
+        "--data.frame_stride 2",
+        "--data.batch_size 8",
+        "--model.lr 0.5",
+        "--data.balance true",
+    }
+    assert shown | {"--trainer.max_epochs 50"} <= set(lines)
+    assert lines[lines.index("--model.lr 0.5") + 1].strip() == "The peak learning rate."
+
+
 def test_help_does_not_wait_for_pytorch():
     command = [sys.executable, "-X", "importtime", "-m", "lightning_app", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
@@ -139,8 +154,10 @@ def test_dotted_keys_and_leading_zeros_mean_what_was_typed(tmp_path):
     text = "data.val_subjects: [013, 004]\ndata: {augmentation.yaw: 0.5}\ndata.root: 2024-13-01\n"
     (path := tmp_path / "typed.yaml").write_text(text + "trainer.max_epochs: 1")
     config = config_of("ntu60.yaml", str(path))
-    assert config.data["val_subjects"] == [13, 4] and config.data["root"].endswith("2024-13-01")
-    assert (config.data["augmentation"]["yaw"], config.trainer["max_epochs"]) == (0.5, 1)
+    assert config["data"]["val_subjects"] == [13, 4] and config["data"]["root"].endswith(
+        "2024-13-01"
+    )
+    assert (config["data"]["augmentation"]["yaw"], config["trainer"]["max_epochs"]) == (0.5, 1)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """The guide to adding a data set, a backbone and a loss, followed word for word."""
 
 import json
-import subprocess
 from pathlib import Path
 
 import guides
@@ -13,6 +12,8 @@ from recordings import moving_block
 from runs import rows, weights
 from skeletons import person, write_set
 
+from lightning_app.study.driver import launch
+
 pytestmark = pytest.mark.slow
 
 
@@ -21,6 +22,17 @@ def folder(tmp_path, monkeypatch):
     """A working folder with the guide's files in it."""
     monkeypatch.chdir(tmp_path)
     guides.write_files("extending.md", tmp_path)
+
+
+@pytest.fixture
+def unshaped(msr_root):
+    """The arguments of a small run that leaves the encoder to a backbone."""
+    Path("unshaped.yaml").write_text(
+        "data: {frames: 4, points: 64, batch_size: 4, clips_per_recording: 1}\n"
+        "model: {solver_heads: 2}\n"
+        "trainer: {max_epochs: 2, accelerator: cpu}"
+    )
+    return ["--config=msr.yaml", "--config=unshaped.yaml", "--data.root", msr_root]
 
 
 @pytest.fixture
@@ -103,9 +115,9 @@ def test_without_its_weight_there_is_no_solver(cli, small):
     assert {name.partition(".")[0] for name in weights(Path("run"))} == {"encoder", "heads"}
 
 
-def test_a_backbone(cli, small, msr_root):
+def test_a_backbone(cli, unshaped, msr_root):
     chain, test = guides.commands("extending.md", "A backbone")
-    assert cli(*chain, *small, "--config=my_net.yaml").status == cli(*test).status == 0
+    assert cli(*chain, *unshaped).status == cli(*test).status == 0
     last = Path("runs/mine/2-finetune")
     assert weights(last)["encoder.network.mlp.0.weight"].shape == (32, 4)
     recording = msr_root / "a01_s06_e01_sdepth.mat"
@@ -120,35 +132,37 @@ def test_a_backbone(cli, small, msr_root):
     assert not Path("imported").exists()
 
 
-def test_a_backbone_in_a_table(cli, small, own, monkeypatch):
-    monkeypatch.setattr("lightning_app.experiments.jobs.Popen", subprocess.Popen)
+def test_a_backbone_in_a_table(cli, unshaped, own, monkeypatch):
+    monkeypatch.setattr("lightning_app.study.driver.launch", launch)
     Path("mine.yaml").write_text("{title: Mine, runs: {one: -c probe.yaml}, rows: {mine: [one]}}")
-    [cell] = cli("reproduce", "mine.yaml", *small, *own, "--out", "out", "--json").json
+    [cell] = cli("reproduce", "mine.yaml", *unshaped, *own, "--out", "out", "--json").json
     result = json.loads(Path("out/seed0/one/result.json").read_text())
     assert cell["final"] == pytest.approx(100 * result["accuracy"], abs=1e-3)
     assert "encoder.network.mlp.0.weight" in weights(Path("out/seed0/one"))
 
 
-def test_a_class_path_among_a_checkpoints_arguments_is_not_imported(cli, trained, own, monkeypatch):
+def test_a_class_path_in_a_checkpoint_is_not_imported(cli, trained, msr_root, monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
     Path("marker.py").write_text("open('imported', 'w').close()\nclass Marker: ...")
     marker = {"class_path": "marker.Marker"}
-    for section, key, value in (
-        ("model", "backbone", "marker.Marker"),
-        ("model", "backbone_args", {"x": marker}),
-        ("model", "encoder", marker),
-        ("model", "encoder", "marker.Marker"),
-        ("model", "encoder", json.dumps(marker)),
-        ("data", "dataset", marker),
-        ("data", "augmentation", marker),
-        ("data", "class_path", "marker.Marker"),
+    recording = msr_root / "a01_s06_e01_sdepth.mat"
+    assert cli("predict", "--ckpt_path", trained / "last.ckpt", recording).status == 0
+    for section, key, value, words in (
+        ("model", "backbone", "marker.Marker", "marker.Marker needs --import"),
+        ("model", "backbone_args", {"x": marker}, "other.ckpt: model.backbone_args"),
+        ("model", "encoder", marker, "unknown setting model.encoder.class_path"),
+        ("model", "encoder", "marker.Marker", "model.encoder must map settings"),
+        ("model", "encoder", json.dumps(marker), "model.encoder must map settings"),
+        ("data", "dataset", marker, "not a motion-pde checkpoint"),
+        ("data", "augmentation", marker, "unknown setting data.augmentation.class_path"),
+        ("data", "class_path", "marker.Marker", "unknown setting data.class_path"),
     ):
         content = torch.load(trained / "last.ckpt", weights_only=True)
         data = content["motion_pde"]["provenance"]["data"]
         (content["hyper_parameters"] if section == "model" else data)[key] = value
         torch.save(content, "other.ckpt")
-        cli("test", "--ckpt_path", "other.ckpt").refused()
-        cli("predict", "--ckpt_path", "other.ckpt", "absent.bin").refused()
+        cli("test", "--ckpt_path", "other.ckpt").refused(words)
+        cli("predict", "--ckpt_path", "other.ckpt", recording).refused(words)
     assert not Path("imported").exists()
 
 
@@ -164,5 +178,5 @@ def test_a_class_path_among_a_checkpoints_arguments_is_not_imported(cli, trained
         (["--import", "my_set.py", "--model.loss_term", "my_set.read"], "it is no nn.Module"),
     ],
 )
-def test_mistakes_are_named(cli, small, own, flags, words):
-    cli("fit", *small, *own, *flags).refused(words)
+def test_mistakes_are_named(cli, unshaped, own, flags, words):
+    cli("fit", *unshaped, *own, *flags).refused(words)

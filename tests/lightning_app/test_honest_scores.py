@@ -7,7 +7,7 @@ from own import depth_of, write_one, write_own, write_pngs
 from recordings import moving_block, write, write_msr
 from runs import rows
 
-from lightning_app.storage.checkpoints import read_checkpoint
+from lightning_app.checkpoint import Checkpoint
 
 
 def test_a_model_is_not_scored_on_its_training_recordings_as_a_folder(cli, trained, tmp_path):
@@ -18,7 +18,7 @@ def test_a_model_is_not_scored_on_its_training_recordings_as_a_folder(cli, train
 
 
 def test_the_shipped_model_knows_what_it_has_seen(cli, msr_root, tmp_path):
-    [seen] = read_checkpoint("msr").provenance.seen
+    [seen] = Checkpoint.read("msr").provenance.seen
     assert len({*seen["marks"]}) == 270 and seen["root"] is None
     flags = ["--model.weights=msr", "--data.val_subjects=[1,2]", "--run_dir", tmp_path / "run"]
     cli("fit", "-c", "msr-best.yaml", "--data.root", msr_root, *flags).refused("subjects 1, 2")

@@ -14,7 +14,7 @@ from runs import assert_same_run, ended, numbers, started, wait_for
 from skeletons import write_set
 
 from lightning_app.callbacks import LastCheckpoint, MetricsFile
-from lightning_app.storage.checkpoints import read_checkpoint
+from lightning_app.checkpoint import Checkpoint
 from lightning_app.tasks.task import Task
 
 pytestmark = pytest.mark.slow
@@ -133,7 +133,7 @@ def test_a_signal_stops_the_run_and_only_slurms_requeues_it(
         os.killpg(process.pid, number)
         status, _, err = ended(process)
     assert status == 128 + number and not (folder / "result.json").exists()
-    assert f"holds step {read_checkpoint(folder / 'last.ckpt').steps}." in err
+    assert f"holds step {Checkpoint.read(folder / 'last.ckpt').steps}." in err
     assert (calls.read_text() if calls.exists() else "") == "requeue 41\n" * (status == 138)
     assert cli(*long, "--run_dir", folder).status == 0
     assert_same_run(folder, unbroken)
@@ -150,7 +150,7 @@ def test_a_signal_saves_the_step_that_it_arrives_in(cli, long, program, tmp_path
     calls = program("scontrol")
     cli(*long).refused("not requeued", "--run_dir")
     assert cli(*long, "--run_dir", tmp_path / "run").status == 138
-    assert read_checkpoint(tmp_path / "run/last.ckpt").steps == 6
+    assert Checkpoint.read(tmp_path / "run/last.ckpt").steps == 6
     assert calls.read_text() == "requeue 41_3\n"
 
 
@@ -189,7 +189,7 @@ def test_a_run_that_has_lost_its_lock_writes_no_more(cli, small, tmp_path, monke
 
     monkeypatch.setattr(MetricsFile, "on_train_epoch_start", suspended)
     cli("fit", *small, "--run_dir", tmp_path).refused(tmp_path, "taken over")
-    assert read_checkpoint(tmp_path / "last.ckpt").steps == 2
+    assert Checkpoint.read(tmp_path / "last.ckpt").steps == 2
 
 
 def test_a_full_disk_leaves_the_checkpoint_before(cli, long, unbroken, tmp_path):

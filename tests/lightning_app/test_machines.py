@@ -54,7 +54,7 @@ def test_a_forecast_explains_a_missing_compiler(cli, small, monkeypatch):
         raise KernelError("the GPU kernel could not start (Failed to find C compiler)")
 
     monkeypatch.setattr("motion_pde.ops.cpu.farthest_points", launch)
-    cli("sweep", "sweep-msr.yaml", *small, "--data.val_subjects=[1]").refused("Python.h", "plain")
+    cli("reproduce", "table7", "--dry_run", *small).refused("Python.h", "plain")
 
 
 def test_an_apple_gpu_gives_way_to_the_cpu_and_the_first_line_says_what_runs(

@@ -8,7 +8,8 @@ import pytest
 import torch
 from recordings import moving_block, write
 
-from lightning_app.tasks.metrics import RecordingMeans, Recordings, Scores
+from lightning_app.scores import RecordingVectors, Scores, by_class, macro_means
+from lightning_app.tasks.metrics import RecordingMeans
 
 
 def probabilities(folder):
@@ -26,11 +27,11 @@ def test_a_recording_is_averaged_over_its_batches_and_a_repeated_batch_counts_on
     references, scored = means.compute()
     expected = torch.stack([vectors[1:3].mean(0), vectors[[0, 3, 4, 5]].mean(0)])
     torch.testing.assert_close(scored.vectors["some"], expected)
-    assert (scored.places.tolist(), scored.labels.tolist(), len(references)) == ([2, 4], [3, 5], 0)
+    assert (scored.indices.tolist(), scored.labels.tolist(), len(references)) == ([2, 4], [3, 5], 0)
 
 
 def test_mean_class_accuracy_counts_only_the_classes_present():
-    recordings = Recordings(torch.arange(4), torch.tensor([0, 0, 0, 1]), torch.zeros(4), {})
+    recordings = RecordingVectors(torch.arange(4), torch.tensor([0, 0, 0, 1]), torch.zeros(4), {})
     summary = Scores(recordings, torch.eye(3)[[0, 0, 2, 1]]).summary()
     assert summary["accuracy"] == 0.75 and summary["mean_class_accuracy"] == pytest.approx(5 / 6)
 
@@ -100,3 +101,12 @@ def test_a_checkpoint_cannot_run_code(cli, trained, msr_root, tmp_path):
     content["motion_pde"]["config"]["trainer"]["callbacks"] = [{"class_path": "no_such.Callback"}]
     torch.save(content, tmp_path / "import.ckpt")
     assert cli("test", "--ckpt_path", tmp_path / "import.ckpt", "--data.root", msr_root).status == 0
+
+
+def test_precision_recall_and_f1():
+    counts = torch.tensor([[3, 1, 0], [0, 0, 0], [2, 0, 0]])
+    assert by_class(counts, "abc") == {
+        "a": {"precision": 0.6, "recall": 0.75, "f1": pytest.approx(2 / 3), "recordings": 4},
+        "c": {"precision": 0, "recall": 0, "f1": 0, "recordings": 2},
+    }
+    assert macro_means(counts)["macro_f1"] == pytest.approx(1 / 3)

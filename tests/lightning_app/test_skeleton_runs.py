@@ -72,11 +72,18 @@ def test_pretraining_logs_each_term_and_the_spectrum(chain):
     assert result(chain / "1-pretrain")["effective_rank"] == pytest.approx(rank, rel=1e-3)
 
 
-def test_every_stage_labels_the_recordings_and_reports_the_mean_read_out(chain):
-    for folder in chain.glob("?-*"):
-        scored = result(folder)
-        assert (scored["correct"], scored["recordings"], scored["readout"]) == (6, 6, "joints")
-        assert 0 <= scored["mean_readout_accuracy"] <= 1
+def test_every_stage_labels_the_recordings(chain):
+    scored = [result(folder) for folder in chain.glob("?-*")]
+    assert [(s["correct"], s["recordings"], s["readout"]) for s in scored] == [(6, 6, "joints")] * 3
+
+
+def test_the_mean_read_out_is_scored_by_a_head_of_its_own(cli, chain, tmp_path):
+    """That head is made to name the first class, which two of the six recordings have."""
+    content = torch.load(chain / "3-finetune/last.ckpt", weights_only=True)
+    content["state_dict"]["network.heads.mean.linear.bias"][0] = 1e6
+    torch.save(content, tmp_path / "biased.ckpt")
+    scored = cli("test", "--ckpt_path", tmp_path / "biased.ckpt", "--json").json
+    assert (scored["accuracy"], scored["mean_readout_accuracy"]) == (1, pytest.approx(2 / 6))
 
 
 def test_the_report_of_a_chain_has_each_stage_and_the_generation_strips(cli, chain):

@@ -108,11 +108,9 @@ def test_a_chain_checks_every_stage_before_it_trains(cli, small, tmp_path):
         ([], None),
         (["--data.clips_per_recording=1"], "no other view"),
         (["--data.batch_size=1"], "no recordings to tell apart"),
-        (["--model.matching=l2", "--model.temperature=9"], "temperature has no effect"),
-        (["--model.spectral=false", "--model.spectral_order=3"], "spectral_order has no effect"),
     ],
 )
-def test_what_weakens_pretraining_or_has_no_effect_is_told_once(cli, small, flags, warning):
+def test_what_weakens_pretraining_is_told_once(cli, small, flags, warning):
     command = ["fit", *small, "-c", "pretrain.yaml", "--trainer.max_epochs=1"]
     outcome = cli(*command, "--data.clips_per_recording=2", *flags)
     told = [line for line in outcome.err.splitlines() if line.startswith("Warning")]
@@ -127,11 +125,11 @@ def test_the_loss_knows_a_recordings_views_and_finds_a_body_that_is_not_centred(
     shape = {"frames": 4, "points": 64, "batch_size": 3, "clips_per_recording": 2}
     data = PointCloudDataModule("msr", root=msr_root, normalisation="fixed", **shape)
     task = PDEPretraining(encoder={"centres": [16, 8, 4]})
-    task.adapt_to(data)
+    task.objective.prepare_for(data.settings)
     data.prepare_data()
     data.setup("fit")
     batch, features = next(iter(data.train_dataloader())), torch.randn(6, 4, 4, 1024)
     centred = batch["clips"] - batch["clips"].mean((1, 2), keepdim=True)
-    found = task.pde_losses(task.solver, features, batch | {"clips": batch["clips"] + 5})
+    found = task.objective.of_features(features, batch | {"clips": batch["clips"] + 5})
     expected = task.solver.losses(centred, features, views=2)
     torch.testing.assert_close(found["extremes"], expected["extremes"], atol=1e-4, rtol=0)

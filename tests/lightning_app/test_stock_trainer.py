@@ -1,5 +1,6 @@
 """The tasks and DataModules under a Lightning user's own Trainer."""
 
+import inspect
 import json
 import runpy
 import shutil
@@ -18,7 +19,8 @@ from lightning.pytorch.callbacks import (
 )
 from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.tuner import Tuner
-from runs import ended, rows, started, started_ranks
+from own import write_own
+from runs import ended, rows, started, started_ranks, weights
 from skeletons import write_set
 from torch import nn
 from torch.testing import assert_close
@@ -277,7 +279,7 @@ def test_a_subclass_and_an_override_keep_the_other_arguments(points):
     (trainer := Trainer()).fit(Scaled(3.0, encoder=POINTS, pde_weight=1, solver_heads=2), points())
     trainer.save_checkpoint("own.ckpt")
     task = Scaled.load_from_checkpoint("own.ckpt", encoder={"kernels": "plain"}, pde_weight=0)
-    assert task.hparams.gain == 3 and task.encoder.radii == POINTS["radii"]
+    assert task.hparams.gain == 3 and task.hparams.encoder["radii"] == POINTS["radii"]
     with pytest.raises(InputError, match="radii"):
         other = PointClassifier(encoder=POINTS | {"radii": [1, 2]}, pde_weight=1, solver_heads=2)
         Trainer().test(other, points(), ckpt_path="own.ckpt")
@@ -288,7 +290,9 @@ def test_starting_weights_bring_their_head_unless_the_classes_differ(points, tra
     task, stored = PointClassifier(20, weights=last), PointClassifier.load_from_checkpoint(last)
     assert_close(task.network.state_dict(), stored.network.state_dict())
     renamed = points().hparams["dataset"] | {"classes": [*"abcdefghijklmnopqrst"]}
-    task.adapt_to(PointCloudDataModule(renamed))
+    Trainer(max_epochs=0).fit(
+        task, PointCloudDataModule(renamed, root=points().root, frames=4, points=64)
+    )
     assert not task.network.heads["max"].linear.weight.any()
 
 
@@ -299,33 +303,112 @@ def test_a_task_that_was_trained_in_forked_processes_knows_its_data(msr_root):
     assert Model.load("forked.ckpt").checkpoint.provenance.seen[0]["subjects"] == ["1", "2", "3"]
 
 
-def test_what_would_give_a_wrong_result_gets_a_clear_error(points, skeletons, trained):
-    task, last = PointClassifier(20, encoder=POINTS), trained / "last.ckpt"
-    published = Trainer(callbacks=[EarlyStopping("as_published/accuracy")])
+def classifier(**arguments):
+    return PointClassifier(20, encoder=POINTS, **arguments)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"callbacks": [EarlyStopping("as_published/accuracy")]}, "may not monitor"),
+        ({"precision": "bf16-true"}, "32 bits"),
+        ({"overfit_batches": 1}, "overfit_batches"),
+        ({"max_epochs": -1}, "schedule needs"),
+    ],
+)
+def test_a_trainer_that_would_give_a_wrong_result_is_refused(points, options, words):
+    with pytest.raises(InputError, match=words):
+        Trainer(**options).fit(classifier(), points(as_published=True))
+
+
+def test_data_that_does_not_fit_the_task_is_refused(points, skeletons):
+    with pytest.raises(InputError, match="val_subjects"):
+        Trainer().validate(classifier(), points())
+    with pytest.raises(InputError, match="does not feed"):
+        Trainer().fit(classifier(), skeletons())
+    with pytest.raises(InputError, match="the data has 20"):
+        Trainer().fit(PointClassifier(5), points())
+
+
+def test_a_plain_loader_that_lacks_something_is_refused():
+    unlabelled = DataLoader(torch.rand(2, 4, 64, 3))
+    with pytest.raises(InputError, match="needs a label"):
+        Trainer().fit(classifier(), unlabelled)
+    with pytest.raises(InputError, match="needs a label"):
+        Trainer().test(classifier(), unlabelled)
+    with pytest.raises(InputError, match="a batch is"):
+        Trainer().fit(classifier(), DataLoader(torch.rand(2, 3)))
+    with pytest.raises(InputError, match="needs clip_shape"):
+        Trainer().fit(SkeletonProbe(2), unlabelled)
+
+
+def test_a_scoring_of_several_loaders_or_of_references_alone_is_refused(points):
+    with pytest.raises(InputError, match="one loader"):
+        Trainer().test(classifier(), [points().test_dataloader()] * 2)
+    with pytest.raises(InputError, match="only references"):
+        Trainer(limit_test_batches=1).test(PDEPretraining(encoder=POINTS, solver_heads=2), points())
+
+
+def test_a_checkpoint_is_refused_by_another_task_and_on_other_classes(points, trained):
+    with pytest.raises(InputError, match="PointClassifier's"):
+        PointProbe.load_from_checkpoint(trained / "last.ckpt")
+
     renamed = points().hparams["dataset"] | {"classes": [*"abcdefghijklmnopqrst"]}
     others = PointCloudDataModule(renamed, root=points().root, frames=4, points=64)
-    unlabelled = DataLoader(torch.rand(2, 4, 64, 3))
-    pretraining = PDEPretraining(encoder=POINTS, solver_heads=2)
-    for work, words in [
-        (lambda: published.fit(task, points(as_published=True)), "may not monitor"),
-        (lambda: Trainer(precision="bf16-true").fit(task, points()), "32 bits"),
-        (lambda: Trainer(overfit_batches=1).fit(task, points()), "overfit_batches"),
-        (lambda: Trainer(max_epochs=-1).fit(task, points()), "schedule needs"),
-        (lambda: Trainer().validate(task, points()), "val_subjects"),
-        (lambda: Trainer().fit(task, skeletons()), "does not feed"),
-        (lambda: Trainer().fit(PointClassifier(5), points()), "the data has 20"),
-        (lambda: Trainer().fit(task, unlabelled), "needs a label"),
-        (lambda: Trainer().test(task, unlabelled), "needs a label"),
-        (lambda: Trainer().test(task, [points().test_dataloader()] * 2), "one loader"),
-        (lambda: Trainer(limit_test_batches=1).test(pretraining, points()), "only references"),
-        (lambda: Trainer().fit(task, DataLoader(torch.rand(2, 3))), "a batch is"),
-        (lambda: Trainer().fit(SkeletonProbe(2), unlabelled), "needs clip_shape"),
-        (lambda: Trainer().test(PointClassifier.load_from_checkpoint(last), others), "classes"),
-        (lambda: PointProbe.load_from_checkpoint(last), "PointClassifier's"),
-        (lambda: PointClassifier(mask_ratio=0.5), "no effect"),
-        (lambda: PointClassifier(optimiser="adam"), "adamw or sgd"),
-        (lambda: PointClassifier(encoder={"radius": 1}), "no setting called radius"),
-        (lambda: PointCloudDataModule("kinetics"), "Built in"),
-    ]:
-        with pytest.raises((InputError, ValueError), match=words):
-            work()
+    with pytest.raises(InputError, match="classes"):
+        Trainer().test(PointClassifier.load_from_checkpoint(trained / "last.ckpt"), others)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"mask_ratio": 0.5}, "mask_ratio has no effect, because pde_weight is 0"),
+        ({"optimiser": "adam"}, "adamw or sgd"),
+        (
+            {"encoder": {"radius": 1}},
+            "no setting called encoder.radius. Did you mean encoder.radii",
+        ),
+        ({"backbone": nn.Linear(3, 4)}, "backbone takes a class and not an object"),
+        ({"backbone": nn.Linear, "encoder": POINTS}, "no effect beside a backbone"),
+    ],
+)
+def test_a_wrong_argument_is_named(arguments, words):
+    with pytest.raises(ValueError, match=words):
+        PointClassifier(**arguments)
+
+
+def test_an_unknown_data_set_lists_the_built_in_ones():
+    with pytest.raises(ValueError, match="Built in"):
+        PointCloudDataModule("kinetics")
+
+
+def test_a_tasks_signature_has_its_settings_and_takes_its_own_defaults_back():
+    parameters = inspect.signature(PointClassifier).parameters
+    defaults = {name: parameter.default for name, parameter in parameters.items()}
+    assert (defaults["pde_weight"], defaults["lr"]) == (0, 2e-3)
+    assert PointClassifier(**defaults).hparams == PointClassifier().hparams
+
+
+def test_a_folder_of_skeletons_trains_the_same_from_python_as_from_the_command_line(cli):
+    write_own(Path("own"), "skeleton")
+    flags = ["--data.root=own", "--data.dataset.layout=5", "--trainer.max_epochs=2"]
+    outcome = cli(
+        "fit", "-c", "skeleton-folder.yaml", "-c", "finetune.yaml", *flags, "--run_dir=run"
+    )
+    assert outcome.status == 0, outcome.err
+
+    L.seed_everything(0)
+    task = SkeletonClassifier()
+    Trainer().fit(task, SkeletonDataModule({"layout": 5}, root="own"))
+    assert_close(task.network.state_dict(), weights(Path("run")), rtol=0, atol=0)
+
+
+def test_a_folder_of_depth_starts_from_the_shipped_model_from_python_too():
+    write_own(Path("own"), "depth")
+    tasks = PointClassifier(), PointClassifier(weights=None)
+    for task in tasks:
+        Trainer(max_epochs=0).fit(task, PointCloudDataModule(root="own", frames=4, points=64))
+    assert [task.hparams.weights for task in tasks] == ["msr", None]
+    assert_close(
+        tasks[0].network.encoder.state_dict(), Model.load("msr").network.encoder.state_dict()
+    )

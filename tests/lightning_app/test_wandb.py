@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import struct
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -15,10 +16,10 @@ from runs import ended, rows, started
 from wandb import wandb_agent
 from wandb.proto.wandb_internal_pb2 import Record
 
-from lightning_app.arguments import Experiment
+from lightning_app.bundled import SWEEPS
 from lightning_app.callbacks import MetricsFile
-from lightning_app.experiments.sweep import read_sweep
-from lightning_app.shipped import SWEEPS
+from lightning_app.study.arguments import Arguments
+from lightning_app.study.sweep_file import read_sweep, trial_arguments
 
 pytestmark = pytest.mark.slow
 
@@ -109,7 +110,9 @@ def from_the_agent(name, values):
     assert process.call_args.kwargs["env"] == dict(os.environ)
     program, *arguments = process.call_args.kwargs["command"]
     assert program == "motion-pde"
-    assert Experiment.parse(arguments) == read_sweep(name).experiment(values)
+    shared = read_sweep(name).command
+    flags = shared.flags + trial_arguments(values).flags
+    assert Arguments.parse(arguments) == replace(shared, flags=flags)
     return arguments
 
 

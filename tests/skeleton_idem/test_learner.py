@@ -7,7 +7,7 @@ from torch import nn
 from torch.nn.functional import normalize
 from torch.testing import assert_close
 
-from skeleton_idem.baselines import TemporalConvNet, for_other_joints
+from skeleton_idem.baselines import TemporalConvNet
 from skeleton_idem.diffusion import DiffusionSettings
 from skeleton_idem.encoder import Block, SkeletonEncoder, TransformerSettings
 from skeleton_idem.generation import Adaptation, Generation
@@ -148,10 +148,9 @@ def test_the_convolution_gives_the_same_features_for_the_same_joints_in_another_
     """Each layout has every joint equally often, so that both have the same centre."""
     clips, trained, moved = torch.randn(2, 8, 3, 3), TemporalConvNet(8), TemporalConvNet(8)
     expected = trained(clips[:, :, old])
-    state = trained.state_dict()
+    moved(clips[:, :, new])  # which tells its first layer the number of joints
     sources = [new.index(joint) for joint in old]
-    state["layers.0.weight"] = for_other_joints(state["layers.0.weight"], sources, len(new))
-    moved.load_state_dict(state)
+    moved.load_state_dict(moved.for_joints(trained.state_dict(), sources))
     assert_close(moved(clips[:, :, new]), expected, atol=1e-4, rtol=1e-4)
 
 
