@@ -47,8 +47,8 @@ class StageLogger(WandbLogger):
         """Log the confusion matrix of a finished run, and the figures of its report."""
         import wandb
 
-        from lightning_app.report.chapters import run_sections
-        from lightning_app.report.style import styled
+        from lightning_app.report.figures import styled
+        from lightning_app.report.page import run_sections
 
         media: dict[str, Any] = {}
         if folder.probabilities.exists():

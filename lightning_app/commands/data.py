@@ -59,7 +59,7 @@ def prepare(options: Namespace) -> int:
 
 def _write_contact_sheet(selection: Selection, name: str | None) -> Path | None:
     """Write the contact sheet and return its path, unless it would be empty or has no place."""
-    from lightning_app.report.contact_sheet import save_contact_sheet
+    from lightning_app.report.pictures import save_contact_sheet
 
     catalogue = selection.catalogue
     has_place = name or os.access(catalogue.cache.folder, os.W_OK)

@@ -35,8 +35,7 @@ def report(options: Namespace) -> int:
     """Write `report.html` about one folder, or about how several compare."""
     if len(options.folders) > 1:
         return _compare(options)
-    from lightning_app.report.chapters import folder_chapters
-    from lightning_app.report.page import write_report
+    from lightning_app.report.page import folder_chapters, write_report
 
     [folder] = options.folders
     chapters = folder_chapters(folder, options.flags)

@@ -242,8 +242,8 @@ def _publish(table: "ResultsTable", folder: Path, options: Namespace) -> None:
     """Write a table into `folder` in every format, under the name of its file, and print it."""
     from datamodules.files import write_whole
     from lightning_app.records import write_records
-    from lightning_app.report.style import save_figure
-    from lightning_app.report.table_plots import draw_table
+    from lightning_app.report.figures import save_figure
+    from lightning_app.report.studies import draw_table
     from lightning_app.study import typesetting
     from lightning_app.study.results_table import TABLE_SUFFIX
 

@@ -199,8 +199,8 @@ def detect(options: Namespace) -> int:
     if out and timelines:
         write_rows(out, [ACTIONS_HEADER, *rows])
     if picture and timelines:
-        from lightning_app.report.style import save_figure
-        from lightning_app.report.timelines import draw_timelines
+        from lightning_app.report.figures import save_figure
+        from lightning_app.report.pictures import draw_timelines
 
         save_figure(draw_timelines(timelines, model.classes), picture)
     return recordings.exit_status
@@ -277,7 +277,7 @@ def generate(options: Namespace) -> int:
     from datamodules.formats.source import file_source, naming
     from lightning_app.checkpoint import Checkpoint
     from lightning_app.generation import MODES, Showcase
-    from lightning_app.report.poses import PosePictures
+    from lightning_app.report.pictures import PosePictures
 
     if not 0 <= options.level <= 1 or options.hops < 1:
         raise InputError("--level must be from 0 to 1, and --hops at least 1")

@@ -21,9 +21,17 @@ from lightning_app.config.sources import flag_source
 from lightning_app.generation import MODES, Showcase
 from lightning_app.network.classifier import Network
 from lightning_app.network.encoding import Encoder, Inputs, encode, read_out
-from lightning_app.report.page import Section
-from lightning_app.report.poses import PosePictures
-from lightning_app.report.style import BLUE, COLUMN, GREEN, PAGE, evenly_spaced, shorten, styled
+from lightning_app.report.figures import (
+    BLUE,
+    COLUMN,
+    GREEN,
+    PAGE,
+    Section,
+    evenly_spaced,
+    shorten,
+    styled,
+)
+from lightning_app.report.pictures import PosePictures
 from lightning_app.run.assembly import restore
 from lightning_app.tasks.points import pooled
 from skeleton_idem.coding import effective_rank

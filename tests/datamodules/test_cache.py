@@ -44,7 +44,7 @@ def command(root, tmp_path):
 def converted(cli, command, monkeypatch):
     """Runs `prepare`, and returns the names of the files that it had to read."""
     convert = PointPreprocessor.convert
-    monkeypatch.setattr("lightning_app.report.contact_sheet.save_contact_sheet", lambda *_: None)
+    monkeypatch.setattr("lightning_app.report.pictures.save_contact_sheet", lambda *_: None)
 
     def run(*flags):
         names = []

@@ -18,7 +18,7 @@ from datamodules.demo import perform
 from lightning_app import InputError, Model
 from lightning_app.bundled import MODELS
 from lightning_app.checkpoint import Checkpoint
-from lightning_app.commands.use import export
+from lightning_app.compact import compact
 
 GUIDE = (Path(__file__).parents[2] / "docs/models.md").read_text()
 FIGURE = perform(1, 1, 1)
@@ -63,7 +63,7 @@ def test_the_shipped_model_is_small_and_holds_no_paths(msr):
 
 
 def test_an_exported_model_answers_as_its_run_does(trained):
-    export(trained / "last.ckpt", Path("small.ckpt"))
+    compact(trained / "last.ckpt", Path("small.ckpt"))
     answers = [
         Model.load(path).predict(depth_of() // 4) for path in (trained / "last.ckpt", "small.ckpt")
     ]

@@ -13,20 +13,20 @@ import pytest
 import torch
 from runs import rows
 
-from lightning_app.report.classification import (
-    accuracy_section,
-    confusion_section,
-    mistakes_section,
-    precision_recall_section,
-)
 from lightning_app.report.features import (
     NamedClip,
     circles_section,
     response_section,
     spectrum_section,
 )
+from lightning_app.report.figures import figure_bytes
+from lightning_app.report.results import (
+    accuracy_section,
+    confusion_section,
+    mistakes_section,
+    precision_recall_section,
+)
 from lightning_app.report.studies import draw_heat_map
-from lightning_app.report.style import figure_bytes
 from lightning_app.run.folder import Predictions
 from lightning_app.study.results_table import Cell, ResultsTable
 from motion_pde import Tokens

@@ -80,8 +80,9 @@ def test_the_latest_window_reuses_its_work_and_keeps_no_more_as_it_goes_on(monke
         watcher.judge()
         assert preview.update(frame) == ""
         preview.probabilities(start=0)
-        sliding = preview.sliding
-        kept.append((len(preview.window.recent), len(sliding.points), len(sliding.features)))
+        remembered = index + 1 - preview.window.stale_before
+        kept.append((remembered, len(preview.sliding.points), len(preview.sliding.features)))
 
     assert pooled[-3:] == [2, 3, 4]
     assert len(set(kept[60:])) == 1
+    assert model.stream().preview.sliding

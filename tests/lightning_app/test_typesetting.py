@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from lightning_app.report.style import COLUMN, styled
-from lightning_app.report.table_plots import draw_table
+from lightning_app.report.figures import COLUMN, styled
+from lightning_app.report.studies import draw_table
 from lightning_app.study.results_table import Cell, ResultsTable
 from lightning_app.study.typesetting import latex
 

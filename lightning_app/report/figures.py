@@ -1,8 +1,9 @@
-"""The look of every figure, and how a figure becomes a file."""
+"""What every figure shares: its look, the section that holds it, and how it becomes a file."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -50,6 +51,16 @@ STYLE: dict[Any, Any] = {
     "figure.constrained_layout.use": True,
     "savefig.dpi": 150,
 }
+
+
+@dataclass(frozen=True)
+class Section:
+    """A titled part of a report. The first row of its `table` is the header."""
+
+    title: str
+    text: str = ""
+    figure: Figure | None = None
+    table: Sequence[Sequence[str]] = ()
 
 
 @contextmanager
