@@ -13,15 +13,17 @@ from recordings import clouds_of, write
 from scipy.io import savemat
 from torch.testing import assert_close
 
+from datamodules import PointCloudDataModule, SkeletonDataModule
 from datamodules.errors import InputError
 from datamodules.selection import Needs
-from lightning_app.run.assembly import make_data
 
 pytestmark = pytest.mark.slow
 
 
 def data_of(config, root, *flags):
-    return make_data(config_of(config, flags=[f"--data.root={root}", *flags]))
+    settings = config_of(config, flags=[f"--data.root={root}", *flags])["data"]
+    module = SkeletonDataModule if "skeleton" in config else PointCloudDataModule
+    return module(**settings)
 
 
 def skeletons(root, *names):
