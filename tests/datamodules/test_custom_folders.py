@@ -203,8 +203,13 @@ def test_prepare_suggests_a_stride_and_a_clip_follows_it(prepare, tmp_path):
     for name in ("a/1", "a/2", "b/1", "b/2"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         np.save(tmp_path / name, clouds := clouds[:, ::-1] + 0.001)
-    assert "--data.frame_stride 40" in prepare(config="points-folder.yaml").json["warnings"][-1]
+    from_scratch = prepare("--model.weights=null", config="points-folder.yaml")
+    assert "--data.frame_stride 40" in from_scratch.json["warnings"][-1]
+    finetuned = prepare(config="points-folder.yaml")  # the shipped weights count 15 frames a second
+    assert "--data.frame_stride 20 --data.resample_to 15" in finetuned.json["warnings"][-1]
+
     flags = ["--data.frames=24", "--data.frame_stride=40", "--data.normalisation=fixed"]
+    flags.append("--model.weights=null")
     data = data_of("points-folder.yaml", tmp_path, *flags).select()
     [clip] = data.preprocessor.middle_input(data.open(data.recordings("test")[0]))["clips"]
     assert 1.4 * (clip[-1, :, 0].mean() - clip[0, :, 0].mean()) == pytest.approx(0.92, abs=0.1)

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 import torch
 from own import depth_of, joints_of, write_pngs
+from runs import assert_same_run
 
 from datamodules import PointCloudDataModule, SkeletonDataModule
 from datamodules.cache.prune import list_caches, prune
@@ -519,3 +520,28 @@ def test_no_sequence_of_events_loses_a_recording(root, home, seed, with_labels):
     story.prune()
     story.layout = 0
     story.run()
+
+
+@pytest.mark.slow
+def test_a_run_is_repeated_from_its_cache_after_a_refused_one(cli, root, home, tmp_path):
+    fit = ["fit", "-c", "skeleton-folder.yaml", "-c", "finetune.yaml", "--trainer.max_epochs=1"]
+    fit += ["--data.root", root, "--data.cache_dir", home, "--data.frames=8", "--run_dir"]
+    assert cli(*fit, tmp_path / "raw").status == 0
+    remove(root, NAMES[:1])
+    cli(*fit, tmp_path / "raw").refused("removed", NAMES[0])
+
+    # The same recording with its columns in another order is only read rightly by their names.
+    take = tmp_path / "take.csv"
+    lines = [line.split(",") for line in (root / NAMES[-1]).read_text().splitlines()]
+    take.write_text("\n".join(",".join(cells[3:] + cells[:3]) for cells in lines))
+
+    shutil.rmtree(root)
+    assert cli("cache", "--data.cache_dir", home, "--prune").status == 0
+    assert cli(*fit, tmp_path / "cached").status == 0
+    assert_same_run(tmp_path / "raw", tmp_path / "cached")
+
+    from_raw, from_cache = (
+        cli("predict", "--ckpt_path", tmp_path / name / "last.ckpt", take, "--json").json
+        for name in ("raw", "cached")
+    )
+    assert from_cache == from_raw
