@@ -18,8 +18,7 @@ import numpy as np
 from jsonargparse.typing import PositiveInt
 from rooms import Room, cloud_of, furniture
 
-from datamodules.datasets import built_in
-from datamodules.description import DepthDescription
+from datamodules.description import DepthDescription, built_in
 from datamodules.formats.source import file_source
 from datamodules.validation import validated
 from lightning_app import InputError, Model

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
-from functools import cached_property, partial
-from typing import IO, Annotated, Any
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import IO, Annotated, Any, Literal
 
 import numpy as np
+import yaml
 from pydantic import Field
 
 from datamodules.errors import InputError
@@ -20,12 +23,43 @@ from datamodules.plugins import find
 from datamodules.scene.axes import matrix_of
 from datamodules.sensor import Axis, Positive, Sensor, chosen_axes
 from datamodules.skeletons.layouts import Layout, bones, is_pictured, joint_count
-from datamodules.validation import Role
+from datamodules.validation import Role, SettingError
+
+Modality = Literal["point_cloud", "skeleton"]
 
 # These only say "this is NTU RGB+D" or "this is PKU-MMD". They are stored, and not documented.
 HIDDEN_KEYS = ("frame_folders", "packed", "long_videos")
 
 MIN_FRAME_RATE, MAX_FRAME_RATE = 0.1, 1000  # of depth maps and clouds
+
+CUSTOM_DATASETS: dict[Modality, str] = {
+    "point_cloud": "depth-folder",
+    "skeleton": "skeleton-folder",
+}
+"""The built-in description that a user's own starts from."""
+
+_CUSTOM_DEFAULTS: dict[Modality, dict[str, Any]] = {
+    "point_cloud": {
+        "frames": 16,
+        "frame_stride": 4,
+        "points": 512,
+        "batch_size": 8,
+        "clips_per_recording": "auto",
+        "augmentation": {"yaw": 0.4, "pitch": 0.1},
+    },
+    "skeleton": {
+        "frames": 32,
+        "batch_size": 16,
+        "augmentation": {
+            "least_share": 0.8,
+            "least_seconds": 1,
+            "rotation": 0.3,
+            "yaw": 0.6,
+            "scale": 0.2,
+        },
+    },
+}
+_CUSTOM_DETECTION_DEFAULTS = {"batch_size": 32}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -277,6 +311,40 @@ class SkeletonDescription(Description):
     @property
     def _required_groups(self) -> tuple[str, ...]:
         return ("video", "view") if self.long_videos else super()._required_groups
+
+
+def built_in(name: str, modality: Modality) -> dict[str, Any]:
+    """Return a built-in data set's description, as plain values.
+
+    The name of a skeleton data set may leave out its `-skeleton`.
+
+    Raises:
+        SettingError: If this modality has no data set of that name.
+    """
+    known = {
+        known_name: description
+        for known_name, description in _built_in_descriptions().items()
+        if ("skeleton" in known_name) == (modality == "skeleton")
+    }
+    description = known.get(name) or known.get(f"{name}-skeleton")
+    if description is None:
+        problem = f"no {modality} data set is called {name}. Built in: {', '.join(known)}"
+        raise SettingError("dataset", problem)
+    return deepcopy(description)
+
+
+def custom_defaults(modality: Modality, untrimmed: bool = False) -> dict[str, Any]:
+    """Return the data settings that suit a user's own recordings, as plain values.
+
+    The defaults of the settings classes are the papers', which are meant for large benchmarks.
+    """
+    defaults = deepcopy(_CUSTOM_DEFAULTS[modality])
+    return defaults | _CUSTOM_DETECTION_DEFAULTS if untrimmed else defaults
+
+
+@cache
+def _built_in_descriptions() -> dict[str, dict[str, Any]]:
+    return yaml.safe_load(Path(__file__).with_name("datasets.yaml").read_bytes())
 
 
 def _compiled(setting: str, pattern: str) -> re.Pattern[str]:

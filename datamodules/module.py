@@ -22,8 +22,7 @@ from datamodules.batches import (
 from datamodules.cache import cache_home
 from datamodules.catalogue import Catalogue
 from datamodules.corpus import Corpus
-from datamodules.datasets import CUSTOM_DATASETS, built_in, custom_defaults
-from datamodules.description import Description
+from datamodules.description import CUSTOM_DATASETS, Description, built_in, custom_defaults
 from datamodules.errors import InputError
 from datamodules.listing.rows import Split
 from datamodules.preprocessor import Preprocessor

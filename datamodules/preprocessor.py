@@ -12,8 +12,7 @@ import numpy as np
 from torch import Tensor
 
 from datamodules.cache.pieces import Piece, Stored
-from datamodules.datasets import Modality
-from datamodules.description import Description
+from datamodules.description import Description, Modality
 from datamodules.formats.source import Source
 from datamodules.listing.rows import Row
 from datamodules.live import Watcher

@@ -8,12 +8,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from datamodules.datasets import built_in
-from datamodules.description import DepthDescription, Description, SkeletonDescription
+from datamodules.description import DepthDescription, Description, SkeletonDescription, built_in
 from datamodules.errors import InputError, some
 from datamodules.formats.frames import is_one_frame, read_frame
 from datamodules.formats.source import file_source, naming
-from datamodules.points.frames import as_frame, is_cloud, points_of
+from datamodules.points.cleaning import as_frame, is_cloud, points_of
 from datamodules.sensor import Camera
 from datamodules.skeletons.tracks import is_centred, seen_joints
 from datamodules.validation import SettingError, validated

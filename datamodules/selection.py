@@ -137,11 +137,6 @@ class Selection:
         """Return a recording from the cache, as the preprocessor's `read` would give it."""
         return self.examples.open(recording)
 
-    def sample_clip(self) -> Tensor:
-        """Return one training clip (bodies, time, points or joints, 3), without augmentation."""
-        recording = (self.trained_on() or self.catalogue.recordings)[0]
-        return self.examples.plain_clip(recording, recording.frames // 2)
-
     def class_samples(self, limit: int) -> list[ClassSample]:
         """Return a clip of each class or, of more than `limit` classes, of evenly spread ones."""
         firsts: dict[int, tuple[Recording, int]] = {}

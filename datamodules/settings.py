@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
-from datamodules.datasets import Modality
 from datamodules.description import (
     MAX_FRAME_RATE,
     MIN_FRAME_RATE,
     DepthDescription,
     Description,
+    Modality,
     SkeletonDescription,
 )
 from datamodules.listing.rows import ProtocolName, Split, Subject, subject_key

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from datamodules import plugins
-from datamodules.datasets import Modality
+from datamodules.description import Modality
 from datamodules.errors import InputError, some
 from datamodules.formats.depth import DepthReader
 from datamodules.formats.skeleton import SkeletonReader

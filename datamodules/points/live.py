@@ -10,9 +10,8 @@ from torch import Tensor
 from datamodules.compiling import jit
 from datamodules.errors import InputError
 from datamodules.live import Movement, Watcher
-from datamodules.points.cleaning import Cleaner, presence
+from datamodules.points.cleaning import Cleaner, as_frame, presence
 from datamodules.points.clips import Scale
-from datamodules.points.frames import as_frame
 from datamodules.points.video import JoinedVideo, Video
 from datamodules.scene.rest import MIN_BODY_POINTS, PAUSE_FRAMES, Sphere, SphereFollower
 from datamodules.shapes import Profile, ShapeStatistics

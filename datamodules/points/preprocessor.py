@@ -17,10 +17,16 @@ from datamodules.formats.frames import Frames
 from datamodules.formats.limits import MAX_JOINTS, MAX_LONG_FRAMES, require_frame_count
 from datamodules.formats.source import Source
 from datamodules.listing.rows import Row
-from datamodules.points.cleaning import Cleaner, clean_recording, fits_in_memory, nobody_found
+from datamodules.points.cleaning import (
+    Cleaner,
+    as_frame,
+    clean_recording,
+    fits_in_memory,
+    is_cloud,
+    nobody_found,
+)
 from datamodules.points.clips import Clips, augment, random_speed
 from datamodules.points.codec import StoredVideo, encode_video
-from datamodules.points.frames import as_frame, is_cloud
 from datamodules.points.live import PointWatcher
 from datamodules.points.signatures import signatures_of_frames
 from datamodules.points.video import DepthVideo, PointVideo, Video, rest_of
@@ -186,7 +192,7 @@ class PointPreprocessor(Preprocessor):
 
     # A detector's windows
 
-    @property
+    @cached_property
     def offsets(self) -> np.ndarray:
         # Evenly spaced, as the encoder compares neighbours, and over a fairly short action.
         reach = self.frames_in(min(self.durations.usual, 2 * self.durations.short) / 2)

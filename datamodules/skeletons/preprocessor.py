@@ -222,7 +222,7 @@ class SkeletonPreprocessor(Preprocessor):
 
     # A detector's windows
 
-    @property
+    @cached_property
     def offsets(self) -> np.ndarray:
         # Close together near the labelled frame, and reaching back over a long action.
         _, usual, long = self.durations

@@ -9,7 +9,7 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from datamodules.datasets import built_in
+from datamodules.description import built_in
 from datamodules.settings import DataSettings
 from datamodules.validation import SettingError, validated
 from lightning_app.config.keys import DATASET, Setting, declared_key, settings_in

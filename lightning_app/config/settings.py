@@ -10,7 +10,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from datamodules.datasets import Modality
+from datamodules.description import Modality
 from datamodules.validation import Role
 from lightning_app.network.encoding import Readout, SkeletonReadout, Vote
 from motion_pde.encoder import EncoderSettings

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from datamodules.datasets import Modality
+from datamodules.description import Modality
 from datamodules.errors import InputError
 from datamodules.settings import SETTINGS_BY_MODALITY, DataSettings
 from datamodules.validation import Role, has_role, setting_types

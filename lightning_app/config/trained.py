@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from datamodules.datasets import built_in
+from datamodules.description import built_in
 from datamodules.errors import InputError
 from datamodules.validation import Role, value_at
 from lightning_app.bundled import MODELS

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any, TypeVar, get_type_hints
 
-from datamodules.datasets import CUSTOM_DATASETS
+from datamodules.description import CUSTOM_DATASETS
 from datamodules.errors import InputError
 from datamodules.validation import to_plain
 from lightning_app.checkpoint import Checkpoint

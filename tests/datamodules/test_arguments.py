@@ -14,7 +14,7 @@ from own import write_own
 from skeletons import UTD, person
 
 from datamodules import PointCloudDataModule, SkeletonDataModule
-from datamodules.datasets import built_in
+from datamodules.description import built_in
 from datamodules.errors import InputError
 from datamodules.settings import SkeletonAugmentation
 

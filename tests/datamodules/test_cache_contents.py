@@ -15,7 +15,7 @@ from skeletons import write_set
 
 from datamodules import PointCloudDataModule, SkeletonDataModule
 from datamodules.cache.prune import list_caches, prune
-from datamodules.datasets import built_in
+from datamodules.description import built_in
 from datamodules.errors import InputError
 from datamodules.formats.source import Source
 from datamodules.points.preprocessor import PointPreprocessor

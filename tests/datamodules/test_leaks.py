@@ -12,7 +12,7 @@ from recordings import clouds_of, moving_block, write, write_msr
 
 from datamodules import PointCloudDataModule, SkeletonDataModule
 from datamodules.catalogue import changed_files
-from datamodules.datasets import built_in
+from datamodules.description import built_in
 from datamodules.errors import InputError
 from datamodules.migrate import read_seen
 from datamodules.selection import Needs

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from datamodules.datasets import built_in
-from datamodules.description import SkeletonDescription
+from datamodules.description import SkeletonDescription, built_in
 from datamodules.errors import InputError
 from datamodules.sensor import Pinhole, Sensor
 from datamodules.settings import PointDataSettings
