@@ -143,14 +143,14 @@ def _write_configs(run: Run) -> list[str]:
     for config, folder in run.stages:
         stem = f"{run.folder.name}.{folder.name}" if run.is_chain else run.folder.name
         path = run.folder.with_name(f"{stem}.config.yaml").absolute()
-        content = config.to_stored() | {"trainer": config.trainer}
-        write_whole(path, yaml.safe_dump(content, sort_keys=False, allow_unicode=True).encode())
+        text = yaml.safe_dump(config.to_stored(), sort_keys=False, allow_unicode=True)
+        write_whole(path, text.encode())
         paths.append(str(path))
     return paths
 
 
 def _report_end(run: Run) -> bool:
-    """Log the score or the last message of a run whose process ended. Return if it finished."""
+    """Log an ended run's score or its last message. Return whether it finished."""
     folder = RunFolder(run.folder)
     if folder.result.exists():
         log.info("%s: %s", run.folder, describe_result(folder.read_result()).splitlines()[0])

@@ -12,6 +12,7 @@ from datamodules.errors import InputError
 from lightning_app.records import read_metrics
 from lightning_app.run.folder import RunFolder
 from lightning_app.study.runs import Run, RunStage
+from lightning_app.terminal import duration_in_words
 
 REPORT_EVERY_SECONDS = 60
 
@@ -44,7 +45,7 @@ class Progress:
         seconds = self.remaining_seconds(unfinished) if unfinished else None
         if seconds is not None:
             left, total = len(unfinished), len(self.runs)
-            log.info("%d of %d runs remain: about %s.", left, total, describe_duration(seconds))
+            log.info("%d of %d runs remain: about %s.", left, total, duration_in_words(seconds))
 
     def remaining_seconds(self, unfinished: Sequence[Run]) -> float | None:
         """Return the time until the `unfinished` runs end, or None before any epoch has ended.
@@ -85,14 +86,6 @@ class Progress:
             return self._finished[stage.folder]
         except (InputError, OSError, LookupError, ValueError):
             return Timing()  # it has not begun, or it is damaged, which is reported elsewhere
-
-
-def describe_duration(seconds: float) -> str:
-    """Return a span of time in whole minutes or, from three hours on, in whole hours."""
-    minutes = max(round(seconds / 60), 1)
-    if minutes >= 180:
-        return f"{minutes / 60:.0f} hours"
-    return "1 minute" if minutes == 1 else f"{minutes} minutes"
 
 
 def _timing_of_epoch(row: dict[str, float], stage: RunStage) -> Timing:

@@ -26,11 +26,11 @@ from lightning_app.run.devices import (
     hiding_unused_gpus,
 )
 from lightning_app.run.folder import RunFolder
-from lightning_app.study.progress import describe_duration
 from lightning_app.study.runs import Run, Status
 from lightning_app.tasks.optimisation import make_optimiser
 from lightning_app.tasks.preflight import require_imported_losses
 from lightning_app.tasks.task import Task
+from lightning_app.terminal import duration_in_words
 
 MAX_TIMINGS, MAX_TIMED_SECONDS = 5, 1.0  # timing ends at whichever comes first
 MAX_CPU_BATCH = 16  # recordings in a timed step, as a whole batch may take long on a CPU
@@ -78,14 +78,14 @@ def log_forecast(runs: Mapping[Run, Status], at_once: int) -> None:
     total_seconds = 0.0
     for name, stages in _rehearse(to_do, forecast).items():
         steps, seconds = sum(each.steps for each in stages), sum(each.seconds for each in stages)
-        count = len(to_do[name])
+        count, duration = len(to_do[name]), duration_in_words(seconds)
         total_seconds += count * seconds
-        log.info("%s: %d x %s steps, about %.1f min each", name, count, f"{steps:,}", seconds / 60)
+        log.info("%s: %d x %s steps, about %s each", name, count, f"{steps:,}", duration)
 
     left = sum(len(alike) for alike in to_do.values())
     line = f"{left} of {len(runs)} runs are to do, {at_once} at a time"
     if left:
-        line += f": about {describe_duration(total_seconds / min(at_once, left))}"
+        line += f": about {duration_in_words(total_seconds / min(at_once, left))}"
     log.info("%s.", line)
 
 

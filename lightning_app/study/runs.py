@@ -26,7 +26,6 @@ from lightning_app.run.sameness import RecordingSet, require_unchanged, resumabl
 from lightning_app.study.arguments import Arguments, named_flags
 
 
-
 class RunStage(NamedTuple):
     """One `fit` within a run. Only a chain has several."""
 

@@ -49,7 +49,7 @@ class Sweep:
         return list(self.trials[0])
 
     def over_seeds(self, seeds: Sequence[int]) -> Self:
-        """Return the sweep with all its trials for each seed in turn, so more can be added later."""
+        """Return the sweep with its trials for each seed in turn, so seeds can be added later."""
         if SEED in self.parameters:
             raise InputError(f"--seeds: the sweep varies {SEED} itself")
         trials = [trial | {SEED: seed} for seed in dict.fromkeys(seeds) for trial in self.trials]

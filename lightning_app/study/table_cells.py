@@ -23,7 +23,7 @@ def collect_table(plan: TablePlan, statuses: Mapping[Run, Status]) -> ResultsTab
     cells, shown = [], []
     for method, row in plan.rows.items():
         for entry in plan.table.entries(row, plan.columns):
-            name = row_name(method, plan.backbones.get(entry.value))
+            name = row_name(method, plan.users_backbones.get(entry.value))
             runs = [run for run in plan.runs.values() if run.name == entry.value]
             if runs and entry.measure in COUNTED_WITHOUT_A_RUN:
                 cost = Costs(runs[0].config).measure(entry.measure)

@@ -14,7 +14,7 @@ from pathlib import Path
 from datamodules.errors import InputError
 from lightning_app.config.keys import Setting, settings_in
 from lightning_app.config.merge import BACKBONE, merge
-from lightning_app.config.sources import Rank, SettingSource, file_sources
+from lightning_app.config.sources import Rank, SettingSource, file_sources, flag_source
 from lightning_app.config.stages import Stage, chosen_stage
 from lightning_app.config.trained import WEIGHTS
 from lightning_app.study.arguments import SEED, VAL_SUBJECTS, Arguments, named_flags
@@ -40,7 +40,7 @@ class TablePlan:
     Attributes:
         runs: Each run by its seed and its name. They come seed by seed, so that a table that is
             cut short has whole seeds, and each comes after the run that it starts from.
-        backbones: For each run's name, the backbone that the user put in the table's place, if any.
+        users_backbones: By each run's name, the backbone that the user has put in, if any.
     """
 
     table: Table
@@ -49,7 +49,7 @@ class TablePlan:
     seeds: Sequence[int]
     user: User
     runs: dict[tuple[int, str], Run]
-    backbones: dict[str, str | None]
+    users_backbones: dict[str, str | None]
 
     @property
     def recipe(self) -> Recipe:
@@ -101,27 +101,31 @@ def plan_table(
             experiment = line.experiment.varied(SEED, seed)
             runs[seed, name] = experiment.plan(name, folder / f"seed{seed}" / name, after)
 
-    backbones: dict[str, str | None] = {}
-    for name, line in ranked.items():
-        inherited = backbones[table.weights[name]] if name in table.weights else None
-        has_inherited = inherited == runs[seeds[0], name].config.model.backbone
-        backbones[name] = line.users_backbone or (inherited if has_inherited else None)
+    # A run also has the user's backbone if the weights that it starts from have brought it along.
+    users_backbones = {name: line.users_backbone for name, line in ranked.items()}
+    for (_, name), run in runs.items():
+        if run.after and run.config.model.backbone == users_backbones[run.after.name]:
+            users_backbones[name] = users_backbones[name] or users_backbones[run.after.name]
 
-    plan = TablePlan(table, recipe_name, columns, seeds, user, runs, backbones)
+    plan = TablePlan(table, recipe_name, columns, seeds, user, runs, users_backbones)
     _require_true_columns(plan)
     require_settings_read(list(runs.values()))
     return plan
 
 
 def rank_run(name: str, line: str, user: User, recipe: Recipe) -> RankedRun:
-    """Return the ranked sources of the run or the model that one `line` of a table describes."""
+    """Return the ranked sources of the run or the model that one `line` of a table describes.
+
+    Raises:
+        InputError: If the user sets what a table decides, or what only some rows would get.
+    """
     shared = parse_line(recipe.arguments)
     own = parse_line(line)
     further = parse_line(recipe.runs.get(name, ""))
 
     # The recipe's entry for a run may replace one of the run's own flags, and then has its rank.
-    replacing = [flag for flag in further.flags if flag[0] in own.keys]
-    adding = [flag for flag in further.flags if flag[0] not in own.keys]
+    replacing = [(key, text) for key, text in further.flags if key in own.keys]
+    adding = [(key, text) for key, text in further.flags if key not in own.keys]
 
     shared_files = file_sources(shared.configs, Rank.RECIPE)
     shared_flags = named_flags("the recipe", shared.flags, Rank.RECIPE)
@@ -135,13 +139,14 @@ def rank_run(name: str, line: str, user: User, recipe: Recipe) -> RankedRun:
     stage = chosen_stage([*prescribed, *user.sources])
     _require_left_to_table(user, stage)
 
-    given, ignored = list(user.sources), list[str]()
-    backbone = _backbone_in([*own_files, *own_flags], stage)
+    given = list(user.sources)
+    ignored: list[str] = []
+    backbone = merge([*own_files, *own_flags], stage).winners.get(BACKBONE)
+    # The flag `--model.backbone null` makes the paper's encoder the run's own.
     if backbone and (backbone.value or backbone.source.kind == "flags"):
         given, ignored = _without_backbones(user.sources, stage)
-        if (
-            backbone.source.rank > Rank.DEFAULTS
-        ):  # a default yields to the starting weights' network
+        # A backbone that is only a default must still yield to that of the starting weights.
+        if backbone.source.rank > Rank.DEFAULTS:
             pinned = SettingSource(backbone.source.name, Rank.RUN, ((BACKBONE, backbone.value),))
             prescribed.append(pinned)
 
@@ -224,11 +229,6 @@ def _require_true_columns(plan: TablePlan) -> None:
                 raise InputError(f"--data.frames: the column {column} would have {frames}")
 
 
-def _backbone_in(sources: Sequence[SettingSource], stage: Stage) -> Setting | None:
-    """Return the setting by which these sources choose a backbone, or choose to have none."""
-    return merge(sources, stage).winners.get(BACKBONE)
-
-
 def _users_flags(sources: Sequence[SettingSource], stage: Stage) -> list[Setting]:
     flag_sources = [source for source in sources if source.kind == "flags"]
     return [setting for source in flag_sources for setting in settings_in(source, stage.modality)]
@@ -242,26 +242,27 @@ def _without_backbones(
     A file that names a backbone is left out whole, as its other settings are tuned to that
     backbone. Of the flags, only the backbone and its arguments are.
     """
-    kept, ignored = [], []
-    for name in dict.fromkeys(source.name for source in sources if source.kind != "flags"):
-        file = [source for source in sources if source.name == name]
-        if merge(file, stage).value(BACKBONE):
-            _require_nothing_shared(file, stage)
-            ignored.append(f"--config {name}")
-    for source in sources:
-        if source.kind == "flags":
-            flags = settings_in(source, stage.modality)
-            ignored += [str(flag) for flag in flags if flag.key.startswith(BACKBONE)]
-            items = [(key, value) for key, value, _ in flags if not key.startswith(BACKBONE)]
-            kept.append(replace(source, items=tuple(items)))
-        elif f"--config {source.name}" not in ignored:
-            kept.append(source)
+    files = [source for source in sources if source.kind != "flags"]
+    backbone_files = []
+    for name in dict.fromkeys(source.name for source in files):
+        blocks = [source for source in files if source.name == name]
+        if merge(blocks, stage).value(BACKBONE):
+            _require_nothing_shared(blocks, stage)
+            backbone_files.append(name)
+
+    flags = _users_flags(sources, stage)
+    backbone_flags = [flag for flag in flags if flag.key.startswith(BACKBONE)]
+    other_flags = tuple((flag.key, flag.value) for flag in flags if flag not in backbone_flags)
+
+    kept = [source for source in files if source.name not in backbone_files]
+    kept.append(replace(flag_source([]), items=other_flags))
+    ignored = [f"--config {name}" for name in backbone_files] + list(map(str, backbone_flags))
     return kept, ignored
 
 
-def _require_nothing_shared(file: Sequence[SettingSource], stage: Stage) -> None:
+def _require_nothing_shared(blocks: Sequence[SettingSource], stage: Stage) -> None:
     """Refuse a backbone's file that also sets what all the rows of a table have to share."""
-    for setting in merge(file, stage).offered:
+    for setting in merge(blocks, stage).offered:
         if setting.key.startswith(("data.", "trainer.")) and setting.key not in OF_ONE_BACKBONE:
             raise InputError(
                 f"{setting} would miss the rows that have another backbone. "

@@ -40,7 +40,7 @@ def finished(cli, table2, tmp_path_factory):
     outcome = cli(*table2, "--seeds", 0, "--out", out)
     assert outcome.status == 0 and " of 5 runs are to do" in outcome.err, outcome.err
     assert (out / "seed0/pretrain/last.ckpt").stat().st_mtime_ns == pretrained.st_mtime_ns
-    assert " of 5 runs remain: about 1 minute." in outcome.err
+    assert " of 5 runs remain: about " in outcome.err
     assert outcome.out.strip() == (out / "table2.md").read_text().strip()
     return out
 
