@@ -20,7 +20,6 @@ from lightning_app.commands.parsing import (
 )
 from lightning_app.commands.train import default_run_dir
 from lightning_app.signals import stopping_on_signals
-from lightning_app.study.arguments import SEED, VAL_SUBJECTS, Arguments
 from lightning_app.terminal import say
 
 if TYPE_CHECKING:
@@ -46,22 +45,20 @@ def repeat(options: Namespace) -> int:
     """Run one experiment for each seed and fold, and write `repeats.json`."""
     if not (options.seeds or options.folds):
         raise InputError("give --seeds, --folds or both. See motion-pde repeat --help")
-    arguments = Arguments.from_options(options)
-    _require_not_varied(arguments, options)
+    _require_not_varied(options)
 
     from lightning_app.run.folder import RunFolder
     from lightning_app.study.driver import require_success, run_all, slots_for
-    from lightning_app.study.folds import repeat_runs
     from lightning_app.study.rehearsal import require_trainable
-    from lightning_app.study.repeats import Repeats, describe_repeats, score_rows
-    from lightning_app.study.runs import Experiment, survey
+    from lightning_app.study.runs import Arguments, Experiment, repeat_runs, survey
+    from lightning_app.study.summary import Repeats, describe_repeats, score_rows
 
     top = RunFolder(Path(options.run_dir or default_run_dir([*options.config, *options.stages])))
     if top.stages or top.checkpoint.exists():
         raise InputError(f"--run_dir {top.path} holds a single run or a chain. Choose another")
     Repeats.read(top.path)  # a file called repeats.json must be ours to overwrite
 
-    experiment = Experiment.of(options.sources, arguments)
+    experiment = Experiment.of(options.sources, Arguments.from_options(options))
     by_seed = repeat_runs(experiment, options.seeds, options.folds, top.path)
     runs = [run for folds in by_seed.values() for run in folds]
     statuses = survey(runs)
@@ -91,22 +88,26 @@ def add_sweep_flags(parser: ArgumentParser) -> None:
 
 def sweep(options: Namespace) -> int:
     """Run the trials of a sweep file, and write `ranking.csv`."""
-    arguments = Arguments.from_options(options)
-    _require_not_varied(arguments, options)
+    _require_not_varied(options)
 
     from lightning_app.records import write_records
     from lightning_app.run.folder import RunFolder
     from lightning_app.study.driver import require_success, run_all, slots_for
-    from lightning_app.study.ranking import RANKING_FILE, describe_ranking, pooled_score, rank
     from lightning_app.study.rehearsal import require_trainable
-    from lightning_app.study.runs import survey
-    from lightning_app.study.sweep_file import read_sweep
+    from lightning_app.study.runs import Arguments, survey
+    from lightning_app.study.sweep import (
+        RANKING_FILE,
+        describe_ranking,
+        pooled_score,
+        rank,
+        read_sweep,
+    )
 
     search = read_sweep(options.file)
     if options.seeds:
         search = search.over_seeds(options.seeds)
     folder = Path(options.run_dir or Path("runs", Path(options.file).stem))
-    trials = search.plan(arguments, options.folds, folder)
+    trials = search.plan(Arguments.from_options(options), options.folds, folder)
     runs = [run for folds in trials for run in folds]
     statuses, slots = survey(runs), slots_for(runs, options.jobs)
     require_trainable(statuses)
@@ -179,7 +180,7 @@ def _reproduce_runs(table: "Table", columns: list[str], folder: Path, options: N
         require_starting_weights,
         require_trainable,
     )
-    from lightning_app.study.runs import survey
+    from lightning_app.study.runs import Arguments, survey
     from lightning_app.study.table_cells import collect_table
     from lightning_app.study.table_runs import User, plan_table, runs_of_part
 
@@ -213,6 +214,7 @@ def _reproduce_runs(table: "Table", columns: list[str], folder: Path, options: N
 
 def _reproduce_costs(table: "Table", columns: list[str], folder: Path, options: Namespace) -> None:
     from lightning_app.study.costs import count_costs, plan_costs
+    from lightning_app.study.runs import Arguments
     from lightning_app.study.table_runs import User
 
     user = User(Arguments.from_options(options), options.sources)
@@ -244,23 +246,28 @@ def _publish(table: "ResultsTable", folder: Path, options: Namespace) -> None:
     from lightning_app.records import write_records
     from lightning_app.report.figures import save_figure
     from lightning_app.report.studies import draw_table
-    from lightning_app.study import typesetting
-    from lightning_app.study.results_table import TABLE_SUFFIX
+    from lightning_app.study.results_table import (
+        TABLE_SUFFIX,
+        cell_records,
+        class_records,
+        latex,
+        markdown,
+    )
 
     folder.mkdir(parents=True, exist_ok=True)
     stem = folder / Path(options.table).stem
-    cells, classes = typesetting.cell_records(table), typesetting.class_records(table)
-    markdown = typesetting.markdown(table)
+    cells, classes = cell_records(table), class_records(table)
+    text = markdown(table)
 
     write_records(Path(f"{stem}.csv"), cells)
     if classes:
         write_records(Path(f"{stem}.classes.csv"), classes)
-    write_whole(Path(f"{stem}.md"), markdown.encode())
-    write_whole(Path(f"{stem}.tex"), typesetting.latex(table).encode())
+    write_whole(Path(f"{stem}.md"), text.encode())
+    write_whole(Path(f"{stem}.tex"), latex(table).encode())
     save_figure(draw_table(table), Path(f"{stem}.pdf"))
     table.write(Path(f"{stem}{TABLE_SUFFIX}"))
 
-    say(json.dumps(cells) if options.json else markdown)
+    say(json.dumps(cells) if options.json else text)
     log.info("Written to %s.csv, .md, .tex and .pdf", stem)
 
 
@@ -281,12 +288,13 @@ def _add_seed_and_fold_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--folds", nargs="+", default=[], metavar="SUBJECTS", help=text)
 
 
-def _require_not_varied(arguments: Arguments, options: Namespace) -> None:
+def _require_not_varied(options: Namespace) -> None:
     """Refuse a flag that `--seeds` or `--folds` would overrule."""
-    if options.seeds and SEED in arguments.keys:
-        raise InputError(f"--{SEED} is what --seeds varies")
-    if options.folds and VAL_SUBJECTS in arguments.keys:
-        raise InputError(f"--{VAL_SUBJECTS} is what --folds varies")
+    flags = dict(options.flags)
+    if options.seeds and "seed_everything" in flags:
+        raise InputError("--seed_everything is what --seeds varies")
+    if options.folds and "data.val_subjects" in flags:
+        raise InputError("--data.val_subjects is what --folds varies")
 
 
 COMMANDS = [

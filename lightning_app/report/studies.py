@@ -13,10 +13,17 @@ from datamodules.errors import InputError
 from lightning_app.report.figures import BLUE, COLUMN, ORANGE, PAGE, Section, shorten, styled
 from lightning_app.report.results import score_sections
 from lightning_app.run.folder import Predictions
-from lightning_app.study.comparison import Difference, difference, recording_keys
-from lightning_app.study.repeats import Repeats, describe_repeats, score_rows
 from lightning_app.study.results_table import NOT_RUN, Cell, ResultsTable, is_percentage
-from lightning_app.study.summary import pool, summarise
+from lightning_app.study.summary import (
+    Difference,
+    Repeats,
+    describe_repeats,
+    difference,
+    pool,
+    recording_keys,
+    score_rows,
+    summarise,
+)
 
 MAX_AXIS_VALUES = 12  # along an axis of a heat map. More numbers are grouped into ranges
 AXIS_RANGES = 6

@@ -1,5 +1,11 @@
-"""One run of a study: its resolved configs, its folder, and how far it has come."""
+"""The runs of a study: from a command line to resolved configs in folders, and their status.
 
+`Arguments` become the ranked sources of an `Experiment`. Each seed and fold of that is resolved
+once, into a `Run`.
+"""
+
+import json
+from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,7 +13,9 @@ from typing import NamedTuple, Self
 
 from datamodules import plugins
 from datamodules.errors import InputError
+from datamodules.listing.rows import distinct, subject_key
 from datamodules.validation import Role
+from lightning_app.config.flags import FlagParser
 from lightning_app.config.keys import declared_key
 from lightning_app.config.resolution import (
     RunConfig,
@@ -16,14 +24,82 @@ from lightning_app.config.resolution import (
     resolve_after,
     resolve_chain,
 )
-from lightning_app.config.sources import Rank, SettingSource, file_sources
+from lightning_app.config.sources import Rank, SettingSource, file_sources, flag_source
 from lightning_app.config.unread import unread_keys
 from lightning_app.errors import DamagedError
 from lightning_app.run.assembly import completed, make_data
 from lightning_app.run.folder import RunFolder
 from lightning_app.run.result import Result
 from lightning_app.run.sameness import RecordingSet, require_unchanged, resumable_checkpoint
-from lightning_app.study.arguments import Arguments, named_flags
+
+Flag = tuple[str, str]  # a setting's dotted key, and the text of its value
+
+SEED, VAL_SUBJECTS = "seed_everything", "data.val_subjects"  # what seeds and folds vary
+LEAVE_ONE_OUT = "each"  # the value of --folds that leaves out one subject at a time
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """One command line, sorted by what its words are for.
+
+    Attributes:
+        stages: The stage files of a chain. A `fit` has none.
+        configs: The names of the config files.
+        flags: The settings that are given as flags.
+        imports: The files and modules that are given to `--import`.
+        process_flags: The flags that are no settings, and that a run's process gets as they are.
+    """
+
+    stages: tuple[str, ...] = ()
+    configs: tuple[str, ...] = ()
+    flags: tuple[Flag, ...] = ()
+    imports: tuple[str, ...] = ()
+    process_flags: tuple[str, ...] = ()
+
+    @classmethod
+    def from_options(cls, options: Namespace) -> Self:
+        """Return the arguments among the parsed options of a command that trains."""
+        process_flags = []
+        if options.wandb:
+            process_flags.append("--wandb")
+        if options.checkpoint_seconds is not None:
+            process_flags.append(f"--checkpoint_seconds={options.checkpoint_seconds}")
+
+        return cls(
+            stages=tuple(getattr(options, "stages", ())),
+            configs=tuple(options.config),
+            flags=tuple(options.flags),
+            imports=tuple(options.imports),
+            process_flags=tuple(process_flags),
+        )
+
+    @classmethod
+    def parse(cls, words: Sequence[str]) -> Self:
+        """Return the arguments of a command line that begins with `fit` or `chain`."""
+        command, *rest = words
+        parser = FlagParser(prog=f"motion-pde {command}", add_help=False)
+        if command == "chain":
+            parser.add_argument("stages", nargs="+", metavar="STAGE.yaml")
+        parser.add_argument("-c", "--config", action="append", default=[])
+        parser.add_argument("--import", dest="imports", action="append", default=[])
+        parser.add_argument("--checkpoint_seconds", type=float)
+        for switch in ("--wandb", "--wait", "--json"):
+            parser.add_argument(switch, action="store_true")
+
+        arguments = cls.from_options(parser.parse_with_settings(rest))
+        if "run_dir" in arguments.keys:
+            raise InputError("--run_dir: each run of a table or a sweep gets a folder of its own")
+        return arguments
+
+    @property
+    def keys(self) -> set[str]:
+        """The dotted keys of the flags."""
+        return {key for key, _ in self.flags}
+
+
+def named_flags(name: str, flags: Sequence[Flag], rank: Rank) -> SettingSource:
+    """Return the source of some flags that are not on the user's own command line."""
+    return replace(flag_source(flags, rank), name=name)
 
 
 class RunStage(NamedTuple):
@@ -203,3 +279,77 @@ def _is_study_flag(key: str, source: SettingSource, config: RunConfig) -> bool:
     if source.rank == Rank.RECIPE:  # its network may have given way to the user's backbone
         return declared_key(key, config.stage.modality) not in config.stage.keys_with(Role.SHAPE)
     return source.rank == Rank.RUN
+
+
+def repeat_runs(
+    experiment: Experiment, seeds: Sequence[int], given_folds: Sequence[str], top: Path
+) -> dict[int, list[Run]]:
+    """Return the runs of `motion-pde repeat` under `top`: for each seed, one for each fold.
+
+    With no `seeds`, the experiment's own seed is the only one.
+    """
+    folds = chosen_folds(experiment, given_folds)
+    if seeds:
+        seeded = {seed: experiment.varied(SEED, seed) for seed in seeds}
+    else:
+        seeded = {_config_for(experiment, folds[0]).seed: experiment}
+
+    by_seed = {
+        seed: fold_runs(each, "repeats", top / f"seed{seed}", folds)
+        for seed, each in seeded.items()
+    }
+    runs = [run for same_seed in by_seed.values() for run in same_seed]
+    require_settings_read(runs)
+    if runs[0].config.model.is_detector:
+        raise InputError("repeat pools the labels of recordings, and does not take detect.yaml")
+    return by_seed
+
+
+def chosen_folds(experiment: Experiment, given: Sequence[str]) -> list[str]:
+    """Return the value of `data.val_subjects` for each fold, as a flag's text.
+
+    Args:
+        experiment: What the folds are for. It says which recordings there are.
+        given: The words after `--folds`. `each` leaves out one training subject at a time.
+
+    Raises:
+        InputError: If a fold has no recording, or shares a subject with another fold.
+    """
+    folds = _one_fold_a_subject(experiment) if list(given) == [LEAVE_ONE_OUT] else list(given)
+
+    taken: set[str] = set()
+    for fold in folds:
+        data = make_data(_config_for(experiment, fold))
+        subjects = {subject_key(subject) for subject in data.settings.val_subjects}
+        if not subjects:
+            raise InputError(f"--folds: {fold} names no subject")
+        data.select().require_recordings("train", "val")
+
+        twice = taken & subjects
+        if twice:
+            raise InputError(f"--folds: subject {min(twice)} is in two, and would count twice")
+        taken |= subjects
+    return folds
+
+
+def fold_runs(experiment: Experiment, name: str, folder: Path, folds: Sequence[str]) -> list[Run]:
+    """Return a run in `FOLDER-foldN` for each fold or, with no folds, one run in `folder`."""
+    if not folds:
+        return [experiment.plan(name, folder)]
+    return [
+        experiment.varied(VAL_SUBJECTS, fold).plan(name, Path(f"{folder}-fold{number}"))
+        for number, fold in enumerate(folds, 1)
+    ]
+
+
+def _one_fold_a_subject(experiment: Experiment) -> list[str]:
+    data = make_data(_config_for(experiment, "[]"))
+    subjects = distinct(recording.subject for recording in data.select().recordings("train"))
+    if len(subjects) < 2:
+        location = data.settings.location
+        raise InputError(f"--folds each: {location} does not name two training subjects")
+    return [json.dumps([subject]) for subject in subjects]
+
+
+def _config_for(experiment: Experiment, fold: str) -> RunConfig:
+    return experiment.varied(VAL_SUBJECTS, fold).plan("fold", Path(f"with {fold}")).config

@@ -9,8 +9,8 @@ from datamodules.errors import InputError
 from datamodules.validation import SettingError, validated
 from lightning_app.bundled import TABLES
 from lightning_app.config.sources import read_yaml
-from lightning_app.study.arguments import Arguments
 from lightning_app.study.results_table import Cell, Plot, ResultsTable
+from lightning_app.study.runs import Arguments
 
 Rows = dict[str, list[str | None]]  # for each method, the run that fills each column
 

@@ -17,8 +17,15 @@ from lightning_app.config.merge import BACKBONE, merge
 from lightning_app.config.sources import Rank, SettingSource, file_sources, flag_source
 from lightning_app.config.stages import Stage, chosen_stage
 from lightning_app.config.trained import WEIGHTS
-from lightning_app.study.arguments import SEED, VAL_SUBJECTS, Arguments, named_flags
-from lightning_app.study.runs import Experiment, Run, require_settings_read
+from lightning_app.study.runs import (
+    SEED,
+    VAL_SUBJECTS,
+    Arguments,
+    Experiment,
+    Run,
+    named_flags,
+    require_settings_read,
+)
 from lightning_app.study.table_file import Recipe, Rows, Table, parse_line
 
 SET_BY_TABLE = ("seed", SEED, "run_dir", VAL_SUBJECTS, WEIGHTS)

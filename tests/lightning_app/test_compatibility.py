@@ -17,7 +17,7 @@ from torch.testing import assert_close
 
 import lightning_app
 from lightning_app import IdempotentPretraining, Model, PointClassifier, SkeletonProbe
-from lightning_app.study.repeats import Repeats
+from lightning_app.study.summary import Repeats
 
 RELEASED = Path(__file__).parents[1] / "released"
 LATEST = RELEASED / "v2-6c5f168"

@@ -12,8 +12,7 @@ from scipy import stats
 from lightning_app.checkpoint import Checkpoint
 from lightning_app.run.folder import Predictions
 from lightning_app.scores import accuracies
-from lightning_app.study.comparison import difference
-from lightning_app.study.summary import confusion
+from lightning_app.study.summary import confusion, difference
 
 pytestmark = pytest.mark.slow
 

@@ -11,10 +11,8 @@ import yaml
 
 from lightning_app.bundled import CONFIGS
 from lightning_app.config.sources import file_sources
-from lightning_app.study.arguments import Arguments
-from lightning_app.study.driver import run_all, slots_for
-from lightning_app.study.progress import Progress
-from lightning_app.study.runs import Experiment, survey
+from lightning_app.study.driver import Progress, run_all, slots_for
+from lightning_app.study.runs import Arguments, Experiment, survey
 
 ONE_SLOT = [{"OMP_NUM_THREADS": "1"}]
 

@@ -8,8 +8,8 @@ import yaml
 from runs import rows, weights
 
 from lightning_app.bundled import SWEEPS
-from lightning_app.study.arguments import Arguments
-from lightning_app.study.sweep_file import read_sweep
+from lightning_app.study.runs import Arguments
+from lightning_app.study.sweep import read_sweep
 
 pytestmark = pytest.mark.slow
 

@@ -6,8 +6,7 @@ import pytest
 
 from lightning_app.report.figures import COLUMN, styled
 from lightning_app.report.studies import draw_table
-from lightning_app.study.results_table import Cell, ResultsTable
-from lightning_app.study.typesetting import latex
+from lightning_app.study.results_table import Cell, ResultsTable, latex
 
 
 def table_of(columns, measured, published):

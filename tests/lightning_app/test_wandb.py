@@ -18,8 +18,8 @@ from wandb.proto.wandb_internal_pb2 import Record
 
 from lightning_app.bundled import SWEEPS
 from lightning_app.callbacks import MetricsFile
-from lightning_app.study.arguments import Arguments
-from lightning_app.study.sweep_file import read_sweep, trial_arguments
+from lightning_app.study.runs import Arguments
+from lightning_app.study.sweep import read_sweep, trial_arguments
 
 pytestmark = pytest.mark.slow
 
