@@ -14,7 +14,7 @@ from datamodules import signatures
 from datamodules.cache import key_of
 from datamodules.cache.access import OpenCache
 from datamodules.cache.index import Entry, Index
-from datamodules.cache.pieces import Stored
+from datamodules.cache.shards import Stored
 from datamodules.description import Description
 from datamodules.errors import InputError, some
 from datamodules.listing.rows import (

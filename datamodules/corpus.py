@@ -22,17 +22,21 @@ from datamodules.cache.index import (
     read_settings,
     settings_path,
 )
-from datamodules.cache.pieces import Piece
-from datamodules.cache.shards import Shards
+from datamodules.cache.shards import Piece, Shards
 from datamodules.catalogue import Catalogue, LeftOut
 from datamodules.description import DepthDescription, Description, SkeletonDescription
 from datamodules.errors import InputError, some
 from datamodules.formats.source import Source, close_zips, suffixes_under, why_broken
 from datamodules.listing.by_folder import list_custom
-from datamodules.listing.by_name import list_depth_set
-from datamodules.listing.rows import ListedRow, Listing, ProtocolName, Subject, distinct
-from datamodules.listing.skeleton_sets import list_skeleton_set
-from datamodules.listing.untrimmed import group_by_file
+from datamodules.listing.by_name import list_depth_set, list_skeleton_set
+from datamodules.listing.rows import (
+    ListedRow,
+    Listing,
+    ProtocolName,
+    Subject,
+    distinct,
+    group_by_file,
+)
 from datamodules.preprocessor import Preprocessor
 from datamodules.skeletons.codec import standard_pieces
 from datamodules.splits import recall_sides, remember_sides

@@ -28,8 +28,7 @@ from datamodules.cache.index import (
     read_index,
     write_index,
 )
-from datamodules.cache.pieces import Piece
-from datamodules.cache.shards import Shards
+from datamodules.cache.shards import Piece, Shards
 from datamodules.catalogue import Catalogue, Recording, subject_numbers
 from datamodules.description import DepthDescription, Description, SkeletonDescription
 from datamodules.errors import InputError

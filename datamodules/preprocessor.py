@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 from torch import Tensor
 
-from datamodules.cache.pieces import Piece, Stored
+from datamodules.cache.shards import Piece, Stored
 from datamodules.description import Description, Modality
 from datamodules.formats.source import Source
 from datamodules.listing.rows import Row

@@ -1,7 +1,7 @@
 """The cache: recordings converted once, into HDF5 files that never change.
 
 A cache is a folder that is named by the format version and by the settings that decide the content.
-Its `shards` hold the recordings' `pieces`, each under a key that is made from the bytes of its raw
+Its `shards` hold the recordings' pieces, each under a key that is made from the bytes of its raw
 file. An `index` for each data set and root has the rows that the root gave, and says where their
 pieces are. `build` brings both up to date, `access` reads them, and `prune` deletes the outdated.
 """

@@ -20,8 +20,7 @@ from weakref import finalize
 
 from datamodules.cache import key_of
 from datamodules.cache.index import Index, main_path, pending_path, promote, read_index
-from datamodules.cache.pieces import Stored
-from datamodules.cache.shards import Shards
+from datamodules.cache.shards import Shards, Stored
 from datamodules.errors import InputError
 from datamodules.files import is_writable, locked
 

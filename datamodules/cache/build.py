@@ -23,8 +23,7 @@ from datamodules.cache.index import (
     save_index,
     write_settings,
 )
-from datamodules.cache.pieces import Piece
-from datamodules.cache.shards import Shards, ShardWriter
+from datamodules.cache.shards import Piece, Shards, ShardWriter
 from datamodules.description import Description
 from datamodules.errors import InputError
 from datamodules.files import is_writable, locked, remove_abandoned

@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from datamodules.cache import key_of
-from datamodules.cache.pieces import Stored
+from datamodules.cache.shards import Stored
 from datamodules.errors import InputError, NothingRecorded
 from datamodules.files import write_whole
 from datamodules.listing.rows import Identity, ProtocolName, Row, Span

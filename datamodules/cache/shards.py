@@ -1,29 +1,75 @@
 """Shards: HDF5 files of recordings' pieces, each named by the SHA-256 of its bytes.
 
-In a shard, `pieces/<slot>` holds a piece's bytes, uncompressed and in one stretch, so that a loader
-can read a single frame. `contents` is a JSON list that says what each slot is.
+A long recording has many pieces, and any other has one. In a shard, `pieces/<slot>` holds a piece's
+bytes, uncompressed and in one stretch, so that a loader can read a single frame.
+`contents` is a JSON list that says what each slot is.
 """
 
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 from threading import Lock
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from datamodules.cache import FORMAT
-from datamodules.cache.pieces import Piece, Stored
 from datamodules.files import write_whole
 
 SHARD_BYTES = 2**27
 # Each shard takes twice the pieces of the one before, so that an early interruption loses little.
 MIN_PIECES, MAX_PIECES = 16, 2048
+
+
+class Piece(NamedTuple):
+    """Some consecutive frames of a recording, cleaned and encoded.
+
+    Attributes:
+        content: The frames as bytes, in a layout that the modality chooses.
+        frames: How many frames there are.
+        digest: Changes with any cleaned value, and is the same in every file format.
+        signatures: The encoded signatures of the frames. See `datamodules.signatures`.
+        facts: Plain values that a loader needs and should not have to work out, such as a centre.
+        bodies: How many rows of the encoder's input a clip of the piece takes.
+    """
+
+    content: bytes
+    frames: int
+    digest: str
+    signatures: str
+    facts: Mapping[str, Any]
+    bodies: int = 1
+
+
+class Stored(NamedTuple):
+    """A `Piece` in the cache: where its content lies in a shard, and its other fields.
+
+    Shards and indexes store this as a JSON list, so the order of the fields is part of the format.
+    """
+
+    shard: str
+    offset: int
+    size: int
+    frames: int
+    digest: str
+    signatures: str
+    facts: Mapping[str, Any]
+    bodies: int
+
+
+def digest_of(values: np.ndarray, *notes: Any) -> str:
+    """Return the digest of cleaned `values`, and of plain `notes` that go with them.
+
+    The fingerprints in run folders of every version depend on this formula.
+    """
+    digest = hashlib.sha256(json.dumps([values.shape, *notes]).encode())
+    digest.update(np.ascontiguousarray(values).data)
+    return digest.hexdigest()
 
 
 class Slot(NamedTuple):

@@ -1,5 +1,4 @@
-"""Listing: from the files under a root to one row for each recording. Nothing is converted here.
+"""Listing: from the files under a root to `rows`, one for each recording. Nothing is converted.
 
-Benchmarks are listed `by_name`, or as `skeleton_sets`. Custom data is listed `by_folder`, with or
-without a table of `labels`. For detection, `untrimmed` then groups the rows of each file.
+Benchmarks are listed `by_name`. Custom data is listed `by_folder`, or by a table of `labels`.
 """

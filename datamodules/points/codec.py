@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from datamodules import signatures
-from datamodules.cache.pieces import Piece, Stored, digest_of
+from datamodules.cache.shards import Piece, Stored, digest_of
 from datamodules.compiling import jit
 from datamodules.points.signatures import signatures_of_video
 from datamodules.points.video import DepthVideo, PointVideo, Rest, rest_of

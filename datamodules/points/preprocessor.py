@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from datamodules.cache.pieces import Piece, Stored
+from datamodules.cache.shards import Piece, Stored
 from datamodules.description import DepthDescription
 from datamodules.errors import InputError
 from datamodules.formats.frames import Frames

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from datamodules import signatures
-from datamodules.cache.pieces import Piece, Stored, digest_of
+from datamodules.cache.shards import Piece, Stored, digest_of
 from datamodules.formats.skeleton import Tracks
 from datamodules.skeletons.cleaning import standard_people
 from datamodules.skeletons.layouts import Layout

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from datamodules.cache.pieces import Piece, Stored
+from datamodules.cache.shards import Piece, Stored
 from datamodules.description import SkeletonDescription
 from datamodules.errors import InputError, NothingRecorded, some
 from datamodules.formats.skeleton import Tracks
