@@ -15,9 +15,8 @@ from pydantic import Field
 from datamodules.errors import InputError
 from datamodules.formats.csv_header import parse_columns_setting
 from datamodules.formats.depth import DepthReader
-from datamodules.formats.limits import MAX_JOINTS
 from datamodules.formats.skeleton import SkeletonReader
-from datamodules.formats.source import CustomReaders
+from datamodules.formats.source import MAX_JOINTS, CustomReaders
 from datamodules.listing.rows import Identity, Subject, subject_key
 from datamodules.plugins import find
 from datamodules.scene.axes import matrix_of

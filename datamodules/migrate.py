@@ -33,7 +33,7 @@ from datamodules.catalogue import Catalogue, Recording, subject_numbers
 from datamodules.description import DepthDescription, Description, SkeletonDescription
 from datamodules.errors import InputError
 from datamodules.files import is_writable, locked
-from datamodules.formats.limits import MAX_JOINTS
+from datamodules.formats.source import MAX_JOINTS
 from datamodules.leaks import Seen
 from datamodules.listing.by_folder import rows_by_folders
 from datamodules.listing.rows import Identity, Row, Side, Subject, distinct, folded, subject_key

@@ -15,7 +15,7 @@ from numpy.lib import format as npy
 from scipy.io import loadmat, matlab, whosmat
 
 from datamodules.errors import InputError
-from datamodules.formats.limits import require_byte_count
+from datamodules.formats.source import require_byte_count
 
 NUMPY_CONSTRUCTORS = ("_reconstruct", "_frombuffer", "ndarray", "dtype", "scalar")
 NON_NUMERIC_MATLAB_CLASSES = ("cell", "struct", "sparse", "char", "object")

@@ -12,7 +12,7 @@ from natsort import index_natsorted
 
 from datamodules.errors import InputError
 from datamodules.formats.csv_header import are_numbered
-from datamodules.formats.limits import MAX_LONG_FRAMES, require_byte_count, require_frame_count
+from datamodules.formats.source import MAX_LONG_FRAMES, require_byte_count, require_frame_count
 
 
 class KeyColumn(NamedTuple):

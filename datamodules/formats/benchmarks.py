@@ -16,10 +16,15 @@ import numpy as np
 
 from datamodules.errors import InputError
 from datamodules.formats.arrays import read_npy_header, read_pickle, stream_npy, unpickled_array
-from datamodules.formats.csv_text import read_lines, read_numbers
-from datamodules.formats.limits import require_byte_count, require_frame_count
+from datamodules.formats.csv_rows import read_lines, read_numbers
 from datamodules.formats.skeleton import PKU_COLUMNS
-from datamodules.formats.source import Source, naming, opened
+from datamodules.formats.source import (
+    Source,
+    naming,
+    opened,
+    require_byte_count,
+    require_frame_count,
+)
 
 MAX_STREAMED_BYTES = 2**37
 MAX_PICKLE_BYTES = 2**33  # a pickle can only be read whole

@@ -13,8 +13,7 @@ import numpy as np
 from datamodules.errors import InputError
 from datamodules.formats.arrays import read_matlab, read_npy, read_npy_header
 from datamodules.formats.assembly import assemble_clouds
-from datamodules.formats.csv_rows import read_coordinates, split_table
-from datamodules.formats.csv_text import TABLE_SUFFIXES, read_lines
+from datamodules.formats.csv_rows import TABLE_SUFFIXES, read_coordinates, read_lines, split_table
 from datamodules.formats.frames import (
     FRAME_SUFFIXES,
     Frames,
@@ -23,14 +22,16 @@ from datamodules.formats.frames import (
     is_organised,
     read_frame_folder,
 )
-from datamodules.formats.limits import (
+from datamodules.formats.source import (
     MAX_BYTES,
     MAX_LONG_BYTES,
     MAX_LONG_FRAMES,
+    CustomReaders,
+    Source,
+    opened,
     require_byte_count,
     require_frame_count,
 )
-from datamodules.formats.source import CustomReaders, Source, opened
 from datamodules.sensor import Camera, Pinhole
 
 BIN_HEADER = struct.Struct("<3I")  # frames, width and height

@@ -18,10 +18,22 @@ from datamodules.formats.csv_header import (
     columns_from_values,
     parse_columns_setting,
 )
-from datamodules.formats.csv_rows import gather_joints, read_coordinates
-from datamodules.formats.csv_text import NUMBER, TABLE_SUFFIXES, read_lines, read_numbers
-from datamodules.formats.limits import MAX_JOINTS, MAX_LONG_FRAMES, require_frame_count
-from datamodules.formats.source import CustomReaders, Source, opened
+from datamodules.formats.csv_rows import (
+    NUMBER,
+    TABLE_SUFFIXES,
+    gather_joints,
+    read_coordinates,
+    read_lines,
+    read_numbers,
+)
+from datamodules.formats.source import (
+    MAX_JOINTS,
+    MAX_LONG_FRAMES,
+    CustomReaders,
+    Source,
+    opened,
+    require_frame_count,
+)
 
 if TYPE_CHECKING:
     from datamodules.skeletons.layouts import Layout

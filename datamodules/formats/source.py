@@ -1,4 +1,7 @@
-"""Files in folders and zips: finding them, and opening them so that any fault is a short error."""
+"""Files in folders and zips: finding them, and opening them so that any fault is a short error.
+
+The size limits of every format are here too. Readers check them before they allocate anything.
+"""
 
 import errno
 import hashlib
@@ -16,7 +19,12 @@ from typing import IO, Any, NamedTuple
 from zipfile import BadZipFile, ZipFile, ZipInfo, is_zipfile
 
 from datamodules.errors import InputError
-from datamodules.formats.limits import MAX_BYTES, require_byte_count
+
+MAX_FRAMES = 3000  # of a trimmed recording, which is held in memory whole
+MAX_LONG_FRAMES = 1_000_000  # of an untrimmed recording
+MAX_BYTES = 2**30  # of a file or an array that is read whole
+MAX_LONG_BYTES = 2**40  # of a file that is read a frame at a time
+MAX_JOINTS = 256
 
 CustomReaders = Mapping[str, Callable[[IO[bytes]], Any]]
 """A user's readers by suffix. Each turns an open file into the arrays of a recording."""
@@ -126,6 +134,20 @@ def file_source(root: Path, name: str) -> Source:
     # A program can restore a file's size and mtime after an edit, but not its ctime and inode.
     stamp = status.st_mtime_ns << 128 | status.st_ctime_ns << 64 | status.st_ino
     return Source(root, name, status.st_size, stamp, is_folder=S_ISDIR(status.st_mode))
+
+
+def require_byte_count(size: int, limit: int = MAX_BYTES) -> None:
+    """Refuse a file or an array of more than `limit` bytes."""
+    if size > limit:
+        raise InputError(f"it claims {size:,} bytes, and the limit is {limit:,}")
+
+
+def require_frame_count(frames: int, limit: int = MAX_FRAMES) -> None:
+    """Refuse a recording that has no frames, or more than `limit`."""
+    if frames > limit:
+        raise InputError(f"it claims {frames:,} frames, and the limit is {limit:,}")
+    if frames <= 0:
+        raise InputError("it has no frames")
 
 
 @contextmanager

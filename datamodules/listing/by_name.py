@@ -21,9 +21,15 @@ from datamodules.formats.benchmarks import (
     read_pyskl,
     read_st_gcn,
 )
-from datamodules.formats.limits import require_frame_count
 from datamodules.formats.skeleton import Tracks, pku_tracks
-from datamodules.formats.source import Source, file_source, list_sources, naming, opened
+from datamodules.formats.source import (
+    Source,
+    file_source,
+    list_sources,
+    naming,
+    opened,
+    require_frame_count,
+)
 from datamodules.listing.rows import Excerpt, Identity, ListedRow, Listing, ProtocolName, Row, Side
 
 NTU_IGNORE_LIST = "samples_with_missing_skeletons"

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
 from datamodules.errors import InputError
-from datamodules.formats.csv_text import MISSING, read_lines
+from datamodules.formats.csv_rows import MISSING, read_lines
 from datamodules.formats.source import Source, naming, opened
 from datamodules.listing.rows import Row, folded
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from datamodules.errors import InputError
 from datamodules.formats.frames import Frames, is_organised
-from datamodules.formats.limits import MAX_FRAMES, require_frame_count
+from datamodules.formats.source import MAX_FRAMES, require_frame_count
 from datamodules.points.video import DepthVideo, PointVideo, Rest, spheres_of
 from datamodules.scene.axes import NAMED, matrix_of, turned
 from datamodules.scene.people import WARM_UP_FRAMES, PeopleFinder

@@ -14,8 +14,7 @@ from datamodules.cache.shards import Piece, Stored
 from datamodules.description import DepthDescription
 from datamodules.errors import InputError
 from datamodules.formats.frames import Frames
-from datamodules.formats.limits import MAX_JOINTS, MAX_LONG_FRAMES, require_frame_count
-from datamodules.formats.source import Source
+from datamodules.formats.source import MAX_JOINTS, MAX_LONG_FRAMES, Source, require_frame_count
 from datamodules.listing.rows import Row
 from datamodules.points.cleaning import (
     Cleaner,
