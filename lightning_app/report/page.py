@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from datamodules.errors import InputError
 from datamodules.files import write_whole
+from lightning_app.checkpoint import Checkpoint
 from lightning_app.records import read_metrics, read_records
 from lightning_app.report import results, studies
 from lightning_app.report.features import Flags, feature_sections
@@ -40,7 +41,7 @@ def folder_chapters(folder: Path, flags: Flags = ()) -> Chapters:
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")
     run = RunFolder(folder)
-    if flags and not run.stages and not run.checkpoint.exists():
+    if flags and not any(_has_features(RunFolder(path)) for path in [folder, *run.stages]):
         key, _ = flags[0]
         raise InputError(f"--{key} is not a flag of this command")
 
@@ -50,6 +51,8 @@ def folder_chapters(folder: Path, flags: Flags = ()) -> Chapters:
         if run.config.exists() or run.result.exists():
             return {"": run_sections(run, flags)}
         return {"": _study_sections(folder)}
+    except InputError:  # a refused setting is a ValueError too
+        raise
     except (KeyError, IndexError, ValueError) as error:
         raise InputError(f"{folder} holds a damaged or edited file: {error!r}") from error
 
@@ -62,18 +65,21 @@ def run_sections(folder: RunFolder, flags: Flags = ()) -> list[Section]:
     if curves := results.curves_section(metrics):
         sections.append(curves)
 
-    if folder.actions.exists():  # only a detector's run has this file
-        if result:
-            sections.append(results.timelines_section(*folder.read_timelines()))
-        return sections
-
-    if result and result["recordings"]:
+    if result and result["stage"] == "detect":
+        sections.append(results.timelines_section(*folder.read_timelines()))
+    elif result and result["recordings"]:
         predictions = folder.read_predictions()
         sections += results.score_sections(predictions)
         sections.append(results.mistakes_section(predictions))
-    if folder.checkpoint.exists():
+
+    if _has_features(folder):
         sections += feature_sections(folder.checkpoint, flags)
     return sections
+
+
+def _has_features(folder: RunFolder) -> bool:
+    """Return whether a run has a model that gives each recording a feature, as no detector does."""
+    return folder.checkpoint.exists() and not Checkpoint.read(folder.checkpoint).is_detector
 
 
 def _study_sections(folder: Path) -> Sequence[Section]:

@@ -1,7 +1,9 @@
 """Finding actions in long recordings and in streams."""
 
 import json
+import re
 import runpy
+import shutil
 from pathlib import Path
 
 import guides
@@ -128,6 +130,14 @@ def test_a_detector_finds_actions_of_any_length_and_detect_agrees_with_its_score
 def test_a_detectors_report_has_its_timelines(cli, detector):
     assert cli("report", detector).status == 0
     assert "Timelines" in (detector / "report.html").read_text()
+    cli("report", detector, "--data.root=elsewhere").refused("--data.root is not a flag")
+
+
+@pytest.mark.slow
+def test_an_unfinished_detectors_report_has_its_curves_alone(cli, detector):
+    shutil.copytree(detector, "run", ignore=shutil.ignore_patterns("result.json", "actions.csv"))
+    assert cli("report", "run").status == 0
+    assert re.findall("<h3>(.*)</h3>", Path("run/report.html").read_text()) == ["Result", "Curves"]
 
 
 @pytest.mark.slow

@@ -199,6 +199,7 @@ def test_a_folder_without_a_run_is_refused(cli, tmp_path):
 
 def test_a_mistyped_flag_stops_the_report(cli, trained):
     cli("report", trained, "--data.rot=x").refused("--data.root")
+    assert "damaged" not in cli("report", trained, "--data.frames=x").refused("--data.frames")
 
 
 def test_a_damaged_run_gets_no_report(cli, trained, tmp_path):
