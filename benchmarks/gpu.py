@@ -16,7 +16,7 @@ from timing import milliseconds
 from datamodules.batches import Batch
 from datamodules.demo import write_demo
 from datamodules.local_batch import LocalBatch
-from lightning_app.run.environment import environment
+from lightning_app.run.result import environment
 from lightning_app.tasks.task import Task
 
 KERNELS = ("auto", "plain")

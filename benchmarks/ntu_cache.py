@@ -24,7 +24,7 @@ from PIL import Image
 from timing import milliseconds
 
 from datamodules import PointCloudDataModule
-from lightning_app.run.environment import environment
+from lightning_app.run.result import environment
 
 FRAMES, DISTINCT, NOISE = 80, 10, 8  # the noise is in millimetres
 

@@ -18,7 +18,7 @@ from timing import milliseconds
 
 from datamodules.demo import write_demo
 from lightning_app.main import tune_memory
-from lightning_app.run.environment import environment
+from lightning_app.run.result import environment
 from motion_pde.ops import cpu, plain
 
 

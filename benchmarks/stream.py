@@ -16,7 +16,7 @@ from rooms import person, random_room
 from datamodules import read_skeleton
 from datamodules.demo import perform
 from lightning_app import Model
-from lightning_app.run.environment import environment
+from lightning_app.run.result import environment
 
 WARM_UP_FRAMES = 100
 TIMED_FRAMES = 2000

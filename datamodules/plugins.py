@@ -44,7 +44,7 @@ def is_allowed(path: str) -> bool:
 
 
 def find(path: str, *shipped: ModuleType) -> Any:
-    """Return the class or function `module.name`, from an allowed module or in one of the `shipped`."""
+    """Return the class or function `module.name`, from an allowed or a `shipped` module."""
     module_name, _, name = path.rpartition(".")
     modules = {module.__name__: vars(module) for module in shipped} | _allowed
     if module_name not in modules:

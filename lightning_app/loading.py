@@ -72,5 +72,5 @@ def load_generation(
 
     learner = Learner(encoder, settings).eval().requires_grad_(False)
     target = Target(settings, loaded.preprocessor.settings)
-    StoredWeights(checkpoint, loaded.network, target).load(learner, "learner")
+    StoredWeights(checkpoint, loaded.network, target, {"learner": learner}).load(learner, "learner")
     return loaded, Generation(encoder, learner)

@@ -14,7 +14,7 @@ from datamodules import plugins
 from datamodules.errors import InputError, explain
 from lightning_app.commands import cache, data, report, study, train, use
 from lightning_app.commands.parsing import Command
-from lightning_app.config.flags import FlagParser
+from lightning_app.config.sources import FlagParser
 from lightning_app.signals import Stopped
 from lightning_app.terminal import PrintableFormatter, printable
 
@@ -89,7 +89,7 @@ def _chosen_command(first_word: list[str]) -> Command:
 
 
 def _set_up_messages() -> None:
-    """Send progress to standard error, without Lightning's banners."""
+    """Send progress to standard error, and hide Lightning's unhelpful warnings."""
     for name in ("lightning_app", "datamodules"):
         handler = logging.StreamHandler(sys.stderr)
         handler.setFormatter(PrintableFormatter())
@@ -97,7 +97,5 @@ def _set_up_messages() -> None:
         logger.handlers, logger.propagate = [handler], False
         logger.setLevel(logging.INFO)
 
-    for name in ("lightning.pytorch", "lightning.fabric"):
-        logging.getLogger(name).setLevel(logging.WARNING)
     for message in UNHELPFUL_WARNINGS:
         warnings.filterwarnings("ignore", message)

@@ -46,7 +46,14 @@ class StoredWeights:
         has_new_joints: Whether the network keeps its own values for the joints.
     """
 
-    def __init__(self, checkpoint: Checkpoint, network: Network, target: Target) -> None:
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        network: Network,
+        target: Target,
+        others: Mapping[str, nn.Module] = {},
+    ) -> None:
+        """`others` are the task's further modules, such as `learner`, by their names."""
         require_same_encoder(checkpoint, target.settings)
         self.path, self.state = checkpoint.path, dict(checkpoint.state)
 
@@ -54,6 +61,8 @@ class StoredWeights:
         self.has_same_joints = before is None or now is None or before == now
         self.has_new_joints = False
         own = network.state_dict(prefix="network.")
+        for part, module in others.items():
+            own |= module.state_dict(prefix=f"{part}.")
         per_joint = [name for name in own if name.endswith(PER_JOINT) and name in self.state]
 
         if not (self.has_same_joints or isinstance(before, int) or isinstance(now, int)):
@@ -113,7 +122,7 @@ def load_exactly(
     checkpoint: Checkpoint, network: Network, target: Target, learner: nn.Module | None = None
 ) -> None:
     """Give a network, and perhaps its diffusion `learner`, all their weights, to be used as is."""
-    weights = StoredWeights(checkpoint, network, target)
+    weights = StoredWeights(checkpoint, network, target, {"learner": learner} if learner else {})
     if checkpoint.has_head and not weights.has_same_joints:
         raise InputError(f"the head in {weights.path} needs the joint layout that it learned on")
     if weights.has_new_joints:
@@ -148,7 +157,7 @@ class StartingWeights:
         Args:
             others: The objective's modules, such as `solver`, by their names in a checkpoint.
         """
-        weights = StoredWeights(self.checkpoint, network, target)
+        weights = StoredWeights(self.checkpoint, network, target, others)
         weights.load(network.get_submodule("encoder"), "network.encoder")
         self.has_new_joints, self._has_met_data = weights.has_new_joints, target.data is not None
 

@@ -22,7 +22,7 @@ RUN = "from lightning_app.main import run\nrun()"
 SERVER = multiprocessing.get_context("forkserver")
 SERVER.set_forkserver_preload(
     [
-        "lightning_app.run.chain",
+        "lightning_app.run.fit",
         "lightning_app.main",
         "torch._dynamo",
         "numba.np.arraymath",

@@ -4,8 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from lightning_app.config.flags import FlagParser
-from lightning_app.config.sources import file_sources, flag_source
+from lightning_app.config.sources import FlagParser, file_sources, flag_source
 
 SETTINGS_HELP = (
     "It also takes --seed_everything, --data.*, --model.* and Lightning's --trainer.*. "

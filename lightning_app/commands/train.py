@@ -68,7 +68,7 @@ def add_chain_flags(parser: ArgumentParser) -> None:
 
 def chain(options: Namespace) -> int:
     from lightning_app.config.resolution import require_all_read, resolve_chain
-    from lightning_app.run.chain import run_chain
+    from lightning_app.run.fit import run_chain
     from lightning_app.run.folder import RunFolder
     from lightning_app.run.processes import command_processes
     from lightning_app.run.result import print_result

@@ -79,7 +79,7 @@ def refuse_unknown(setting: Setting, known: Iterable[str]) -> NoReturn:
         hint = hint.replace("mean model.", "mean ")
         raise SettingError(key, f"there is no setting called {setting}.{hint}")
     if source.kind == "whole":
-        hint = hint or " It may be from a newer motion-pde."
+        hint = " It may be from a newer motion-pde."
     raise InputError(f"{source.name} has the unknown setting {key}.{hint}")
 
 

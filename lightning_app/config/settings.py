@@ -12,7 +12,7 @@ from pydantic import Field
 
 from datamodules.description import Modality
 from datamodules.validation import Role
-from lightning_app.network.encoding import Readout, SkeletonReadout, Vote
+from lightning_app.network.encoders import Readout, SkeletonReadout, Vote
 from motion_pde.encoder import EncoderSettings
 from motion_pde.solver import SolverSettings
 from skeleton_idem.encoder import TransformerSettings

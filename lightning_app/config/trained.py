@@ -163,11 +163,9 @@ def _limited(
     if source.rank == Rank.DEFAULTS or source.only_in_stage:
         return replace(source, items=())
 
-    settings = []
-    if source.modality in (None, checkpoint.modality):
-        settings = settings_in(source, checkpoint.modality)
     # A file that describes a whole data set and names no modality is for point clouds.
-    is_data_config = any(each.key in (DATASET, f"{DATASET}.classes") for each in settings)
+    dataset = value_at(dict(source.items), DATASET)
+    is_data_config = isinstance(dataset, str) or value_at(dataset, "classes") is not None
     if source.modality or is_data_config:
         modality = chosen_stage([replace(source, stage=None)]).modality
         if modality != checkpoint.modality:
@@ -178,7 +176,7 @@ def _limited(
 
     items = [
         (each.key, each.value)
-        for each in settings
+        for each in settings_in(source, checkpoint.modality)
         if each.key.startswith(prefixes) and not _would_undo_sensor(each, checkpoint)
     ]
     return replace(source, items=tuple(items))

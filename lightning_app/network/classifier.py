@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from datamodules.local_batch import LocalBatch
-from lightning_app.network.encoding import Encoder, Inputs, Readout, Vote, encode, read_out
+from lightning_app.network.encoders import Encoder, Inputs, Readout, Vote, encode, read_out
 
 
 class Head(nn.Module):

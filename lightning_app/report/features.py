@@ -20,7 +20,7 @@ from lightning_app.checkpoint import Checkpoint
 from lightning_app.config.sources import flag_source
 from lightning_app.generation import MODES, Showcase
 from lightning_app.network.classifier import Network
-from lightning_app.network.encoding import Encoder, Inputs, encode, read_out
+from lightning_app.network.encoders import Encoder, Inputs, encode, read_out
 from lightning_app.report.figures import (
     BLUE,
     COLUMN,

@@ -13,6 +13,7 @@ from lightning.pytorch.plugins.environments import SLURMEnvironment, TorchElasti
 
 from datamodules.errors import InputError
 from lightning_app.errors import one_line
+from motion_pde.ops.gpu import KernelError
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +55,16 @@ def hiding_unused_gpus(device_type: str) -> Iterator[None]:
         os.environ.pop("CUDA_VISIBLE_DEVICES", None)
         if visible is not None:
             os.environ["CUDA_VISIBLE_DEVICES"] = visible
+
+
+@contextmanager
+def explaining_kernels() -> Iterator[None]:
+    """Turn the failure of a GPU kernel into advice."""
+    try:
+        yield
+    except KernelError as error:
+        advice = "Triton needs a C compiler and Python.h. Or pass --model.encoder.kernels plain"
+        raise InputError(f"{one_line(error)}. {advice}") from error
 
 
 def is_one_slurm_task() -> bool:

@@ -1,7 +1,7 @@
-"""Training one stage in its run folder, and scoring it once."""
+"""Training a stage in its run folder and scoring it once, alone or as part of a chain."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +23,7 @@ from lightning_app.run.assembly import make_data, make_task
 from lightning_app.run.devices import describe_devices
 from lightning_app.run.folder import RunFolder
 from lightning_app.run.processes import Processes, once_ready
-from lightning_app.run.result import Result
+from lightning_app.run.result import Result, describe_result
 from lightning_app.run.sameness import RecordingSet, require_unchanged, resumable_checkpoint
 from lightning_app.run.trainer import explaining_failures
 from lightning_app.scores import Scores
@@ -193,3 +193,49 @@ def _as_published(final: Scores, epochs: list[dict[str, float]]) -> Result:
     correct = [final_correct, *(round(accuracy * recordings) for accuracy in earlier)]
     best = {"accuracy": max(correct) / recordings, "recordings": recordings}
     return {"as_published": best | {"scorings": len(correct)}}
+
+
+def run_chain(
+    plan: Callable[[Path], list[Training]], top: RunFolder, processes: Processes, wait: bool
+) -> Result:
+    """Train the stages in order, and copy the last one's result to the chain's folder.
+
+    Args:
+        plan: Returns the stages for a chain in a given folder.
+        wait: Whether to wait for another run that holds the folder, and not to refuse.
+    """
+    stages = plan(top.path)  # so that every stage's settings are checked before any stage trains
+    processes.trainer(stages[0].config.trainer)  # only a Trainer knows this process's rank
+
+    with ExitStack() as stack:
+        if processes.is_first and not top.result.exists():
+            stack.enter_context(top.held(wait))
+        _require_same_chain(top, stages)
+
+        for number in range(len(stages)):
+            stage = stages[number]
+            result = stage.run(processes)
+            if stage.folder.path.parent != top.path:  # the first rank has named the folder
+                stages = plan(stage.folder.path.parent)
+            if number + 1 < len(stages):
+                log.info("%s", describe_result(result))
+
+        if processes.is_first and not _has_same_result(top, stage.folder):
+            top.write_result(result)
+    return result
+
+
+def _require_same_chain(top: RunFolder, stages: Sequence[Training]) -> None:
+    """Refuse a folder that holds anything but these stages."""
+    if top.checkpoint.exists():
+        raise InputError(f"--run_dir {top.path} holds a single run. Choose another")
+    if others := set(top.stages) - {stage.folder.path for stage in stages}:
+        raise InputError(f"--run_dir {top.path} holds another chain, with {min(others).name}")
+    if not top.stages:
+        top.require_absent(top.result)
+    for stage in stages:
+        resumable_checkpoint(stage.folder, stage.config)
+
+
+def _has_same_result(top: RunFolder, last: RunFolder) -> bool:
+    return top.result.exists() and top.result.read_bytes() == last.result.read_bytes()

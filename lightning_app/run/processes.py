@@ -18,7 +18,7 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from torch import distributed
 
 from datamodules.errors import InputError, explain
-from lightning_app.callbacks.stopping import SkipSigtermPoll, StopOnSignal
+from lightning_app.callbacks import SkipSigtermPoll, StopOnSignal
 from lightning_app.errors import AllRanksError
 from lightning_app.run.trainer import make_trainer
 from lightning_app.signals import Signals, Stopped, stopping_on_signals

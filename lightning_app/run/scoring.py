@@ -11,17 +11,16 @@ from datamodules.errors import InputError
 from datamodules.listing.rows import Split
 from datamodules.module import ActionDataModule
 from datamodules.selection import Selection
-from lightning_app.callbacks.ranks import on_rank_zero
+from lightning_app.callbacks import on_rank_zero
 from lightning_app.checkpoint import Checkpoint
 from lightning_app.config.resolution import RunConfig
 from lightning_app.config.sources import SettingSource
 from lightning_app.errors import DamagedError
 from lightning_app.migrate import FORMAT
 from lightning_app.run.assembly import restore
-from lightning_app.run.environment import environment
 from lightning_app.run.folder import RunFolder
 from lightning_app.run.processes import Processes, once_ready
-from lightning_app.run.result import Result
+from lightning_app.run.result import Result, environment
 from lightning_app.run.trainer import explaining_failures
 from lightning_app.scores import DetectionScores, Scores, by_class
 from lightning_app.tasks.preflight import has_classes_to_tell_apart

@@ -1,5 +1,6 @@
 """Lightning's Trainer from a config, and its failures in a few words."""
 
+import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,24 +14,27 @@ from lightning.pytorch.plugins import CheckpointIO
 from lightning.pytorch.plugins.environments import ClusterEnvironment, LightningEnvironment
 
 from datamodules.errors import InputError
-from lightning_app.callbacks.checkpointing import AtomicCheckpointIO
+from lightning_app.callbacks import AtomicCheckpointIO
 from lightning_app.config.trainer_arguments import instantiated
 from lightning_app.errors import AllRanksError, one_line
 from lightning_app.run.devices import (
     chosen_accelerator,
     default_precision,
+    explaining_kernels,
     hiding_unused_gpus,
     is_one_slurm_task,
     require_matching_processes,
 )
 from lightning_app.tasks.preflight import require_supported_trainer, spawns
-from motion_pde.ops.gpu import KernelError
 
 
 def make_trainer(
     settings: Mapping[str, Any], folder: Path | None = None, callbacks: Sequence[Callback] = ()
 ) -> Trainer:
     """Return the Trainer for the `settings` under `trainer`, with some further `callbacks`."""
+    for name in ("lightning.pytorch", "lightning.fabric"):  # a run says what it does itself
+        logging.getLogger(name).setLevel(logging.WARNING)
+
     try:
         arguments = instantiated(settings)
         accelerator = chosen_accelerator(arguments["accelerator"])
@@ -57,11 +61,8 @@ def make_trainer(
 def explaining_failures(trainer: Trainer) -> Iterator[None]:
     """Run a Trainer with unused GPUs hidden, and explain the settings that only fail this late."""
     try:
-        with hiding_unused_gpus(trainer.strategy.root_device.type):
+        with explaining_kernels(), hiding_unused_gpus(trainer.strategy.root_device.type):
             yield
-    except KernelError as error:
-        advice = "Triton needs a C compiler and Python.h. Or pass --model.encoder.kernels plain"
-        raise InputError(f"{one_line(error)}. {advice}") from error
     except MisconfigurationException as error:
         raise AllRanksError(f"--trainer: {one_line(error)}") from error
     except (ValueError, RuntimeError) as error:  # neither Lightning nor gloo has classes for these

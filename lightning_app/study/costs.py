@@ -25,7 +25,7 @@ from lightning_app.config.settings import PointFinetuneSettings
 from lightning_app.errors import one_line
 from lightning_app.run.assembly import make_data, make_task
 from lightning_app.run.devices import chosen_accelerator, default_precision, explaining_kernels
-from lightning_app.run.environment import describe_hardware, hardware
+from lightning_app.run.result import describe_hardware, hardware
 from lightning_app.study.results_table import Cell, ResultsTable
 from lightning_app.study.runs import require_settings_read
 from lightning_app.study.table_file import Recipe, Table

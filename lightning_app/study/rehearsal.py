@@ -27,9 +27,9 @@ from lightning_app.run.devices import (
 )
 from lightning_app.run.folder import RunFolder
 from lightning_app.study.runs import Run, Status
-from lightning_app.tasks.optimisation import make_optimiser
 from lightning_app.tasks.preflight import require_imported_losses
 from lightning_app.tasks.task import Task
+from lightning_app.tasks.training_setup import make_optimiser
 from lightning_app.terminal import duration_in_words
 
 MAX_TIMINGS, MAX_TIMED_SECONDS = 5, 1.0  # timing ends at whichever comes first

@@ -15,7 +15,6 @@ from datamodules import plugins
 from datamodules.errors import InputError
 from datamodules.listing.rows import distinct, subject_key
 from datamodules.validation import Role
-from lightning_app.config.flags import FlagParser
 from lightning_app.config.keys import declared_key
 from lightning_app.config.resolution import (
     RunConfig,
@@ -24,7 +23,7 @@ from lightning_app.config.resolution import (
     resolve_after,
     resolve_chain,
 )
-from lightning_app.config.sources import Rank, SettingSource, file_sources, flag_source
+from lightning_app.config.sources import FlagParser, Rank, SettingSource, file_sources, flag_source
 from lightning_app.config.unread import unread_keys
 from lightning_app.errors import DamagedError
 from lightning_app.run.assembly import completed, make_data

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from datamodules.errors import InputError
-from lightning_app.run.environment import describe_hardware
-from lightning_app.run.result import Result
+from lightning_app.run.result import Result, describe_hardware
 from lightning_app.run.sameness import is_incidental
 from lightning_app.study.costs import COUNTED_WITHOUT_A_RUN, Costs
 from lightning_app.study.results_table import NOT_RUN, Cell, ResultsTable, is_percentage

@@ -15,7 +15,7 @@ from lightning_app.config.sources import Rank, SettingSource, file_sources, pyth
 from lightning_app.config.stages import Stage, stages_of, types_in_any_stage
 from lightning_app.config.trained import merge_with_weights, stage_of
 from lightning_app.config.unread import require_read, unread_keys, usage_of
-from lightning_app.network.plugins import class_path
+from lightning_app.network.building import class_path
 
 CLASS_SETTINGS = (
     "backbone",

@@ -12,9 +12,9 @@ from datamodules.batches import Batch
 from datamodules.errors import InputError
 from datamodules.settings import DataSettings
 from lightning_app.config.settings import HeadSettings, ObjectiveSettings, TaskSettings
+from lightning_app.network.building import blaming, instantiate
 from lightning_app.network.classifier import Network
-from lightning_app.network.encoding import encode
-from lightning_app.network.plugins import blaming, instantiate
+from lightning_app.network.encoders import encode
 from lightning_app.tasks.plain_batches import require_labels
 
 

@@ -11,10 +11,9 @@ from datamodules.batches import Batch
 from datamodules.errors import InputError
 from datamodules.settings import DataSettings, PointDataSettings
 from lightning_app.config.settings import EndToEndSettings, PointPretrainSettings
-from lightning_app.network.backbones import trial
 from lightning_app.network.building import ClipShape
 from lightning_app.network.classifier import Network
-from lightning_app.network.encoding import encode
+from lightning_app.network.encoders import encode, trial
 from lightning_app.scores import Scores
 from lightning_app.tasks.arguments import task_for
 from lightning_app.tasks.objectives import (

@@ -11,7 +11,7 @@ from torch.nn.functional import normalize
 from datamodules.batches import Batch
 from lightning_app.config.settings import SkeletonPretrainSettings
 from lightning_app.network.classifier import Network
-from lightning_app.network.encoding import Inputs, encode, read_out
+from lightning_app.network.encoders import Inputs, encode, read_out
 from lightning_app.scores import Scores, accuracy
 from lightning_app.tasks.arguments import task_for
 from lightning_app.tasks.metrics import Spectrum

@@ -41,9 +41,12 @@ from lightning_app.tasks.arguments import (
     stored_arguments,
 )
 from lightning_app.tasks.objectives import LossTerm, Objective, Progress
-from lightning_app.tasks.optimisation import make_scheduled_optimiser
 from lightning_app.tasks.scorers import NOT_FINITE, Scorer, predict_recordings
-from lightning_app.tasks.statistics import fit_encoder_statistics, fit_head_statistics
+from lightning_app.tasks.training_setup import (
+    fit_encoder_statistics,
+    fit_head_statistics,
+    make_scheduled_optimiser,
+)
 from lightning_app.transfer import (
     StartingWeights,
     Target,

@@ -6,8 +6,7 @@ from torch import nn
 from torch.nn.functional import cross_entropy, gelu, relu
 from torch.testing import assert_close
 
-from lightning_app.network.backbones import Backbone, trial
-from lightning_app.network.encoding import encode
+from lightning_app.network.encoders import Backbone, encode, trial
 from motion_pde.baselines import (
     InAction,
     MeteorNet,
