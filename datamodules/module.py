@@ -83,11 +83,6 @@ class ActionDataModule(LightningDataModule):
         return self._settings
 
     @property
-    def given(self) -> frozenset[str]:
-        """The names of the settings that the caller has chosen. The others are defaults."""
-        return frozenset(self._arguments)
-
-    @property
     def preprocessor(self) -> Preprocessor:
         """The preprocessor that turns these recordings into clips."""
         return self.settings.make_preprocessor()

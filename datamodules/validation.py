@@ -91,12 +91,16 @@ def value_at(values: Any, key: str) -> Any:
     return values
 
 
-@cache
 def setting_types(kind: type) -> dict[str, Any]:
     """Return the annotation of each setting in a dataclass and its nested ones, by dotted key.
 
     A role that is given to a nested dataclass holds for each of its settings.
     """
+    return _setting_types(kind)
+
+
+@cache
+def _setting_types(kind: Any) -> dict[str, Any]:
     annotations, found = get_type_hints(kind, include_extras=True), {}
     for field in fields(kind):
         annotation = annotations[field.name]

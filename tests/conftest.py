@@ -3,6 +3,7 @@ import gc
 import io
 import json
 import os
+import re
 from dataclasses import dataclass
 
 import pytest
@@ -114,6 +115,14 @@ def small_yaml(tmp_path_factory):
 def small(msr_root, small_yaml):
     """The arguments of a two-epoch run of a narrow model."""
     return ["--config", "msr.yaml", "--config", small_yaml, "--data.root", msr_root]
+
+
+@pytest.fixture(scope="session")
+def unshaped(msr_root, tmp_path_factory):
+    """The same as `small`, but leaving the encoder to a backbone."""
+    path = tmp_path_factory.mktemp("configs") / "unshaped.yaml"
+    path.write_text(re.sub(r"  encoder: .*\n", "", SMALL))
+    return ["--config", "msr.yaml", "--config", path, "--data.root", msr_root]
 
 
 @pytest.fixture(scope="session")

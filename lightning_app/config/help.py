@@ -51,7 +51,8 @@ def _documented(kind: Any, prefix: str) -> dict[str, tuple[Any, str]]:
     for base in reversed(kind.__mro__):
         meanings |= _meanings(base)
 
-    documented, types = {}, get_type_hints(kind)
+    documented: dict[str, tuple[Any, str]] = {}
+    types = get_type_hints(kind)
     for field in fields(kind):
         annotation = types[field.name]
         if is_dataclass(annotation):

@@ -72,8 +72,9 @@ class Training:
                 stack.enter_context(folder.begun(config.to_stored(), plugins.sources()))
                 self._add_recorders(trainer, data)
 
+            checkpoint = resumed.path if resumed else None
             with explaining_failures(trainer):
-                trainer.fit(task, data, ckpt_path=resumed and resumed.path, weights_only=True)
+                trainer.fit(task, data, ckpt_path=checkpoint, weights_only=True)
             return self._score(trainer, task, data, metrics)
 
     def _trainer_settings(self) -> dict[str, Any]:

@@ -208,10 +208,10 @@ class RunFolder:
         timelines: list[Timeline] = []
         for path, kind, label, start, end, probability in rows:
             if kind == "recording":
-                timelines.append(Timeline(path, int(end), [], []))
+                segments: dict[str, list[Segment]] = {"true": [], "found": []}
+                timelines.append(Timeline(path, int(end), segments["true"], segments["found"]))
                 continue
-            segments = timelines[-1].true if kind == "true" else timelines[-1].found
-            segments.append(
+            segments[kind].append(
                 Segment(classes.index(label), int(start), int(end), float(probability or 1))
             )
 

@@ -102,7 +102,8 @@ class Task(LightningModule):
         # A command passes `settings` that it has resolved already, in place of arguments.
         self._sources = [] if settings else argument_sources(arguments, self.default_arguments)
         self.settings: Any = settings or settings_from(self._sources, self.stage)
-        self.num_classes, self.clip_shape = num_classes, clip_shape and tuple(clip_shape)
+        self.num_classes = num_classes
+        self.clip_shape = (clip_shape[0], clip_shape[1]) if clip_shape else None
         self.save_hyperparameters(self._arguments())
 
         self.provenance = Provenance()

@@ -54,7 +54,6 @@ def test_arguments_win_over_the_defaults_for_custom_data_key_by_key(utd_folder):
     data = SkeletonDataModule(root=utd_folder, frames=120, augmentation={"yaw": 0})
     assert (data.frames, data.batch_size) == (120, 16)
     assert (data.augmentation.yaw, data.augmentation.scale) == (0, 0.2)
-    assert data.given == {"root", "frames", "augmentation"}
 
 
 def test_a_group_that_is_given_as_an_object_is_taken_whole(utd_folder):
@@ -88,7 +87,6 @@ def test_assigning_the_validation_subjects_splits_the_recordings_again(data):
     assert not data.select().recordings("val")
     data.val_subjects = [2]
     assert {recording.subject for recording in data.select().recordings("val")} == {"2"}
-    assert "val_subjects" in data.given
 
 
 def test_a_wrong_assignment_is_refused_and_changes_nothing(data):

@@ -23,30 +23,30 @@ def narrow(overlay):
 
 
 @pytest.mark.parametrize("overlay", NARROW)
-def test_a_baseline_is_one_overlay_away_and_takes_the_solver(cli, small, tmp_path, overlay):
-    fitted = cli("fit", *small, *narrow(overlay), "--run_dir", tmp_path, "--json").json
+def test_a_baseline_is_one_overlay_away_and_takes_the_solver(cli, unshaped, tmp_path, overlay):
+    fitted = cli("fit", *unshaped, *narrow(overlay), "--run_dir", tmp_path, "--json").json
     assert float(rows(tmp_path / "metrics.csv")[-1]["train/pde"]) > 0
     assert not any(name.startswith("encoder.layers") for name in weights(tmp_path))
     scored = cli("test", "--ckpt_path", tmp_path / "last.ckpt", "--json").json
     assert scored["uniformity_logits"] == pytest.approx(fitted["uniformity_logits"], abs=1e-5)
 
 
-def test_flags_add_to_an_overlays_arguments(cli, small):
-    shown = cli("fit", *small, *narrow("pst-transformer-small.yaml"), "--print_config").out
+def test_flags_add_to_an_overlays_arguments(cli, unshaped):
+    shown = cli("fit", *unshaped, *narrow("pst-transformer-small.yaml"), "--print_config").out
     assert all(line in shown for line in ("width: 80", "depth: 1", "radius: 0.3"))
 
 
-def test_a_probe_leaves_the_neck_out(cli, small, tmp_path):
+def test_a_probe_leaves_the_neck_out(cli, unshaped, tmp_path):
     stages = "pretrain.yaml", "probe.yaml", "finetune.yaml"
     flags = [*narrow("p4transformer.yaml"), "--run_dir", tmp_path]
-    assert cli("chain", *stages, *small, *flags).status == 0
+    assert cli("chain", *stages, *unshaped, *flags).status == 0
     necks = [any(k.startswith("neck.") for k in weights(f)) for f in sorted(tmp_path.glob("?-*"))]
     assert necks == [False, False, True]
 
 
-def test_the_weights_of_another_backbone_are_refused(cli, small, trained):
+def test_the_weights_of_another_backbone_are_refused(cli, unshaped, trained):
     flags = [*narrow("pstnet.yaml"), "--model.weights", trained / "last.ckpt"]
-    cli("fit", *small, *flags).refused("Motion PointNet", "PSTNet")
+    cli("fit", *unshaped, *flags).refused("Motion PointNet", "PSTNet")
 
 
 def test_sequential_pointnet_has_its_published_size_with_its_normalised_logits():

@@ -25,17 +25,6 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def unshaped(msr_root):
-    """The arguments of a small run that leaves the encoder to a backbone."""
-    Path("unshaped.yaml").write_text(
-        "data: {frames: 4, points: 64, batch_size: 4, clips_per_recording: 1}\n"
-        "model: {solver_heads: 2}\n"
-        "trainer: {max_epochs: 2, accelerator: cpu}"
-    )
-    return ["--config=msr.yaml", "--config=unshaped.yaml", "--data.root", msr_root]
-
-
-@pytest.fixture
 def own():
     return ["--import", "my_net.py", "--model.backbone", "my_net.Slices"]
 

@@ -83,8 +83,8 @@ def test_a_loss_that_is_not_finite_leaves_the_last_good_checkpoint(
     losses = PointClassifier.losses
 
     def diverging(self, batch):
-        loss = losses(self, batch)[0]["loss"]
-        return {"loss": loss * (torch.nan if self.global_step == 3 else 1)}, None
+        loss = losses(self, batch)["loss"]
+        return {"loss": loss * (torch.nan if self.global_step == 3 else 1)}
 
     monkeypatch.setattr(PointClassifier, "losses", diverging)
     cli("fit", *small, "--run_dir", tmp_path).refused("not finite", "holds step 2")

@@ -105,8 +105,8 @@ import numba.core.caching as caching
 def refuse(self):
     raise PermissionError
 caching._CacheLocator.ensure_cache_path = refuse
-import lightning_app.inference
-from datamodules.points.sampling import choose
+import lightning_app.model
+from datamodules.points.clips import choose
 print(sorted(choose(3, 3, 0).tolist()))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
