@@ -91,7 +91,7 @@ def value_at(values: Any, key: str) -> Any:
     return values
 
 
-def setting_types(kind: type) -> dict[str, Any]:
+def setting_types(kind: Any) -> dict[str, Any]:
     """Return the annotation of each setting in a dataclass and its nested ones, by dotted key.
 
     A role that is given to a nested dataclass holds for each of its settings.
