@@ -42,13 +42,18 @@ class Detections(NamedTuple):
     actions: list[Action]
     frames: int
 
-    def timeline(self, path: str, classes: Sequence[str]) -> Timeline:
-        """Return the actions as the timeline of a recording whose true actions are not known."""
-        found = [
-            Segment(classes.index(action.label), action.start, action.end, action.probability)
-            for action in self.actions
+    def timelines(self, path: str, classes: Sequence[str]) -> list[Timeline]:
+        """Return a timeline of each person's actions, or else one of everyone's."""
+        found: dict[int | None, list[Segment]] = {}
+        for action in sorted(self.actions, key=lambda action: action.person or 0):
+            label = classes.index(action.label)
+            segment = Segment(label, action.start, action.end, action.probability)
+            found.setdefault(action.person, []).append(segment)
+
+        return [
+            Timeline(path if person is None else f"{path} #{person}", self.frames, [], segments)
+            for person, segments in (found or {None: []}).items()
         ]
-        return Timeline(path, self.frames, true=[], found=found)
 
 
 class Model:

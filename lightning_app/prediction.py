@@ -1,7 +1,7 @@
 """What a model says about a recording, or about the latest frame of a stream."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -13,12 +13,17 @@ State = Literal["nobody", "no action", "action"]
 
 @dataclass(frozen=True)
 class Action:
-    """An action in a long recording. Its frames count from 0, and the `end` is excluded."""
+    """An action in a long recording. Its frames count from 0, and the `end` is excluded.
+
+    Attributes:
+        person: The number of whoever does it, or None if the action is of everyone in view.
+    """
 
     label: str
     start: int
     end: int
     probability: float
+    person: int | None = None
 
 
 @dataclass(frozen=True)
@@ -39,20 +44,24 @@ class Prediction:
     """A model's answer for a recording, or for the latest frame of a stream.
 
     Attributes:
-        label: The name of the likeliest class, or None while a stream has no action to name.
+        label: The name of the likeliest class, or None if there is no action to name.
         probability: The probability of that class.
         probabilities: (classes,), in the order of `Model.classes`. All are 0 if there is no label.
-        warnings: Why there is no label.
-        state: Whether a stream sees nobody, someone who is idle, or an action.
-        events: The actions that a stream has seen start or end with this frame.
+        reason: Why there is no label, or None if there is one.
+        state: Whether the model sees nobody, someone who is idle, or an action.
+        events: The actions that a stream has seen start or end with this frame, of everyone.
+        person: The number of whoever the answer is for, or None if it is for everyone in view.
+        others: The answers for the other people in view. See `people`.
     """
 
     label: str | None
     probability: float
     probabilities: np.ndarray
-    warnings: tuple[str, ...] = ()
+    reason: str | None = None
     state: State = "action"
     events: tuple[Event, ...] = ()
+    person: int | None = None
+    others: tuple["Prediction", ...] = ()
 
     @classmethod
     def from_probabilities(cls, classes: Sequence[str], probabilities: np.ndarray) -> Self:
@@ -64,12 +73,31 @@ class Prediction:
     @classmethod
     def without_label(cls, classes: Sequence[str], state: State, reason: str) -> Self:
         """Return a prediction that names no class, and gives the `reason`."""
-        return cls(None, 0.0, np.zeros(len(classes), np.float32), (reason,), state)
+        return cls(None, 0.0, np.zeros(len(classes), np.float32), reason, state)
+
+    @staticmethod
+    def of_people(people: Sequence["Prediction"]) -> "Prediction":
+        """Return the surest of some `people`'s predictions, with the rest as its `others`."""
+        surest = max(people, key=lambda each: each.probability)
+        return replace(surest, others=tuple(each for each in people if each is not surest))
+
+    @property
+    def people(self) -> tuple["Prediction", ...]:
+        """The answer for each person, by their numbers, or else the one answer for everyone."""
+        if not self.others:
+            return (self,)
+        everyone = [replace(self, others=(), events=()), *self.others]
+        return tuple(sorted(everyone, key=lambda each: each.person or 0))
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """The `reason` why there is no label, in a tuple that is empty if there is a label."""
+        return (self.reason,) if self.reason else ()
 
     def as_action(self, start: int, end: int) -> Action:
         """Return the predicted class as an action in the frames from `start` to `end`."""
         assert self.label is not None
-        return Action(self.label, start, end, self.probability)
+        return Action(self.label, start, end, self.probability, self.person)
 
 
 def require_finite(outputs: np.ndarray) -> None:

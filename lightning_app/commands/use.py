@@ -6,7 +6,7 @@ import json
 import logging
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, astuple, replace
+from dataclasses import asdict, replace
 from importlib.util import find_spec
 from io import BytesIO
 from pathlib import Path
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from datamodules.formats.source import Source
     from datamodules.preprocessor import Preprocessor
     from lightning_app.model import Model
-    from lightning_app.prediction import Action
+    from lightning_app.prediction import Action, Prediction
 
 SENSOR_HELP = (
     "Another sensor is described by --data.dataset.camera.*, .unit, .frame_rate, .axes, .up,"
@@ -128,18 +128,38 @@ def predict(options: Namespace) -> int:
 
     recordings = RecordingArguments(options.recordings, model.preprocessor, options.json)
     for path, prediction in recordings.answers(model.predict):
-        pairs = zip(model.classes, prediction.probabilities.tolist(), strict=True)
-        likeliest = sorted(pairs, key=lambda pair: pair[1], reverse=True)[: options.top or 1]
-        if options.json:
-            top = [{"label": label, "probability": probability} for label, probability in likeliest]
-            line: dict[str, Any] = {"path": path, **top[0]}
-            if options.top:
-                line["top"] = top
-            say(json.dumps(line))
-        else:
-            labels = ", ".join(f"{label} ({probability:.1%})" for label, probability in likeliest)
-            say(f"{path}: {labels}")
+        for answer in prediction.people:
+            _print_prediction(path, answer, model.classes, options)
     return recordings.exit_status
+
+
+def _print_prediction(
+    path: str, prediction: Prediction, classes: Sequence[str], options: Namespace
+) -> None:
+    """Print the likeliest labels of one person, or of everyone, or else why there is none."""
+    pairs = zip(classes, prediction.probabilities.tolist(), strict=True)
+    likeliest = sorted(pairs, key=lambda pair: pair[1], reverse=True)[: options.top or 1]
+    if not options.json:
+        labels = ", ".join(f"{label} ({probability:.1%})" for label, probability in likeliest)
+        say(f"{_whose(path, prediction.person)}: {prediction.reason or labels}")
+        return
+
+    line: dict[str, Any] = {"path": path}
+    if prediction.label is None:
+        line |= {"label": None, "probability": None, "reason": prediction.reason}
+    else:
+        top = [{"label": label, "probability": probability} for label, probability in likeliest]
+        line |= top[0]
+        if options.top:
+            line["top"] = top
+    if prediction.person is not None:
+        line["person"] = prediction.person
+    say(json.dumps(line))
+
+
+def _whose(path: str, person: int | None) -> str:
+    """Return the words with which a printed answer begins."""
+    return path if person is None else f"{path}, person {person}"
 
 
 def _add_embed_flags(parser: ArgumentParser) -> None:
@@ -184,7 +204,7 @@ def detect(options: Namespace) -> int:
     """Print the actions in each recording, and write them as a table and a picture if asked."""
     out = _output_file(options.out, "--out", [".csv"])
     picture = _output_file(options.picture, "--picture", [".png", ".pdf", ".svg"])
-    if out and out.exists() and read_rows(out)[:1] != [ACTIONS_HEADER]:
+    if out and out.exists() and not _is_table_of_actions(out):
         raise InputError(f"--out {out} is there, and is no earlier table of actions")
     model = _load_model(options)
     model.require_head()
@@ -193,11 +213,12 @@ def detect(options: Namespace) -> int:
     rows, timelines = [], []
     for path, detections in recordings.answers(model.scan):
         _print_actions(path, detections.actions, options.json)
-        rows += [[path, *astuple(action)] for action in detections.actions]
-        timelines.append(detections.timeline(path, model.classes))
+        rows += [_fields_of(path, action) for action in detections.actions]
+        timelines += detections.timelines(path, model.classes)
 
     if out and timelines:
-        write_rows(out, [ACTIONS_HEADER, *rows])
+        header = list(dict.fromkeys([*ACTIONS_HEADER, *(key for row in rows for key in row)]))
+        write_rows(out, [header, *([row.get(key, "") for key in header] for row in rows)])
     if picture and timelines:
         from lightning_app.report.figures import save_figure
         from lightning_app.report.pictures import draw_timelines
@@ -206,13 +227,25 @@ def detect(options: Namespace) -> int:
     return recordings.exit_status
 
 
+def _is_table_of_actions(path: Path) -> bool:
+    """Return whether a file begins with the header that `detect` writes."""
+    return any(row[: len(ACTIONS_HEADER)] == ACTIONS_HEADER for row in read_rows(path)[:1])
+
+
+def _fields_of(path: str, action: Action) -> dict[str, Any]:
+    """Return an action as a JSON line or a row. It has a `person` only if it is one person's."""
+    fields = {"path": path, **asdict(action)}
+    return {key: value for key, value in fields.items() if value is not None}
+
+
 def _print_actions(path: str, actions: Sequence[Action], as_json: bool) -> None:
     for action in actions:
         if as_json:
-            say(json.dumps({"path": path, **asdict(action)}))
+            say(json.dumps(_fields_of(path, action)))
         else:
             frames = f"frames {action.start} to {action.end}"
-            say(f"{path}: {action.label} in {frames} ({action.probability:.1%})")
+            whose = _whose(path, action.person)
+            say(f"{whose}: {action.label} in {frames} ({action.probability:.1%})")
     if not actions and not as_json:
         say(f"{path}: no action")
 
