@@ -253,8 +253,11 @@ def test_mistakes_get_one_line(cli, on, chain, pretrained, trained, small, tmp_p
         (["test", "--ckpt_path", pretrained, "--config=msr.yaml"], "is a skeleton model"),
         (["fit", *on("utd"), "--model.mask_ratio=1"], "mask_ratio"),
         (["fit", *on("utd"), "--data.frames=10"], "does not divide 10 frames"),
-        (["fit", *on("utd"), "--model.backbone_args.width=8"], "without a backbone"),
-        (["fit", *on("utd"), "--config", stray], "stray.yaml: model.backbone_args has no effect"),
+        (["fit", *on("utd"), "--model.backbone_args.width=8"], "there is no backbone"),
+        (
+            ["fit", *on("utd"), "--config", stray],
+            "stray.yaml: model.backbone_args.width has no effect",
+        ),
         (["fit", *on("utd"), "--model.coding_order=4"], "diverges"),
     ]:
         assert cli(*arguments).refused(phrase).count("\n") == 1

@@ -37,7 +37,7 @@ def finished(cli, table2, tmp_path_factory):
         process.terminate()
         assert ended(process)[0] == 128 + signal.SIGTERM
     pretrained = (out / "seed0/pretrain/last.ckpt").stat()
-    outcome = cli(*table2, "--seeds", 0, "--out", out)
+    outcome = cli(*table2, "--seeds", 0, "--out", out, "--jobs", 1)  # so that one ends first
     assert outcome.status == 0 and " of 5 runs are to do" in outcome.err, outcome.err
     assert (out / "seed0/pretrain/last.ckpt").stat().st_mtime_ns == pretrained.st_mtime_ns
     assert " of 5 runs remain: about " in outcome.err
