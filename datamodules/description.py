@@ -218,6 +218,14 @@ class DepthDescription(Sensor, Description):
             _compiled("frame_pattern", self.frame_pattern)
 
     @property
+    def is_built_in(self) -> bool:
+        """Whether this is one of the built-in benchmarks, whose makers have cut out the people."""
+        return not self.is_custom and any(
+            (self.name, self.pattern) == (known["name"], known.get("pattern"))
+            for known in _built_in_descriptions().values()
+        )
+
+    @property
     def reader(self) -> DepthReader:
         """The reader of this data set's files."""
         return DepthReader(self.camera, self.custom_readers(), self.frame_pattern, self.columns)

@@ -215,7 +215,12 @@ class Sensor:
         return depth.astype(np.uint16, copy=False)
 
     def kept_points(self, cloud: np.ndarray, axes: str) -> np.ndarray:
-        """Return the points within the limits, as float32 (n, 3) in a camera's axes.
+        """Return the points within the limits, as float32 (n, 3) in a camera's axes."""
+        kept = cloud[self.points_within_limits(cloud, axes)]
+        return turned(kept.astype("<f4") * np.float32(self.gain), axes)
+
+    def points_within_limits(self, cloud: np.ndarray, axes: str) -> np.ndarray:
+        """Return which points (points,) of a cloud lie within the limits.
 
         Args:
             cloud: (points, 3), as the file holds them.
@@ -229,7 +234,7 @@ class Sensor:
             # With `up`, the range is documented to limit the file's own z.
             seen = turned(cloud, axes) if self.up == "-y" else cloud
             kept &= _is_within(seen[:, 2] * self.unit, self.depth_range)
-        return turned(cloud[kept].astype("<f4") * np.float32(self.gain), axes)
+        return kept
 
     def _pixels_within_limits(self, depth: np.ndarray, camera: Pinhole) -> np.ndarray:
         z = depth * self.unit

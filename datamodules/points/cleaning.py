@@ -104,12 +104,17 @@ def points_of(frame: np.ndarray, camera: Camera) -> np.ndarray:
 class Cleaner:
     """Cleans the frames of one recording, which it takes in order: whole, in pieces or singly.
 
+    Args:
+        sensor: What made the recording.
+        as_published: The recording is a benchmark's, so every point and frame of it is kept.
+
     Attributes:
         axes: The sensor's axes, or those that the recording has shown itself to have.
     """
 
-    def __init__(self, sensor: Sensor) -> None:
+    def __init__(self, sensor: Sensor, as_published: bool = False) -> None:
         self.sensor = sensor
+        self._keeps_everything = as_published or sensor.whole_scene
         self.axes = sensor.orientation
         self._finder = PeopleFinder()
         self._is_warmed_up = False
@@ -118,8 +123,9 @@ class Cleaner:
     def clean_whole(self, frames: Sequence[np.ndarray]) -> DepthVideo | PointVideo:
         """Return the people of a whole recording, from when they have come until they go."""
         video = self.clean_piece(frames)
-        stay, rest = presence(video.counts, spheres_of(video), self.sensor)
-        return video.during(stay, rest)
+        if self._keeps_everything and video.counts.any():
+            return video
+        return trimmed(video, self.sensor)
 
     def clean_piece(self, frames: Sequence[np.ndarray]) -> DepthVideo | PointVideo:
         """Return the people in the next frames of a recording, with every frame in its place."""
@@ -134,7 +140,7 @@ class Cleaner:
         )
         if not self._has_settled_axes:
             self.settle_axes(probes)
-        if self.sensor.whole_scene or all(map(self._is_cut_out, probes)):
+        if self._keeps_everything or all(map(self._is_cut_out, probes)):
             return self._video(frames)
 
         if not self._is_warmed_up:
@@ -241,6 +247,31 @@ def clean_recording(frames: Frames, sensor: Sensor) -> DepthVideo | PointVideo:
             f"its frames take about {_bytes_of(frames):,} bytes, too many to hold at once"
         )
     return Cleaner(sensor).clean_whole([as_frame(frame) for frame in frames])
+
+
+def trimmed(video: DepthVideo | PointVideo, sensor: Sensor) -> DepthVideo | PointVideo:
+    """Return a video from when its people have come until they go, with their rest.
+
+    Raises:
+        InputError: If nobody is there, or they are mostly unseen.
+    """
+    return video.during(*presence(video.counts, spheres_of(video), sensor))
+
+
+def scene_of(frames: Frames, sensor: Sensor) -> DepthVideo | PointVideo:
+    """Return every measured point of a recording's raw frames. The room's are of person 0."""
+    cleaner, raw = Cleaner(sensor), [measured(as_frame(frame)) for frame in frames]
+    cleaner.clean_piece(raw)
+    finder = PeopleFinder()
+    everything = Cleaner(Sensor(camera=sensor.camera, unit=sensor.unit))
+    everything.axes = cleaner.axes
+    video = everything._video(raw)
+    if isinstance(video, DepthVideo):
+        persons = [(cleaner._people(frame, finder) > 0).astype(np.uint16) for frame in raw]
+        return DepthVideo.crop(
+            [everything.sensor.kept_depth(d, video.camera) for d in raw], video.camera, persons
+        )
+    return video
 
 
 def fits_in_memory(frames: Frames) -> bool:

@@ -67,7 +67,6 @@ class PointPreprocessor(Preprocessor):
     new_camera: Camera | None = None
 
     cache_kind: ClassVar[str] = "depth"
-    cache_revision: ClassVar[int] = 2
 
     @cached_property
     def dataset(self) -> DepthDescription:
@@ -124,6 +123,13 @@ class PointPreprocessor(Preprocessor):
     # The cache
 
     @property
+    def cache_revision(self) -> int:  # type: ignore[override]
+        # Revision 3 changed how people are found, which has never touched the benchmarks that
+        # have nothing but bodies. The frame folders of NTU RGB+D also have some floor.
+        is_bodies_alone = self.dataset.is_built_in and not self.dataset.frame_folders
+        return 2 if is_bodies_alone else 3
+
+    @property
     def cache_settings(self) -> list[Any]:
         dataset = self.dataset
         return [dataset.conversion, dataset.whole_scene, dataset.surely_upright]
@@ -160,9 +166,11 @@ class PointPreprocessor(Preprocessor):
             yield self._encode(video, raw, cleaner.axes)
 
     def _cleaner_for(self, frames: Frames) -> Cleaner:
-        # The depth maps of a built-in data set come from the camera that it describes.
-        is_trusted = not self.dataset.is_custom and not is_cloud(as_frame(frames[0]))
-        return Cleaner(replace(self.dataset, surely_upright=True) if is_trusted else self.dataset)
+        dataset = self.dataset
+        # The depth maps of a data set with a pattern come from the camera that it describes.
+        if not dataset.is_custom and not is_cloud(as_frame(frames[0])):
+            dataset = replace(dataset, surely_upright=True)
+        return Cleaner(dataset, as_published=dataset.is_built_in)
 
     def _encode(
         self, video: DepthVideo | PointVideo, raw: Sequence[np.ndarray], axes: str

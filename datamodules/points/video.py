@@ -46,6 +46,8 @@ class DepthVideo:
         values: (frames, rows, columns) uint16, zero where there is no point.
         counts: (frames,), the points in each frame.
         corner: (2,), the row and column at which the box begins.
+        persons: Shaped like `values`, the number of the person at each point. None is person 1.
+        first_frame: The frame of the raw recording at which the video begins.
     """
 
     values: np.ndarray
@@ -53,10 +55,17 @@ class DepthVideo:
     corner: np.ndarray
     camera: Pinhole
     rest: Rest | None = None
+    persons: np.ndarray | None = None
+    first_frame: int = 0
 
     @classmethod
-    def crop(cls, maps: Sequence[np.ndarray], camera: Pinhole) -> Self:
-        """Return whole uint16 depth maps (height, width) as a video."""
+    def crop(
+        cls,
+        maps: Sequence[np.ndarray],
+        camera: Pinhole,
+        persons: Sequence[np.ndarray] | None = None,
+    ) -> Self:
+        """Return whole uint16 depth maps (height, width), and their `persons`, as a video."""
         anywhere = reduce(np.maximum, maps)
         rows = np.flatnonzero(anywhere.any(1)).tolist() or [0]
         columns = np.flatnonzero(anywhere.any(0)).tolist() or [0]
@@ -64,11 +73,35 @@ class DepthVideo:
 
         values = np.array([depth[box] for depth in maps], "<u2")
         counts = np.count_nonzero(values, axis=(1, 2))
-        return cls(values, counts, np.array([rows[0], columns[0]]), camera)
+        numbers = None if persons is None else np.array([each[box] for each in persons])
+        return cls(values, counts, np.array([rows[0], columns[0]]), camera, persons=numbers)
+
+    @property
+    def people(self) -> list[int]:
+        """The numbers of everyone in the video, in ascending order."""
+        return _people_in(self)
+
+    def persons_in(self, frame: int) -> np.ndarray:
+        """Return the number of the person at each point of a frame's `cloud`, (points,)."""
+        if self.persons is None:
+            return np.ones(self.counts[frame], np.uint16)
+        return self.persons[frame][self.values[frame] > 0]
+
+    def of_person(self, person: int) -> Self:
+        """Return the points of one person alone, with every frame in its place."""
+        values = self.values * ((1 if self.persons is None else self.persons) == person)
+        return replace(self, values=values, counts=np.count_nonzero(values, (1, 2)), rest=None)
 
     def during(self, frames: slice, rest: Rest) -> Self:
         """Return some consecutive `frames`, in which the body has this `rest`."""
-        return replace(self, values=self.values[frames], counts=self.counts[frames], rest=rest)
+        return replace(
+            self,
+            values=self.values[frames],
+            counts=self.counts[frames],
+            rest=rest,
+            persons=None if self.persons is None else self.persons[frames],
+            first_frame=self.first_frame + frames.start,
+        )
 
     def cloud(self, frame: int) -> np.ndarray:
         """Return all the points of one frame, as float32 (3, points)."""
@@ -89,16 +122,49 @@ class PointVideo:
     Attributes:
         values: (all points, 3) float32, frame after frame.
         counts: (frames,), the points in each frame.
+        persons: (all points,), the number of the person at each point. None is person 1.
+        first_frame: The frame of the raw recording at which the video begins.
     """
 
     values: np.ndarray
     counts: np.ndarray
     rest: Rest | None = None
+    persons: np.ndarray | None = None
+    first_frame: int = 0
+
+    @property
+    def people(self) -> list[int]:
+        """The numbers of everyone in the video, in ascending order."""
+        return _people_in(self)
+
+    def persons_in(self, frame: int) -> np.ndarray:
+        """Return the number of the person at each point of a frame's `cloud`, (points,)."""
+        if self.persons is None:
+            return np.ones(self.counts[frame], np.uint16)
+        start = self.counts[:frame].sum()
+        return self.persons[start : start + self.counts[frame]]
+
+    def of_person(self, person: int) -> Self:
+        """Return the points of one person alone, with every frame in its place."""
+        persons = np.ones(len(self.values), np.uint16) if self.persons is None else self.persons
+        kept = persons == person
+        frames = np.repeat(np.arange(len(self.counts)), self.counts)
+        counts = np.bincount(frames[kept], minlength=len(self.counts))
+        return replace(
+            self, values=self.values[kept], counts=counts, rest=None, persons=persons[kept]
+        )
 
     def during(self, frames: slice, rest: Rest) -> Self:
         """Return some consecutive `frames`, in which the body has this `rest`."""
         start, end = self.counts[: frames.start].sum(), self.counts[: frames.stop].sum()
-        return replace(self, values=self.values[start:end], counts=self.counts[frames], rest=rest)
+        return replace(
+            self,
+            values=self.values[start:end],
+            counts=self.counts[frames],
+            rest=rest,
+            persons=None if self.persons is None else self.persons[start:end],
+            first_frame=self.first_frame + frames.start,
+        )
 
     def cloud(self, frame: int) -> np.ndarray:
         """Return all the points of one frame, as float32 (3, points)."""
@@ -139,6 +205,13 @@ def rest_of(video: Video) -> Rest:
         frame = resting_frame(spheres)
         video.rest = Rest(frame, spheres[frame].centre, spheres[frame].radius)
     return video.rest
+
+
+def _people_in(video: DepthVideo | PointVideo) -> list[int]:
+    people: set[int] = set()
+    for frame in range(len(video.counts)):
+        people.update(np.flatnonzero(np.bincount(video.persons_in(frame))).tolist())
+    return sorted(people - {0})
 
 
 @jit

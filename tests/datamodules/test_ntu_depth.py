@@ -8,10 +8,13 @@ import numpy as np
 import pytest
 from PIL import Image
 from recordings import write_ntu
+from rooms import Room, person
 from runs import rows
 
 from datamodules import PointCloudDataModule
+from datamodules.description import DepthDescription
 from datamodules.formats.source import Source, file_source
+from datamodules.points.preprocessor import PointPreprocessor
 
 pytestmark = pytest.mark.slow
 
@@ -134,3 +137,35 @@ def test_the_five_layer_encoder_trains_and_labels_a_folder(cli, root, tmp_path):
     [row] = rows(tmp_path / "run/probabilities.csv")
     answer = cli("predict", "--ckpt_path", tmp_path / "run/last.ckpt", row["path"], "--json").json
     assert answer["probability"] == pytest.approx(float(row[answer["label"]]), abs=1e-5)
+
+
+def masked_walk():
+    """Someone who walks in and stays, in a box with floor that comes and goes, and a far speck."""
+    room = Room(pitch=8, width=512)
+    figures = [room.trace([person(x=x, z=3)]) for x in (1.9, 1, *[0] * 5)]
+    maps = np.zeros((len(figures) + 1, 424, 512), np.uint16)
+    for frame, (depth, body) in enumerate(room.film(figures), 1):
+        is_floor = (abs(depth - 3000.0) < 700) & (abs(np.arange(512) - 256) < 120)
+        maps[frame, 20:404] = depth * (body | (is_floor & bool(frame % 2)))
+    maps[3, 5, 5] = 7000
+    return maps
+
+
+def test_a_benchmark_reaches_the_model_as_published_even_after_an_older_cleaning(
+    tmp_path, monkeypatch
+):
+    def counts():
+        data = PointCloudDataModule("ntu60", root=tmp_path / "data").select()
+        return data.open(data.recordings("train")[0]).counts.tolist()
+
+    maps = masked_walk()
+    (tmp_path / "data" / FIRST).mkdir(parents=True)
+    for number, depth in enumerate(maps, 1):
+        Image.fromarray(depth).save(tmp_path / "data" / FIRST / f"MDepth-{number:08}.png")
+
+    published = np.count_nonzero(maps, axis=(1, 2)).tolist()
+    with monkeypatch.context() as patch:
+        patch.setattr(PointPreprocessor, "cache_revision", 2)
+        patch.setattr(DepthDescription, "is_built_in", False)
+        assert counts() != published
+    assert counts() == published
