@@ -19,7 +19,7 @@ from torch import distributed
 
 from datamodules.errors import InputError, explain
 from datamodules.files import write_whole
-from lightning_app.errors import AllRanksError
+from lightning_app.errors import AllRanksError, one_line
 from lightning_app.records import read_metrics, write_records
 from lightning_app.signals import Signals, Stopped, listening
 from lightning_app.terminal import duration_in_words
@@ -313,4 +313,10 @@ def on_rank_zero(trainer: Trainer, work: Callable[[], object]) -> None:
 @cache
 def _hosts(world: Any) -> Any:
     """Return a process group that works on tensors in the host's memory."""
-    return world if distributed.get_backend() == "gloo" else distributed.new_group(backend="gloo")
+    if distributed.get_backend() == "gloo":
+        return world
+    try:
+        return distributed.new_group(backend="gloo")
+    except RuntimeError as error:  # NCCL may have found the other nodes where gloo does not
+        hint = "Set $GLOO_SOCKET_IFNAME to the network interface that joins the nodes"
+        raise InputError(f"the processes could not meet ({one_line(error)}). {hint}") from error

@@ -32,6 +32,7 @@ def motion_field(clips: Tensor) -> Tensor:
 
 def _weights(coordinates: Tensor, cells: int) -> Tensor:
     """(batch, time, points) to each point's weight in each cell, (batch, time, cells, points)."""
-    centres = SPACING * (torch.arange(cells).to(coordinates) - (cells - 1) / 2)
+    numbers = torch.arange(cells, dtype=coordinates.dtype, device=coordinates.device)
+    centres = SPACING * (numbers - (cells - 1) / 2)
     exponents = (coordinates[:, :, None] - centres[:, None]).square_().mul_(-0.5 / BLUR**2)
     return exponents.clamp_(min=-20).exp_()  # far points would give denormals, which are slow

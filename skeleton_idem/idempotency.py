@@ -21,7 +21,11 @@ def distribution_idempotency(again: Tensor, first: Tensor, temperature: float) -
     n, first = len(first), first.detach()
     offsets = torch.arange(n, device=first.device)
     others = (offsets[:, None] + offsets[1:]) % n
-    found, wanted = (
-        ((rows @ first.T).gather(1, others) / temperature).log_softmax(1) for rows in (again, first)
-    )
-    return (wanted.exp() * (wanted - found)).sum(1)
+
+    # The temperature would magnify the rounding of a 16-bit product.
+    dtype = torch.promote_types(first.dtype, torch.float32)
+    with torch.autocast(first.device.type, enabled=False):
+        again, first = again.to(dtype), first.to(dtype)
+        found = ((again @ first.T).gather(1, others) / temperature).log_softmax(1)
+        wanted = ((first @ first.T).gather(1, others) / temperature).log_softmax(1)
+        return (wanted.exp() * (wanted - found)).sum(1)

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import LambdaCallback
@@ -89,14 +89,26 @@ def command_processes(resumable: bool) -> Iterator[Processes]:
 
 
 def _end_together(trainers: Sequence[Trainer], reason: BaseException) -> None:
-    """End a child process quietly, or have the parent stop its children."""
+    """End a child process, or have the parent stop its children."""
     for trainer in trainers:
         environment = getattr(trainer.strategy, "cluster_environment", None)
         if isinstance(environment, LightningEnvironment) and trainer.local_rank:
-            # Lightning answers a child's failure by killing its parent, which still has to speak.
-            signal.signal(signal.SIGTERM, signal.SIG_IGN)
-            if isinstance(reason, InputError | OSError) and not isinstance(reason, AllRanksError):
-                log.error("error on rank %d: %s", trainer.global_rank, explain(reason))
-            raise SystemExit(0) from None
+            _end_child(trainer.global_rank, reason)
         if trainer.strategy.launcher and not isinstance(reason, AllRanksError):
             trainer.strategy.launcher.kill(signal.SIGTERM)
+
+
+def _end_child(rank: int, reason: BaseException) -> NoReturn:
+    """End a process that Lightning has started.
+
+    Lightning kills the parent of a child that exits with a failure. So a child exits with 0 if the
+    parent will learn of the end anyway, and can then report it and exit with its own status.
+    """
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    if isinstance(reason, AllRanksError) or not isinstance(reason, InputError | OSError):
+        raise SystemExit(0) from None
+
+    log.error("error on rank %d: %s", rank, explain(reason))
+    # gloo reports a peer that has gone. NCCL would wait for it until its timeout of 30 minutes.
+    is_noticed = distributed.is_initialized() and distributed.get_backend() == "gloo"
+    raise SystemExit(0 if is_noticed else 1) from None

@@ -1,5 +1,7 @@
 """How a task is scored: by its clips' vote, by the nearest neighbour, or along a timeline."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -135,6 +137,17 @@ class TimelineScorer(Scorer):
             )
             timelines.append(Timeline(recording.path, recording.frames, true, found))
         return DetectionScores(timelines, frame_rate)
+
+
+@contextmanager
+def without_reduced_precision(device: torch.device) -> Iterator[None]:
+    """Turn off autocast, and the TF32 arithmetic in which a GPU runs convolutions by default."""
+    allowed_tf32, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    try:
+        with torch.autocast(device.type, enabled=False):
+            yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = allowed_tf32
 
 
 def predict_recordings(network: Network, batch: Batch) -> dict[str, Any]:

@@ -41,7 +41,12 @@ from lightning_app.tasks.arguments import (
     stored_arguments,
 )
 from lightning_app.tasks.objectives import LossTerm, Objective, Progress
-from lightning_app.tasks.scorers import NOT_FINITE, Scorer, predict_recordings
+from lightning_app.tasks.scorers import (
+    NOT_FINITE,
+    Scorer,
+    predict_recordings,
+    without_reduced_precision,
+)
 from lightning_app.tasks.training_setup import (
     fit_encoder_statistics,
     fit_head_statistics,
@@ -227,6 +232,9 @@ class Task(LightningModule):
                 "leave sync_batchnorm off: motion_pde.BatchNorm spans the ranks itself"
             )
         self._span_ranks(self.trainer.world_size > 1)
+        if self.trainer.world_size > 1:
+            # Lightning sets DDP up on a CUDA stream of its own, on purpose, and PyTorch warns of it.
+            torch.autograd.graph.set_warn_on_accumulate_grad_stream_mismatch(False)
 
         # A Trainer remembers its last DataModule, even if it is then given a plain loader.
         batches = getattr(self.trainer.train_dataloader, "dataset", None)
@@ -324,7 +332,7 @@ class Task(LightningModule):
             plain_batches.require_labels(batch["labels"], self.num_classes or 0)
 
         self._scored_clips += len(batch["labels"])
-        with torch.autocast(self.device.type, enabled=False):  # scores are never in 16 bits
+        with without_reduced_precision(self.device):
             self.scorer.update(self.network, batch)
 
     def on_validation_epoch_end(self) -> None:
@@ -351,7 +359,7 @@ class Task(LightningModule):
         if self._data:
             preflight.require_same_joints(self.provenance, self._data.settings)
             self._warn(preflight.clip_warnings(self.provenance, self._data.settings))
-        with torch.autocast(self.device.type, enabled=False):
+        with without_reduced_precision(self.device):
             return predict_recordings(self.network, batch)
 
     def _finish_scoring(self) -> Scores | DetectionScores | None:

@@ -8,6 +8,8 @@ from configs import task_of
 from lightning.pytorch import Trainer
 from runs import assert_same_weights, ended, started
 from skeletons import write_set
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from datamodules.local_batch import LocalBatch
 from lightning_app.callbacks import MetricsFile
@@ -18,16 +20,43 @@ pytestmark = pytest.mark.slow
 
 GPUS = torch.cuda.device_count()
 needs_gpu = pytest.mark.skipif(not GPUS, reason="needs a GPU")
-CONFIGS = {"point_cloud": ["msr.yaml", "ntu60.yaml"], "skeleton": ["ntu60-skeleton.yaml"]}
-every_stage = pytest.mark.parametrize(
-    ("name", "stage"),
-    [(name, s) for kind in CONFIGS for name in CONFIGS[kind] for s in stages_of(kind)],
-)
+CONFIGS = {
+    "point_cloud": ["msr.yaml", "ntu60.yaml"],
+    "skeleton": ["ntu60-skeleton.yaml", "utd-skeleton.yaml"],
+}
+STAGES = [(name, stage) for kind in CONFIGS for name in CONFIGS[kind] for stage in stages_of(kind)]
+OTHER_LOSSES = [
+    ("msr.yaml", "pretrain", ["--model.pde_loss=paper"]),
+    ("msr.yaml", "pretrain", ["--model.matching=cosine", "--model.target=temporal"]),
+    ("msr.yaml", "finetune", ["--model.temporal_head=8"]),
+]
+every_stage = pytest.mark.parametrize(("name", "stage"), STAGES)
 
 
-def training_step(name, stage, device):
+class CrossingDevices(TorchDispatchMode):
+    """Notes each operation whose tensors lie on two devices. A GPU would wait for the copy."""
+
+    def __init__(self):
+        super().__init__()
+        self.operations = []
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        result = operation(*args, **(kwargs or {}))
+        tensors = [each for each in tree_leaves((args, kwargs, result)) if torch.is_tensor(each)]
+        # A single number on the host is passed to a kernel as an argument, unless it is copied.
+        is_copy = "copy" in str(operation)
+        devices = {each.device for each in tensors if each.ndim or each.is_meta or is_copy}
+        if len(devices) > 1:
+            self.operations.append(str(operation))
+        return result
+
+
+def training_step(name, stage, device, flags=()):
     stages = [] if stage == "end_to_end" else [f"{stage}.yaml"]
-    task, labels = task_of(name, *stages).to(device).train(), torch.arange(2, device=device)
+    task, labels = (
+        task_of(name, *stages, flags=flags).to(device).train(),
+        torch.arange(2, device=device),
+    )
     task.planned_steps = 1  # the idempotency terms have begun
     task.trainer, task.log = Trainer(accelerator="cpu", logger=False), lambda *_, **__: None
     bodies = 3 if task.settings.modality == "skeleton" else 2
@@ -46,14 +75,30 @@ def training_step(name, stage, device):
     return step
 
 
-@every_stage
-def test_a_step_reads_no_value_and_reaches_every_parameter(name, stage, monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "stage", "flags"), [(*each, []) for each in STAGES] + OTHER_LOSSES
+)
+def test_a_step_reads_no_value_copies_none_and_reaches_every_parameter(
+    name, stage, flags, monkeypatch
+):
     """Meta tensors have shapes alone, so reading one fails, as does a shape that depends on one."""
     monkeypatch.setattr(gpu, "launch", lambda *_, **__: None)
     monkeypatch.setattr("motion_pde.encoder.operations_for", lambda *_: gpu)
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # it refuses them
-    gradients = training_step(name, stage, "meta")()
+    step = training_step(name, stage, "meta", flags)
+    step()  # which may move a metric to the device
+    with CrossingDevices() as watcher:
+        gradients = step()
     assert gradients and all(gradient is not None for gradient in gradients)
+    assert watcher.operations == []
+
+
+def test_a_copy_from_the_host_is_noticed():
+    on_device = torch.ones(3, device="meta")
+    with CrossingDevices() as watcher:
+        on_device * torch.tensor(2.0)
+        torch.arange(3).to(on_device)
+    assert watcher.operations == ["aten._to_copy.default"]
 
 
 @needs_gpu

@@ -1,18 +1,24 @@
 """Drivers, schedulers and containers, through stand-ins that behave as their sources say."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 from lightning.pytorch.accelerators import MPSAccelerator
+from lightning.pytorch.plugins.environments import LightningEnvironment
 from recordings import write
 from runs import ended, free_port, slurm_task, started, wait_for
 
 from datamodules.demo import perform
-from lightning_app import Model
+from lightning_app import InputError, Model
+from lightning_app.callbacks import highest
+from lightning_app.network.classifier import Network
+from lightning_app.run.processes import command_processes
 from motion_pde.ops.gpu import KernelError
 
 
@@ -111,3 +117,37 @@ print(sorted(choose(3, 3, 0).tolist()))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "[0, 1, 2]\n", done.stderr
+
+
+def test_convolutions_are_scored_without_tf32_and_trained_with_it(cli, small, monkeypatch):
+    logits, allowed = Network.logits, {}
+
+    def watched(network, *arguments):
+        allowed[network.training] = torch.backends.cudnn.allow_tf32
+        return logits(network, *arguments)
+
+    monkeypatch.setattr(Network, "logits", watched)
+    assert cli("fit", *small).status == 0
+    assert allowed == {True: True, False: False} and torch.backends.cudnn.allow_tf32
+
+
+@pytest.mark.parametrize(("backend", "status"), [("gloo", 0), ("nccl", 1)])
+def test_a_failed_child_tells_lightning_unless_its_peers_would_notice(backend, status, monkeypatch):
+    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.distributed, "get_backend", lambda: backend)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    strategy = SimpleNamespace(cluster_environment=LightningEnvironment())
+    with pytest.raises(SystemExit) as ending, command_processes(resumable=False) as processes:
+        processes.trainers.append(SimpleNamespace(strategy=strategy, local_rank=1, global_rank=1))
+        raise OSError("the disk has gone")
+    assert ending.value.code == status
+
+
+def test_the_network_interface_is_named_if_only_gloo_cannot_meet(monkeypatch):
+    def new_group(backend):
+        raise RuntimeError("connectFullMesh failed")
+
+    monkeypatch.setattr(torch.distributed, "get_backend", lambda: "nccl")
+    monkeypatch.setattr(torch.distributed, "new_group", new_group)
+    with pytest.raises(InputError, match="GLOO_SOCKET_IFNAME"):
+        highest(SimpleNamespace(world_size=2), 0)

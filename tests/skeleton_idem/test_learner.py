@@ -244,3 +244,10 @@ def test_denoising_and_repair_bring_a_clip_closer(learned):
     repaired = generation.repair(damaged, Adaptation(rounds=2))
     assert error(repaired, clips) < error(damaged, clips) / 2
     assert_close(generation.repair(damaged[1:], Adaptation(rounds=2)), repaired[1:])
+
+
+def test_distribution_idempotency_is_not_rounded_under_autocast():
+    again, first = torch.nn.functional.normalize(torch.randn(2, 16, 64), dim=2)
+    with torch.autocast("cpu", torch.bfloat16):
+        found = distribution_idempotency(again, first, 0.1)
+    assert_close(found, distribution_idempotency(again, first, 0.1), rtol=0, atol=0)
