@@ -50,7 +50,7 @@ msr-model: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,onnx]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,formats,onnx]'
 	touch $@
 
 data/demo.zip: datamodules/demo.py | .venv/installed

@@ -228,7 +228,8 @@ class DepthDescription(Sensor, Description):
     @property
     def reader(self) -> DepthReader:
         """The reader of this data set's files."""
-        return DepthReader(self.camera, self.custom_readers(), self.frame_pattern, self.columns)
+        readers = self.custom_readers()
+        return DepthReader(self.camera, readers, self.frame_pattern, self.columns, self.unit)
 
     @property
     def listing_settings(self) -> list[Any]:

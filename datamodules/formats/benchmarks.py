@@ -17,6 +17,7 @@ import numpy as np
 from datamodules.errors import InputError
 from datamodules.formats.arrays import read_npy_header, read_pickle, stream_npy, unpickled_array
 from datamodules.formats.csv_rows import read_lines, read_numbers
+from datamodules.formats.pyskl import MAX_PICKLE_BYTES
 from datamodules.formats.skeleton import PKU_COLUMNS
 from datamodules.formats.source import (
     Source,
@@ -27,7 +28,6 @@ from datamodules.formats.source import (
 )
 
 MAX_STREAMED_BYTES = 2**37
-MAX_PICKLE_BYTES = 2**33  # a pickle can only be read whole
 
 OfficialSide = Literal["train", "test"]
 """The side of a benchmark's published split on which a recording lies."""

@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import IO
 
 import numpy as np
@@ -48,12 +49,15 @@ class DepthReader:
         custom_readers: A user's readers, which take precedence over the built-in ones.
         frame_pattern: A regular expression for the names of the frames in a folder.
         columns: What the columns of a table without a header are, as in "frame x y z".
+        unit: Metres in one unit of depth. Pictures of floats in metres are converted to it, unless
+            it is None.
     """
 
     camera: Camera = field(default_factory=Camera)
     custom_readers: CustomReaders = field(default_factory=dict)
     frame_pattern: str | None = None
     columns: str | None = None
+    unit: float | None = None
 
     @property
     def suffixes(self) -> list[str]:
@@ -81,7 +85,7 @@ class DepthReader:
             InputError: The file is damaged, or is no recording. The message does not name it.
         """
         if source.is_folder:
-            yield read_frame_folder(source, self.frame_pattern)
+            yield read_frame_folder(source, self.frame_pattern, self.unit)
             return
 
         is_custom = source.suffix in self.custom_readers
@@ -228,6 +232,8 @@ def _lazy_array(file: IO[bytes], shape: Sequence[int], dtype: np.dtype) -> LazyF
     frame_size = math.prod(shape[1:]) * dtype.itemsize
     require_byte_count(frame_size)
 
+    # A span's first frame is read several times, and each step back in a zip inflates it anew.
+    @lru_cache(maxsize=1)
     def read(index: int) -> np.ndarray:
         file.seek(start + index * frame_size)
         return np.frombuffer(file.read(frame_size), dtype).reshape(shape[1:])

@@ -1,6 +1,6 @@
 """Files that hold one depth map or one cloud, and folders of them that make a recording.
 
-Libraries parse PNG, PLY and PCD. The code here checks sizes first, and tidies what real programs
+Libraries parse PLY and PCD. The code here checks sizes first, and tidies what real programs
 write into the narrower form that those libraries accept.
 """
 
@@ -8,16 +8,16 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from io import BytesIO
 from typing import IO, Any
 
 import numpy as np
 from natsort import natsorted, ns
-from PIL.PngImagePlugin import PngImageFile
 
 from datamodules.errors import InputError
 from datamodules.formats.arrays import read_npy, read_npy_header
+from datamodules.formats.pictures import PICTURE_READERS, from_metres, is_in_metres
 from datamodules.formats.source import (
     MAX_LONG_FRAMES,
     Source,
@@ -25,7 +25,6 @@ from datamodules.formats.source import (
     require_byte_count,
     require_frame_count,
 )
-from datamodules.sensor import Camera
 
 MAX_HEADER_BYTES = 2**16
 BYTES_PER_POINT = 12
@@ -91,18 +90,6 @@ def is_organised(shape: tuple[int, ...]) -> bool:
     Only a camera's resolution tells such a cloud from a recording of (frames, points, 3).
     """
     return shape[2:] == (3,) and shape[:2] in CAMERA_RESOLUTIONS
-
-
-def _read_png(file: IO[bytes]) -> np.ndarray:
-    """Read a 16-bit depth map (height, width)."""
-    content = file.read()
-    PngImageFile(BytesIO(content)).verify()  # decoding does not look at the pixels' checksum
-    image = PngImageFile(BytesIO(content))
-    Camera().fitted(*image.size)  # refuses a huge picture before it is decoded
-    if image.mode != "I;16":
-        kind = "8-bit grey" if image.mode in ("L", "LA") else "colourised"
-        raise InputError(f"its pixels are {image.mode} ({kind}), and depth is 16-bit grey")
-    return np.asarray(image)
 
 
 def _read_ply(file: IO[bytes]) -> np.ndarray:
@@ -187,7 +174,7 @@ def _require_all_points(points: np.ndarray, count: int) -> None:
         raise InputError(f"truncated: it does not hold the {count:,} points that it claims")
 
 
-FRAME_READERS = {".png": _read_png, ".ply": _read_ply, ".pcd": _read_pcd, ".npy": read_npy}
+FRAME_READERS = {**PICTURE_READERS, ".ply": _read_ply, ".pcd": _read_pcd, ".npy": read_npy}
 JPEG_SUFFIXES = (".jpg", ".jpeg")  # these count as frames, so that they are refused with a reason
 FRAME_SUFFIXES = (*FRAME_READERS, *JPEG_SUFFIXES)
 
@@ -212,13 +199,15 @@ def read_frame(source: Source) -> np.ndarray:
         return FRAME_READERS[source.suffix](file)
 
 
-def read_frame_folder(folder: Source, pattern: str | None) -> LazyFrames:
+def read_frame_folder(folder: Source, pattern: str | None, unit: float | None) -> LazyFrames:
     """Return the recording in a folder that has a file for each frame.
 
     Args:
         folder: The folder.
         pattern: A regular expression for the whole names of the frames. If it is None or matches
             nothing, as in another camera's folder, the frames are the folder's one series of files.
+        unit: Metres in one unit of depth. Pictures of floats in metres are converted to it. With
+            None, all frames keep the values that their files hold.
     """
     files = _files_matching(folder, pattern) if pattern else []
     if not files:
@@ -232,7 +221,7 @@ def read_frame_folder(folder: Source, pattern: str | None) -> LazyFrames:
             frame = read_frame(source)
             if first_shape is None:
                 first_shape = frame.shape
-            if source.suffix == ".png" and frame.shape != first_shape:
+            if source.suffix in PICTURE_READERS and frame.shape != first_shape:
                 raise InputError(
                     f"it has {frame.shape[1]} x {frame.shape[0]} pixels, "
                     f"and the first frame has {first_shape[1]} x {first_shape[0]}"
@@ -241,7 +230,18 @@ def read_frame_folder(folder: Source, pattern: str | None) -> LazyFrames:
             raise InputError(f"{source.stem}{source.suffix}: {error}") from error
         return frame
 
-    return LazyFrames(range(len(files)), read)
+    frames = LazyFrames(range(len(files)), read)
+    if unit and files[0].suffix in PICTURE_READERS and _are_in_metres(frames, unit):
+        return replace(frames, read=lambda index: from_metres(read(index), unit))
+    return frames
+
+
+def _are_in_metres(maps: Sequence[np.ndarray], unit: float) -> bool:
+    """Return whether a recording's pictures are in metres, by the first that is not empty."""
+    for depth in maps:
+        if depth.dtype.kind != "f" or (np.isfinite(depth) & (depth > 0)).any():
+            return is_in_metres(depth, unit)
+    return False
 
 
 def _files_matching(folder: Source, pattern: str) -> list[Source]:

@@ -3,6 +3,7 @@
 The size limits of every format are here too. Readers check them before they allocate anything.
 """
 
+import codecs
 import errno
 import hashlib
 import os
@@ -15,7 +16,7 @@ from operator import attrgetter
 from pathlib import Path, PurePath
 from stat import S_ISDIR
 from threading import Lock
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeVar
 from zipfile import BadZipFile, ZipFile, ZipInfo, is_zipfile
 
 from datamodules.errors import InputError
@@ -39,8 +40,15 @@ TRANSIENT_ERRORS = (
     errno.ETIMEDOUT,
 )
 MAX_SURVEYED_FILES = 100_000
+SNIFFED_BYTES = 2**16
+
+PYSKL_SUFFIXES = (".pkl", ".pickle")  # of the files whose entries are recordings
+OPTIONAL_LIBRARIES = ("c3d", "OpenEXR")  # the extra `formats` installs them
+
+T = TypeVar("T")
 
 _zip_lock = Lock()
+_parse_lock = Lock()
 
 
 class ZipMember(NamedTuple):
@@ -58,7 +66,7 @@ class ZipMember(NamedTuple):
 
 
 class Source(NamedTuple):
-    """One file under a root, or one folder whose files are the frames of a recording.
+    """One file under a root, one folder of a recording's frames, or one entry of a file.
 
     Attributes:
         root: The folder or the zip that was searched.
@@ -67,6 +75,7 @@ class Source(NamedTuple):
         stamp: A number that changes whenever the content may have changed.
         member: The location within a zip, or None for a loose file.
         is_folder: Whether this is a folder.
+        entry: Which recording this is, of a file that holds many. It ends `name`, after a slash.
     """
 
     root: Path
@@ -75,6 +84,7 @@ class Source(NamedTuple):
     stamp: int = 0
     member: ZipMember | None = None
     is_folder: bool = False
+    entry: str = ""
 
     @property
     def path(self) -> str:
@@ -83,23 +93,47 @@ class Source(NamedTuple):
 
     @property
     def stem(self) -> str:
-        """A file's name without its suffix, or a folder's whole name."""
-        return PurePath(self.name).name if self.is_folder else PurePath(self.name).stem
+        """A file's name without its suffix, or the whole name of a folder or an entry."""
+        path = PurePath(self.name)
+        return path.name if self.is_folder or self.entry else path.stem
 
     @property
     def suffix(self) -> str:
         """A file's suffix in lower case. A folder has none."""
-        return "" if self.is_folder else PurePath(self.name).suffix.lower()
+        return "" if self.is_folder else PurePath(self.container.name).suffix.lower()
+
+    @property
+    def container(self) -> "Source":
+        """The file that holds this entry. A source that is no entry is its own container."""
+        if not self.entry:
+            return self
+        return self._replace(name=self.name.removesuffix(f"/{self.entry}"), entry="")
+
+    def with_entry(self, entry: str) -> "Source":
+        """Return the source for one of the recordings in this file."""
+        return self._replace(name=f"{self.name}/{entry}", entry=entry)
 
     def open(self) -> IO[bytes]:
         """Open the file without any check. Readers use `opened` instead."""
         if self.member:
             return _archive_of(self.member).file.open(self.member.name)
-        return Path(self.path).open("rb")
+        return Path(self.container.path).open("rb")
+
+    def head(self) -> bytes:
+        """Return a file's first bytes, to tell its kind. A file that cannot be read has none."""
+        try:
+            with opened(self, [self.suffix], MAX_LONG_BYTES) as file:
+                return file.read(SNIFFED_BYTES)
+        except InputError:
+            return b""
 
     def checksum(self) -> str:
         """Return a hash of a file's suffix and bytes, or of a folder's file names and bytes."""
         digest = hashlib.sha256()
+        if self.entry:
+            digest.update(ascii((parsed(self.container, Source.checksum), self.entry)).encode())
+            return digest.hexdigest()[:32]
+
         files = self.files() if self.is_folder else [self]
         for source in files:
             name = PurePath(source.name).name if self.is_folder else self.suffix
@@ -122,12 +156,14 @@ class Source(NamedTuple):
 
 
 def file_source(root: Path, name: str) -> Source:
-    """Return the source for the loose file or folder `root / name`.
+    """Return the source for the loose file or folder `root / name`, or for a pickle's entry.
 
     A path that is missing or unreadable gets the size and stamp -1, and fails only when opened.
     """
     path = root / name
     if not os.access(path, os.R_OK):
+        if _is_pickle(path.parent):
+            return file_source(root, str(PurePath(name).parent)).with_entry(path.name)
         return Source(root, name, size=-1, stamp=-1)
 
     status = path.stat()
@@ -163,12 +199,16 @@ def opened(
 
     Raises:
         InputError: The file has another suffix, or is empty, too large, unreadable or damaged.
-        OSError: The system failed in a way that may pass, and the file may be fine.
+        OSError: The system failed in a way that may pass, or lacks a library. The file may be fine.
     """
     try:
         with source.open() as file:
             if source.suffix not in suffixes:
-                raise InputError(f"not one of the formats {', '.join(suffixes)}")
+                raise InputError(
+                    f"{source.suffix or 'a file without a suffix'} is not one of the formats "
+                    f"{', '.join(suffixes)}. Convert it, or give its format a reader with "
+                    "--data.dataset.readers (docs/extending.md)"
+                )
             if source.size == 0:
                 raise InputError("the file is empty")
             require_byte_count(source.size, limit)
@@ -176,8 +216,13 @@ def opened(
     except InputError:
         raise
     except UnicodeDecodeError as error:
-        raise InputError("it is not UTF-8 text") from error
+        is_utf16 = error.object.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        fault = "it is not UTF-8 text but UTF-16" if is_utf16 else "it is not UTF-8 text"
+        raise InputError(f"{fault}. Save it as UTF-8") from error
     except Exception as error:  # on damaged bytes, SciPy, zlib and pickle raise nearly anything
+        if isinstance(error, ModuleNotFoundError) and error.name in OPTIONAL_LIBRARIES:
+            advice = f"reading it needs {error.name}: pip install 'motion-pde[formats]'"
+            raise OSError(errno.ENOSYS, advice, source.path) from error
         if isinstance(error, OSError) and error.errno in TRANSIENT_ERRORS:
             raise OSError(error.errno, error.strerror, source.path) from error
         if isinstance(error, OSError) and error.filename:
@@ -194,6 +239,12 @@ def naming(source: Source) -> Iterator[None]:
         raise InputError(f"{source.path}: {error}") from error
 
 
+def parsed(source: Source, parse: Callable[[Source], T]) -> T:
+    """Return `parse(source)`, which is kept so that a file is not read again for each entry."""
+    with _parse_lock:
+        return _parse_once(source, parse)
+
+
 def list_sources(
     root: Path,
     suffixes: Collection[str],
@@ -207,7 +258,7 @@ def list_sources(
     its zips add only the recordings that have not been unpacked.
 
     Args:
-        root: A folder or a zip.
+        root: A folder, a zip or a pickle.
         suffixes: The suffixes of the files to list.
         is_recording: Tells recordings from other files and folders.
         unique_names: Whether the stem alone identifies a recording, as in a benchmark. Otherwise
@@ -217,6 +268,8 @@ def list_sources(
     Returns:
         The sources, sorted by name, and the zips and folders that could not be searched.
     """
+    if _is_pickle(root) and _suffix(root.name) in suffixes:
+        return [file_source(root.parent, root.name)], []
     if not root.is_dir():
         return sorted(_list_zip(root, "", suffixes, is_recording), key=attrgetter("name")), []
 
@@ -267,8 +320,14 @@ def suffixes_under(root: Path) -> list[str]:
 
 
 def close_zips() -> None:
-    """Release the zips that were kept open, and the memory of their directories."""
+    """Release the zips that were kept open, their directories, and the files that were `parsed`."""
     _open_archive.cache_clear()
+    _parse_once.cache_clear()
+
+
+@lru_cache(maxsize=2)
+def _parse_once(source: Source, parse: Callable[[Source], Any]) -> Any:
+    return parse(source)
 
 
 def _walk(
@@ -303,6 +362,10 @@ def _is_link_loop(root: Path, name: str) -> bool:
 def _suffix(name: str) -> str:
     # This runs for each of millions of frame files, where `PurePath` is too slow.
     return name[name.rfind(".") :].lower()
+
+
+def _is_pickle(path: Path) -> bool:
+    return _suffix(path.name) in PYSKL_SUFFIXES and path.is_file()
 
 
 def _is_visible_zip(name: str) -> bool:

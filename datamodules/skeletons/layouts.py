@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 from datamodules.errors import InputError, some
 
-KinectName = Literal["kinect_v1", "kinect_v2", "utd", "msr"]
+KinectName = Literal["kinect_v1", "kinect_v2", "utd", "msr", "azure_kinect"]
 PictureName = Literal["mediapipe_pose", "mediapipe_hand", "coco", "openpose_18", "openpose_25"]
 """The layouts of trackers that find joints in a picture, where y points down."""
 LayoutName = Literal[KinectName, PictureName]
@@ -52,6 +52,13 @@ JOINTS: dict[LayoutName, list[str]] = {
         *_by_part(*ARM[1:], *LEG[1:]),
         "head",
     ],
+    "azure_kinect": [
+        *("pelvis", "spine", "chest", "neck"),
+        *_by_side(("clavicle", *ARM, "tip", "thumb")),
+        *_by_side(LEG),
+        *("head", "nose"),
+        *_by_side(("eye", "ear")),
+    ],
     "mediapipe_pose": [
         "nose",
         *_by_side(("eye inner", "eye", "eye outer")),
@@ -71,8 +78,9 @@ JOINTS: dict[LayoutName, list[str]] = {
 
 # Each joint of a chain is connected to the next one that a layout has.
 KINECT_CHAINS = [
-    ["pelvis", "spine", "chest", "neck", "head"],
-    *(["chest", *_by_side((*ARM, "tip"), (side,))] for side in SIDES),
+    ["pelvis", "spine", "chest", "neck", "head", "nose"],
+    *(["head", *_by_side(("eye", "ear"), (side,))] for side in SIDES),
+    *(["chest", *_by_side(("clavicle", *ARM, "tip"), (side,))] for side in SIDES),
     *(_by_side(("hand", "thumb"), (side,)) for side in SIDES),
     *(["pelvis", *_by_side(LEG, (side,))] for side in SIDES),
 ]
@@ -93,7 +101,8 @@ STAND_INS = {"neck": "chest"} | {
 # What the trackers' own software calls some joints.
 ALIASES = {"hip center": "pelvis", "spine base": "pelvis", "mid hip": "pelvis"}
 ALIASES |= {"spine mid": "spine", "shoulder center": "chest", "spine shoulder": "chest"}
-ALIASES |= {f"{side} hand tip": f"{side} tip" for side in SIDES}
+ALIASES |= {"spine navel": "spine", "navel": "spine", "spine chest": "chest"}
+ALIASES |= {f"{side} {tip}": f"{side} tip" for side in SIDES for tip in ("hand tip", "handtip")}
 
 
 def names_of(layout: Layout) -> list[str] | None:
@@ -143,6 +152,12 @@ def mapping(source: Layout, target: Layout) -> list[int]:
         InputError: If `source` lacks joints, or has another number of them.
     """
     wanted = names_of(target)
+    if isinstance(source, list) and isinstance(target, list):
+        # Names that are spelled alike need no aliases, which may join two of a custom layout.
+        held, asked = _without_subject(source), _without_subject(target)
+        if len(set(held)) == len(held) and set(asked) <= set(held):
+            return [held.index(name) for name in asked]
+
     if wanted and names_of(source):
         indices = _indices_by_key(source)
         found = [
@@ -165,7 +180,8 @@ def mapping(source: Layout, target: Layout) -> list[int]:
 def bones(layout: Layout) -> list[tuple[int, int]]:
     """Return the pairs of joints that are connected, as far as their names tell."""
     indices = _indices_by_key(layout)
-    is_from_picture = _key("nose") in indices or _key("wrist") in indices
+    has_picture_joints = _key("nose") in indices or _key("wrist") in indices
+    is_from_picture = has_picture_joints and not is_kinect(layout)
     pairs: list[tuple[int, int]] = []
     for chain in PICTURE_CHAINS if is_from_picture else KINECT_CHAINS:
         pairs += pairwise(indices[key] for key in map(_key, chain) if key in indices)
@@ -183,6 +199,12 @@ def right_arm(layout: Layout) -> list[int]:
 
 def _indices_by_key(layout: Layout) -> dict[NameKey, int]:
     return {_key(name): index for index, name in enumerate(names_of(layout) or ())}
+
+
+def _without_subject(names: list[str]) -> list[str]:
+    """Return markers' names without the subject that they all begin with, as in Anna:LASI."""
+    subjects, _, markers = zip(*(name.rpartition(":") for name in names), strict=True)
+    return list(markers) if len(set(subjects)) == 1 else names
 
 
 def _contradicts_order(indices: dict[NameKey, int], wanted: Sequence[str]) -> bool:
