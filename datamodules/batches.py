@@ -1,6 +1,6 @@
 """What a batch holds, the order of the training batches, and each rank's part of them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -9,9 +9,9 @@ import torch
 from torch.utils.data import Dataset, DistributedSampler
 
 from datamodules.catalogue import Recording
-from datamodules.examples import Examples
 from datamodules.listing.rows import Split
 from datamodules.local_batch import LocalBatch
+from datamodules.selection import Selection
 
 Batch = dict[str, Any]
 """The encoder's input, and what is known about each of its `batch` examples.
@@ -98,15 +98,28 @@ class ShuffledBatches(DistributedSampler):
             yield BatchKey(epoch, examples, rank, world_size)
 
 
-class TrainingBatches(Dataset):
+class SelectedBatches(Dataset):
+    """The dataset of any of a DataModule's loaders.
+
+    Attributes:
+        selection: The recordings that the batches come from. With it a task knows what it is given,
+            even if the loader is passed without its DataModule.
+    """
+
+    def __init__(self, selection: Selection) -> None:
+        self.selection = selection
+
+
+class TrainingBatches(SelectedBatches):
     """One rank's part of each training batch. The parts may be uneven.
 
     Each example has its own random stream, so its clips depend on neither the rank nor the worker.
     """
 
-    def __init__(self, examples: Examples, seed: int) -> None:
-        self.examples = examples
-        self.seed = seed
+    def __init__(self, selection: Selection) -> None:
+        super().__init__(selection)
+        self.examples = selection.examples
+        self.seed = selection.seed
 
     def __getitem__(self, key: BatchKey) -> Batch:
         whole = [self.examples.epoch[index] for index in key.examples]
@@ -132,22 +145,24 @@ class TrainingBatches(Dataset):
         }
 
 
-class ScoringBatches(Dataset):
-    """The batches that some splits are scored on.
+class ScoringBatches(SelectedBatches):
+    """The batches that a `split` is scored on.
 
     Args:
-        examples: Says how recordings are grouped into batches, and loads them.
-        splits: Each split with its recordings, in the order in which they are scored.
+        with_references: Whether the labelled training recordings come first, to look labels up in.
     """
 
-    def __init__(
-        self, examples: Examples, splits: Sequence[tuple[Split, Sequence[Recording]]]
-    ) -> None:
-        self.indices = examples.catalogue.indices
+    def __init__(self, selection: Selection, split: Split, with_references: bool = False) -> None:
+        super().__init__(selection)
+        self.split = split
+        self.indices = selection.catalogue.indices
+
+        splits: list[Split] = ["train", split] if with_references else [split]
+        selection.require_recordings(*splits)
         self.groups = [
-            (split, group)
-            for split, recordings in splits
-            for group in examples.scoring_groups(recordings, split)
+            (each, group)
+            for each in splits
+            for group in selection.examples.scoring_groups(selection.recordings(each), each)
         ]
 
     def __len__(self) -> int:
@@ -163,13 +178,14 @@ class ScoringBatches(Dataset):
         }
 
 
-class WholeRecordings(Dataset):
+class WholeRecordings(SelectedBatches):
     """Lists of scoring batches, such that all the batches of a recording are in one list.
 
     An item has those `batches`, and the `paths` of their recordings.
     """
 
     def __init__(self, batches: ScoringBatches) -> None:
+        super().__init__(batches.selection)
         self.batches = batches
         numbers_by_first: dict[Recording, list[int]] = {}
         for number, (_, group) in enumerate(batches.groups):

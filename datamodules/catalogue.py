@@ -15,6 +15,7 @@ from datamodules.cache import key_of
 from datamodules.cache.access import OpenCache
 from datamodules.cache.index import Entry, Index
 from datamodules.cache.shards import Stored
+from datamodules.copies import FileSpan, Traces, find_copies
 from datamodules.description import Description
 from datamodules.errors import InputError, some
 from datamodules.listing.rows import (
@@ -28,9 +29,8 @@ from datamodules.listing.rows import (
     folded,
     subject_key,
 )
+from datamodules.signatures import FRAMES_FACT
 from datamodules.splits import RandomSides, Sides, split_rows
-
-FileSpan = tuple[str, int, int]  # a file's checksum, a first frame, and the frame after the last
 
 
 class Recording(NamedTuple):
@@ -181,31 +181,18 @@ class Catalogue:
             actions.append((number, start, min(end, recording.frames)))
         return actions
 
-    def signatures(self, recordings: Iterable[Recording]) -> list[str]:
-        """Return the encoded signatures of each recording."""
-        return [signatures.join(piece.signatures for piece in self.pieces(r)) for r in recordings]
+    def traces(self, recordings: Sequence[Recording]) -> Traces:
+        """Return what the recordings are recognised by."""
+        whole, frames = [], []
+        for pieces in map(self.pieces, recordings):
+            whole.append(signatures.join(piece.signatures for piece in pieces))
+            frames.append(signatures.join(piece.facts.get(FRAMES_FACT, "") for piece in pieces))
+        return Traces(whole, frames, [self._file_span(recording) for recording in recordings])
 
-    def file_span(self, recording: Recording) -> FileSpan:
-        """Return which frames of which file a recording is. A file is known by its checksum."""
-        index, row = self.cache.index, self._entry(recording).row
-        _, checksum = index.checksums.get(row.path, (None, ""))
-        return checksum or key_of([index.base, row.path]), row.start or 0, row.end or WHOLE
-
-    def find_overlaps(
-        self, recordings: Sequence[Recording], spans: Sequence[FileSpan]
-    ) -> dict[int, int]:
-        """Return, by the index of each recording that shares frames with a span, that span's."""
-        spans_by_file = defaultdict(list)
-        for span_index, (file, start, end) in enumerate(spans):
-            spans_by_file[file].append((start, end, span_index))
-
-        overlaps = {}
-        for index, recording in enumerate(recordings):
-            file, own_start, own_end = self.file_span(recording)
-            for start, end, span_index in spans_by_file.get(file, ()):
-                if own_start < end and start < own_end:
-                    overlaps[index] = span_index
-        return overlaps
+    def find(self, known: Traces) -> set[Recording]:
+        """Return the recordings, and the `copies`, that have frames of the `known` ones."""
+        recordings = [*self.recordings, *self.copies]
+        return {recordings[index] for index in find_copies(self.traces(recordings), known)}
 
     def require_usable_files(self, skip_bad_files: bool) -> None:
         """Refuse files that cannot be used, unless they are to be skipped."""
@@ -243,6 +230,12 @@ class Catalogue:
     def _entry(self, recording: Recording) -> Entry:
         return self.cache.index.entries[recording.position]
 
+    def _file_span(self, recording: Recording) -> FileSpan:
+        """Return which frames of which file a recording is. A file is known by its checksum."""
+        index, row = self.cache.index, self._entry(recording).row
+        _, checksum = index.checksums.get(row.path, (None, ""))
+        return checksum or key_of([index.base, row.path]), row.start or 0, row.end or WHOLE
+
     def _without_copies_of_scored(self) -> "Catalogue":
         copies = dict(self._copies_of("val", among=["train"]))
         copies.update(self._copies_of("test", among=["train", "val"]))
@@ -261,11 +254,9 @@ class Catalogue:
             return
 
         others = [recording for recording in self.recordings if recording.split in among]
-        copies = signatures.find_matches(self.signatures(others), self.signatures(scored))
-        overlaps = self.find_overlaps(others, [self.file_span(r) for r in scored])
-        for index, original in (overlaps | copies).items():
-            relation = "a copy of" if index in copies else "it shares frames with"
-            yield others[index], f"{relation} the {split} recording {scored[original].path}"
+        for index, match in sorted(find_copies(self.traces(others), self.traces(scored)).items()):
+            relation = "a copy of" if match.is_whole else "it shares frames with"
+            yield others[index], f"{relation} the {split} recording {scored[match.original].path}"
 
 
 def changed_files(before: Mapping[str, str], now: Mapping[str, str]) -> str:

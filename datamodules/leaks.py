@@ -4,10 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from datamodules.catalogue import Catalogue, FileSpan, Recording
+from datamodules.catalogue import Catalogue, Recording
+from datamodules.copies import FileSpan, Traces
 from datamodules.errors import InputError, some
 from datamodules.listing.rows import Side, Split, Subject, distinct, subject_key
-from datamodules.signatures import find_matches
+from datamodules.signatures import sample_frames
+
+# A stage's record keeps every frame's signature up to this many, which take 11 MB. Beyond that,
+# each recording keeps a share of its own.
+FRAME_BUDGET, MIN_KEPT_FRAMES = 2**20, 24
 
 
 @dataclass(frozen=True)
@@ -20,8 +25,10 @@ class Seen:
         protocol: The protocol that it was split by.
         fingerprint: The fingerprint of its catalogue.
         subjects: Who was trained on.
+        has_nameless: Whether a recording of custom data was trained on that names no subject.
         benchmark: The folder of a benchmark, which NTU RGB+D 60 and 120 share.
         signatures: The encoded signatures of each recording that was trained on.
+        frame_signatures: The encoded signatures of each such recording's frames.
         spans: For custom data, the frames of each such recording. Its file may be labelled again.
         random_sides: The sides that were chosen at random, if the data gave no split.
     """
@@ -31,24 +38,29 @@ class Seen:
     protocol: str
     fingerprint: str
     subjects: tuple[Subject, ...]
+    has_nameless: bool = False
     benchmark: str | None = None
     signatures: tuple[str, ...] = field(default=(), repr=False)
+    frame_signatures: tuple[str, ...] = field(default=(), repr=False)
     spans: tuple[FileSpan, ...] = field(default=(), repr=False)
     random_sides: frozenset[tuple[str, Side]] = field(default=frozenset(), repr=False)
 
     @staticmethod
     def of(catalogue: Catalogue, trained: Sequence[Recording]) -> "Seen":
         """Return what weights have seen that learn from the `trained` recordings of a catalogue."""
-        dataset = catalogue.dataset
+        dataset, traces = catalogue.dataset, catalogue.traces(trained)
+        frames = sample_frames(traces.frame_signatures, FRAME_BUDGET, MIN_KEPT_FRAMES)
         return Seen(
             dataset.name,
             catalogue.root,
             catalogue.protocol,
             catalogue.fingerprint,
             subjects=tuple(distinct(recording.subject for recording in trained)),
+            has_nameless=dataset.is_custom and not all(recording.subject for recording in trained),
             benchmark=None if dataset.is_custom else dataset.folder,
-            signatures=tuple(catalogue.signatures(trained)),
-            spans=tuple(map(catalogue.file_span, trained)) if dataset.is_custom else (),
+            signatures=tuple(traces.signatures),
+            frame_signatures=tuple(frames),
+            spans=tuple(traces.spans) if dataset.is_custom else (),
             random_sides=frozenset(catalogue.sides.random.items()),
         )
 
@@ -61,10 +73,12 @@ class Seen:
             plain["protocol"],
             plain["fingerprint"],
             subjects=tuple(plain["subjects"]),
-            benchmark=plain.get("benchmark"),
+            has_nameless=plain["has_nameless"],
+            benchmark=plain["benchmark"],
             signatures=tuple(plain["marks"]),
-            spans=tuple((file, start, end) for file, start, end in plain.get("spans", ())),
-            random_sides=frozenset(plain.get("drawn", {}).items()),
+            frame_signatures=tuple(plain["frame_signatures"]),
+            spans=tuple((file, start, end) for file, start, end in plain["spans"]),
+            random_sides=frozenset(plain["drawn"].items()),
         )
 
     def to_plain(self) -> dict[str, Any]:
@@ -75,8 +89,10 @@ class Seen:
             "protocol": self.protocol,
             "fingerprint": self.fingerprint,
             "subjects": list(self.subjects),
+            "has_nameless": self.has_nameless,
             "benchmark": self.benchmark,
             "marks": list(self.signatures),
+            "frame_signatures": list(self.frame_signatures),
             "spans": [list(span) for span in self.spans],
             "drawn": dict(sorted(self.random_sides)),
         }
@@ -97,11 +113,14 @@ class Seen:
         return dataset.is_custom and is_same_place
 
     def recordings_in(self, catalogue: Catalogue) -> set[Recording]:
-        """Return the catalogue's recordings that were trained on, under whatever name."""
-        recordings = [*catalogue.recordings, *catalogue.copies]
-        copies = find_matches(catalogue.signatures(recordings), self.signatures)
-        overlaps = catalogue.find_overlaps(recordings, self.spans)
-        return {recordings[index] for index in copies | overlaps}
+        """Return the catalogue's recordings that were trained on, in whole or in part."""
+        found = catalogue.find(Traces(self.signatures, self.frame_signatures, self.spans))
+        if any(self.frame_signatures) or not found:
+            return found
+
+        # A record from an older checkpoint or cache knows only whole recordings. Those that are
+        # here lend it their frames.
+        return found | catalogue.find(catalogue.traces(sorted(found)))
 
     def subjects_in(self, catalogue: Catalogue, stages: Sequence["Seen"]) -> set[str]:
         """Return the `subject_key` of each trained subject whose name holds in the catalogue.
@@ -149,6 +168,24 @@ def require_unseen(catalogue: Catalogue, seen: Sequence[Seen], split: Split) -> 
         # A subject is known by their name, or by any recording of theirs.
         subjects = stage.subjects_in(catalogue, seen) | {subject_key(r.subject) for r in trained}
         _require_unseen_subjects(catalogue, stage, subjects, split)
+
+
+def may_share_people(
+    catalogue: Catalogue, seen: Sequence[Seen], trained: Sequence[Recording], split: Split
+) -> bool:
+    """Return whether nothing rules out that someone in a split of custom data was trained on.
+
+    Args:
+        seen: What the weights have been trained on so far.
+        trained: The recordings of the catalogue that they learn from.
+    """
+    if not catalogue.dataset.is_custom:  # a benchmark's protocol says who is on which side
+        return False
+
+    scored = {subject_key(recording.subject) for recording in catalogue.labelled(split)}
+    learned = {subject_key(recording.subject) for recording in trained}
+    is_unknown = "" in scored | learned or any(stage.has_nameless for stage in seen)
+    return bool(scored) and (is_unknown or not scored.isdisjoint(learned))
 
 
 def _require_same_protocol(catalogue: Catalogue, stage: Seen, split: Split) -> None:

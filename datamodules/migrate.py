@@ -1,7 +1,7 @@
 """Everything about the data that earlier releases have stored. Their files are only ever read.
 
 There are three kinds: caches of version 1, caches of version 2 that do not note their settings, and
-the records of training data in checkpoints of version 1.
+the records of training data in checkpoints of versions 1 and 2.
 """
 
 import logging
@@ -41,7 +41,6 @@ from datamodules.points.cleaning import clean_recording
 from datamodules.points.codec import encode_video
 from datamodules.preprocessor import Preprocessor
 from datamodules.sensor import Sensor
-from datamodules.signatures import find_matches
 from datamodules.skeletons.codec import encode_people
 from datamodules.skeletons.layouts import JOINTS, Layout
 from datamodules.splits import recording_name, side_of, subject_name
@@ -197,7 +196,8 @@ def _old_pieces(shard: Path, slot: int, dataset: Description) -> Iterator[Piece]
 
     if isinstance(dataset, DepthDescription):
         # Version 1 has applied the unit, the axes and the limits, and has not looked for people.
-        sensor = Sensor(camera=dataset.camera, surely_upright=True, whole_scene=dataset.whole_scene)
+        whole_scene = dataset.whole_scene or dataset.is_built_in
+        sensor = Sensor(camera=dataset.camera, surely_upright=True, whole_scene=whole_scene)
         video = clean_recording(_old_frames(values, attributes, dataset), sensor)
         yield encode_video(video, dataset.camera)
     else:
@@ -273,13 +273,20 @@ def _was_made_with(path: Path, index: Index, recipe: Recipe) -> bool:
     return any(index_version(stamps, protocol, each) == index.version for each in recipes)
 
 
-# What the weights in a checkpoint of version 1 have seen
+# What the weights in an older checkpoint have seen
 
 
 def read_seen(plain: Mapping[str, Any]) -> Seen:
     """Return one stage's record of its training data, from a checkpoint of any version."""
     if "marks" in plain:
-        return Seen.from_plain(plain)
+        lacking_in_version_2 = {
+            "has_nameless": not (plain["subjects"] or plain.get("benchmark")),
+            "benchmark": None,
+            "frame_signatures": (),
+            "spans": (),
+            "drawn": {},
+        }
+        return Seen.from_plain({**lacking_in_version_2, **plain})
     return SeenByVersion1(
         plain["name"],
         plain["root"],
@@ -320,9 +327,7 @@ class SeenByVersion1(Seen):
 
         subjects = {"", *map(subject_key, _subjects_named(catalogue, self.subjects))}
         trained = [copy for copy in catalogue.copies if subject_key(copy.subject) in subjects]
-        recordings = [*catalogue.recordings, *catalogue.copies]
-        found = find_matches(catalogue.signatures(recordings), catalogue.signatures(trained))
-        return {recordings[index] for index in found}
+        return catalogue.find(catalogue.traces(trained))
 
     def subjects_in(self, catalogue: Catalogue, stages: Sequence[Seen]) -> set[str]:
         """Return the trained subjects' keys, or refuse if changed files hide who they are."""

@@ -10,11 +10,12 @@ from typing import Any, ClassVar, Self, TypeVar, get_type_hints
 
 from lightning.pytorch import LightningDataModule, Trainer
 from torch import distributed
-from torch.utils.data import DataLoader, Dataset, DistributedSampler, Sampler
+from torch.utils.data import DataLoader, DistributedSampler, Sampler
 
 from datamodules.batches import (
     Position,
     ScoringBatches,
+    SelectedBatches,
     ShuffledBatches,
     TrainingBatches,
     WholeRecordings,
@@ -171,7 +172,7 @@ class ActionDataModule(LightningDataModule):
 
         examples, seed = selection.examples, selection.seed
         order = ShuffledBatches(len(examples), self.settings.batch_size, seed, self._position)
-        return self._loader(selection, TrainingBatches(examples, seed), order, persistent=True)
+        return self._loader(TrainingBatches(selection), order, persistent=True)
 
     def val_dataloader(self) -> DataLoader | list[DataLoader]:
         """Return the loader of the split that is monitored during training, if there is one."""
@@ -187,9 +188,8 @@ class ActionDataModule(LightningDataModule):
 
     def predict_dataloader(self) -> DataLoader:
         """Return a loader of the scored split, in which no recording is cut across batches."""
-        selection, split = self.selection, self.settings.scored_split
-        selection.require_recordings(split)
-        return self._loader(selection, WholeRecordings(_scoring_batches(selection, [split])))
+        batches = ScoringBatches(self.selection, self.settings.scored_split)
+        return self._loader(WholeRecordings(batches))
 
     def scoring_dataloader(self, split: Split, needs: Needs | None = None) -> DataLoader:
         """Return the loader of this rank's share of the batches that a split is scored on.
@@ -202,16 +202,15 @@ class ActionDataModule(LightningDataModule):
             needs: By default, those of the Trainer's task.
         """
         selection = self.select(needs) if needs else self.selection
-        splits: list[Split] = [split] if selection.needs.labels else ["train", split]
-        selection.require_recordings(*splits)
+        batches = ScoringBatches(selection, split, with_references=not selection.needs.labels)
 
-        batches, trainer = _scoring_batches(selection, splits), self._running_trainer
+        trainer = self._running_trainer
         if not trainer or trainer.world_size == 1:
-            return self._loader(selection, batches)
+            return self._loader(batches)
         share: Sampler = DistributedSampler(
             batches, trainer.world_size, trainer.global_rank, shuffle=False
         )
-        return self._loader(selection, batches, share)
+        return self._loader(batches, share)
 
     def workers_under(self, trainer: Trainer | None) -> int:
         """Return the number of loader processes that each of a Trainer's devices gets."""
@@ -297,15 +296,11 @@ class ActionDataModule(LightningDataModule):
             self._selections = {}
 
     def _loader(
-        self,
-        selection: Selection,
-        batches: Dataset,
-        order: Sampler | None = None,
-        persistent: bool = False,
+        self, batches: SelectedBatches, order: Sampler | None = None, persistent: bool = False
     ) -> DataLoader:
         # The recordings have passed every check, and their shards are about to be read.
-        selection.catalogue.cache.confirm()
-        selection.catalogue.cache.reserve()
+        batches.selection.catalogue.cache.confirm()
+        batches.selection.catalogue.cache.reserve()
 
         workers = self.workers_under(self.trainer)
         return DataLoader(
@@ -340,12 +335,6 @@ def _completed_description(settings: DataSettings, root: Path, home: Path) -> De
 
     classes = dataset.classes or _corpus(replace(settings, dataset=dataset), root, home).classes()
     return replace(dataset, name=dataset.name or root.name, classes=classes)
-
-
-def _scoring_batches(selection: Selection, splits: list[Split]) -> ScoringBatches:
-    return ScoringBatches(
-        selection.examples, [(split, selection.recordings(split)) for split in splits]
-    )
 
 
 def _is_on_gpu(trainer: Trainer) -> bool:

@@ -74,6 +74,7 @@ class Selection:
         self.catalogue = leaks.with_split_of(catalogue, needs.seen)
         self.needs = needs
         self.seed = seed
+        self._unseen: set[tuple[Split, tuple[leaks.Seen, ...]]] = set()  # checks that have passed
 
     @cached_property
     def settings(self) -> DataSettings:
@@ -181,9 +182,20 @@ class Selection:
             unit = "clips" if self.settings.views == 1 else "recordings"
             raise InputError(f"--data.batch_size: {world_size} devices cannot share {count} {unit}")
 
-    def require_unseen(self, split: Split) -> None:
-        """Refuse to score `split` if the weights have seen its recordings or its subjects."""
-        leaks.require_unseen(self.catalogue, self.needs.seen, split)
+    def require_unseen(self, split: Split, seen: tuple[leaks.Seen, ...] | None = None) -> None:
+        """Refuse to score `split` if the weights have seen its recordings or its subjects.
+
+        Args:
+            seen: What the weights have been trained on. By default, what the `needs` say.
+        """
+        seen = self.needs.seen if seen is None else seen
+        if (split, seen) not in self._unseen:
+            leaks.require_unseen(self.catalogue, seen, split)
+            self._unseen.add((split, seen))
+
+    def may_share_people(self, split: Split, seen: tuple[leaks.Seen, ...]) -> bool:
+        """Return whether weights that have `seen` these stages may know someone in `split`."""
+        return leaks.may_share_people(self.catalogue, seen, self.trained_on(), split)
 
     def warnings(self) -> list[str]:
         """Return what looks wrong with the data, though it can be trained on."""

@@ -1,22 +1,34 @@
 """Recognising a recording by its content, in any file format, unit or camera.
 
-A checksum changes with the last digit that a format keeps. A signature is instead a few
-measurements of the motion, scaled so that two signatures of one recording lie less than 1 apart.
-A recording has one signature or several, which are stored together as base64 text.
+A checksum changes with the last digit that a format keeps. Signatures do not. There are two kinds,
+and each recording's are stored as base64 text. `datamodules.copies` compares them.
+
+A signature of a whole recording is a few measurements of the motion, scaled so that two signatures
+of one recording lie less than 1 apart. It knows a recording that hardly changes shape.
+
+A frame signature is 64 bits, each of which says on which side of zero a random wave through some
+measurements of one frame lies. Rounding the frame flips a bit or two, and another frame differs in
+about half. These know a recording that has been trimmed, thinned or joined to another.
 """
 
 import base64
 import zlib
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
-SIZE = 25  # numbers in a signature: one key, and 24 measurements
+WHOLE_DTYPE = np.dtype(("<f4", 25))  # one key, and 24 measurements
 REPEAT_DISTANCE = 0.1  # signatures that are nearer than this say the same
+
+FRAME_BITS = 64
+FRAME_DTYPE = np.dtype("<u8")
+FRAMES_FACT = "frame_signatures"  # their key in a piece's facts. Older caches do not have it
 
 
 def make_signature(exact: Sequence[int], measurements: np.ndarray, tolerance: float) -> np.ndarray:
-    """Return a signature (25,).
+    """Return a signature (25,) of a whole recording.
 
     Args:
         exact: Numbers that are equal in all copies of a recording.
@@ -47,34 +59,61 @@ def join(texts: Iterable[str]) -> str:
     return base64.urlsafe_b64encode(content).decode()
 
 
-def find_matches(wanted: Sequence[str], known: Sequence[str]) -> dict[int, int]:
-    """Return the index in `known` of each recording of `wanted` that is there, by its own index.
+def decode(texts: Sequence[str], dtype: DTypeLike) -> tuple[np.ndarray, np.ndarray]:
+    """Return the signatures in all the `texts`, and the index of the text that each comes from.
 
     Args:
-        wanted: The encoded signatures of each recording that is looked for.
-        known: The encoded signatures of each recording that is looked among.
+        dtype: The type of one signature: `WHOLE_DTYPE` or `FRAME_DTYPE`.
     """
-    if not (wanted and known):
-        return {}
-    from scipy.spatial import KDTree
-
-    queries, query_owners = _decode(wanted)
-    points, point_owners = _decode(known)
-    if not (query_owners and point_owners):
-        return {}
-
-    # A query that has no neighbour within the bound gets an index beyond the last point.
-    _, nearest = KDTree(points).query(queries, distance_upper_bound=1)
-    return {
-        owner: point_owners[point]
-        for owner, point in zip(query_owners, nearest.tolist(), strict=True)
-        if point < len(points)
-    }
-
-
-def _decode(texts: Sequence[str]) -> tuple[np.ndarray, list[int]]:
-    """Return all signatures (n, 25), and the index of the text that each comes from."""
     contents = [base64.urlsafe_b64decode(text) for text in texts]
-    counts = [len(content) // (4 * SIZE) for content in contents]
-    owners = np.repeat(np.arange(len(texts)), counts).tolist()
-    return np.frombuffer(b"".join(contents), "<f4").reshape(-1, SIZE), owners
+    counts = [len(content) // np.dtype(dtype).itemsize for content in contents]
+    owners = np.repeat(np.arange(len(texts), dtype=np.int32), counts)
+    return np.frombuffer(b"".join(contents), dtype), owners
+
+
+def make_frame_signatures(measurements: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """Return a signature (frames,) for each frame, which does not depend on its parts' order.
+
+    Args:
+        measurements: (frames, parts, n), in a unit such that copies differ by about 0.1.
+        counted: (frames, parts), whether each part is there.
+    """
+    directions, phases = _waves(measurements.shape[2])
+    angles = (measurements @ directions + phases).astype(np.float32)
+    sums = counted[:, None].astype(np.float32) @ np.sin(angles)
+    return np.packbits(sums[:, 0] > 0, axis=1).view(FRAME_DTYPE)[:, 0]
+
+
+def encode_frames(signatures: ArrayLike) -> str:
+    """Return one recording's frame signatures as text, in order, and without repeats."""
+    signatures = np.asarray(signatures, FRAME_DTYPE)
+    _, firsts = np.unique(signatures, return_index=True)
+    return base64.urlsafe_b64encode(signatures[np.sort(firsts)].tobytes()).decode()
+
+
+def sample_frames(texts: Sequence[str], budget: int, min_each: int) -> list[str]:
+    """Return the encoded frame signatures of some recordings, with about `budget` left in all.
+
+    Each recording keeps the same share, and at least `min_each`. It keeps its lowest signatures,
+    so that the frames lie at no regular interval, which a thinned copy could miss altogether.
+    """
+    signatures, owners = decode(texts, FRAME_DTYPE)
+    if len(signatures) <= budget:
+        return list(texts)
+
+    share = budget / len(signatures)
+    sampled = []
+    for own in np.split(signatures, np.searchsorted(owners, np.arange(1, len(texts)))):
+        lowest = own.argsort()[: max(round(share * len(own)), min_each)]
+        sampled.append(encode_frames(own[np.sort(lowest)]))
+    return sampled
+
+
+@cache
+def _waves(dimensions: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the unit directions (dimensions, 64) and the phases (64,) of the bits' waves."""
+    # Stored signatures depend on these, and NumPy promises never to change this generator.
+    random = np.random.RandomState(0)
+    directions = random.standard_normal((dimensions, FRAME_BITS))
+    phases = random.uniform(0, 2 * np.pi, FRAME_BITS)
+    return directions / np.linalg.norm(directions, axis=0), phases

@@ -10,7 +10,8 @@ from typing import Any
 from datamodules.errors import InputError
 
 KEY = "motion_pde"
-FORMAT = 2  # of checkpoints, and of a run folder's config.yaml and result.json
+FORMAT = 2  # of a run folder's config.yaml and result.json
+CHECKPOINT_FORMAT = 3
 
 TASKS = {
     ("point_cloud", "end_to_end"): "PointClassifier",
@@ -115,9 +116,11 @@ def _from_version_1(config: dict[str, Any]) -> dict[str, Any]:
 
 def migrate_checkpoint(content: dict[str, Any], name: object) -> None:
     """Bring a checkpoint into today's format, in place, as `on_load_checkpoint` has to."""
-    require_format(name, content[KEY]["format"])
+    require_format(name, content[KEY]["format"], CHECKPOINT_FORMAT)
     if content[KEY]["format"] == 1:
         _checkpoint_from_version_1(content, name)
+    # Each record in `seen` keeps the version of its own stage, and `read_seen` takes them all.
+    content[KEY]["format"] = CHECKPOINT_FORMAT
 
     provenance = content[KEY]["provenance"]
     if provenance["data"]:
@@ -155,7 +158,7 @@ def _checkpoint_from_version_1(content: dict[str, Any], name: object) -> None:
         "started_from": old["started_from"],
         "profile": {trait: [float(low), float(high)] for trait, (low, high) in profile.items()},
     }
-    content[KEY] = {"format": FORMAT, "modality": modality, "stage": stage, "task": task}
+    content[KEY] = {"modality": modality, "stage": stage, "task": task}
     content[KEY]["provenance"] = provenance
     content.setdefault("pytorch-lightning_version", "2.6.0")  # an exported model had none
 

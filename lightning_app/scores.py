@@ -10,6 +10,10 @@ from torchmetrics.functional.classification import multiclass_confusion_matrix
 
 from lightning_app.detection import Timeline, detection_scores
 
+# A result has this key where the subjects do not rule it out. These words go wherever it is shown.
+MAY_SHARE_PEOPLE = "may_share_people"
+SAME_PEOPLE = "The same people may be on both sides of the split"
+
 
 class RecordingVectors:
     """What a scoring pass has found out about `n` recordings.

@@ -27,7 +27,7 @@ from datamodules.points.cleaning import (
 from datamodules.points.clips import Clips, augment, random_speed
 from datamodules.points.codec import StoredVideo, encode_video
 from datamodules.points.live import PointWatcher
-from datamodules.points.signatures import signatures_of_frames
+from datamodules.points.signatures import frame_signatures_of, signatures_of_frames
 from datamodules.points.video import DepthVideo, PointVideo, Video, rest_of
 from datamodules.preprocessor import (
     DETECTOR_FRAMES_IN_WORDS,
@@ -38,6 +38,7 @@ from datamodules.preprocessor import (
 from datamodules.sensor import Camera, ResizableCamera
 from datamodules.settings import PointDataSettings
 from datamodules.shapes import Profile, ShapeStatistics
+from datamodules.signatures import FRAMES_FACT
 from datamodules.validation import validated
 
 if TYPE_CHECKING:
@@ -67,6 +68,7 @@ class PointPreprocessor(Preprocessor):
     new_camera: Camera | None = None
 
     cache_kind: ClassVar[str] = "depth"
+    cache_revision: ClassVar[int] = 3
 
     @cached_property
     def dataset(self) -> DepthDescription:
@@ -123,13 +125,6 @@ class PointPreprocessor(Preprocessor):
     # The cache
 
     @property
-    def cache_revision(self) -> int:  # type: ignore[override]
-        # Revision 3 changed how people are found, which has never touched the benchmarks that
-        # have nothing but bodies. The frame folders of NTU RGB+D also have some floor.
-        is_bodies_alone = self.dataset.is_built_in and not self.dataset.frame_folders
-        return 2 if is_bodies_alone else 3
-
-    @property
     def cache_settings(self) -> list[Any]:
         dataset = self.dataset
         return [dataset.conversion, dataset.whole_scene, dataset.surely_upright]
@@ -175,7 +170,8 @@ class PointPreprocessor(Preprocessor):
     def _encode(
         self, video: DepthVideo | PointVideo, raw: Sequence[np.ndarray], axes: str
     ) -> Piece:
-        return encode_video(video, self.dataset.camera, signatures_of_frames(raw, axes))
+        piece = encode_video(video, self.dataset.camera, signatures_of_frames(raw, axes))
+        return piece._replace(facts={**piece.facts, FRAMES_FACT: frame_signatures_of(raw)})
 
     # Clips of one action
 

@@ -7,9 +7,10 @@ import numpy as np
 from datamodules import signatures
 from datamodules.cache.shards import Piece, Stored, digest_of
 from datamodules.formats.skeleton import Tracks
+from datamodules.signatures import FRAMES_FACT
 from datamodules.skeletons.cleaning import standard_people
 from datamodules.skeletons.layouts import Layout
-from datamodules.skeletons.signatures import signatures_of_tracks
+from datamodules.skeletons.signatures import frame_signatures_of_tracks, signatures_of_tracks
 
 if TYPE_CHECKING:
     from datamodules.cache.access import OpenCache
@@ -25,7 +26,8 @@ def encode_people(people: np.ndarray, raw_xyz: np.ndarray, metre: float | None =
     """
     digest = digest_of(people) if metre is None else digest_of(people, metre)
     encoded = signatures.encode([*signatures_of_tracks(raw_xyz), *signatures_of_tracks(people)])
-    return Piece(people.tobytes(), people.shape[1], digest, encoded, {"metre": metre}, len(people))
+    facts = {"metre": metre, FRAMES_FACT: frame_signatures_of_tracks(raw_xyz)}
+    return Piece(people.tobytes(), people.shape[1], digest, encoded, facts, len(people))
 
 
 def decode_people(cache: "OpenCache", piece: Stored) -> np.ndarray:
@@ -46,7 +48,8 @@ def standard_pieces(tracks: Tracks, layout: Layout, centred: bool = False) -> li
 def encode_poses(poses: np.ndarray, raw_xyz: np.ndarray) -> Piece:
     """Return an untrimmed recording's `poses` (frames, bodies, joints, 3) as a piece."""
     encoded = signatures.encode(signatures_of_tracks(raw_xyz))
-    return Piece(poses.tobytes(), len(poses), digest_of(poses), encoded, {"shape": poses.shape[1:]})
+    facts = {"shape": poses.shape[1:], FRAMES_FACT: frame_signatures_of_tracks(raw_xyz)}
+    return Piece(poses.tobytes(), len(poses), digest_of(poses), encoded, facts)
 
 
 class StoredPoses:

@@ -75,7 +75,7 @@ class SkeletonPreprocessor(Preprocessor):
     settings: SkeletonDataSettings
 
     cache_kind: ClassVar[str] = "skeleton"
-    cache_revision: ClassVar[int] = 4
+    cache_revision: ClassVar[int] = 5
 
     @property
     def dataset(self) -> SkeletonDescription:

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from lightning_app.scores import MAY_SHARE_PEOPLE, SAME_PEOPLE
 from lightning_app.terminal import say
 
 Result = dict[str, Any]
@@ -28,6 +29,8 @@ def describe_result(result: Result) -> str:
     if not result["recordings"]:
         return f"{result['data']['name']}: pretrained. A score needs two classes, and both splits"
     lines = _detection_lines(result) if result["stage"] == "detect" else _accuracy_lines(result)
+    if result.get(MAY_SHARE_PEOPLE):
+        lines[0] += f". {SAME_PEOPLE}"  # tables and sweeps print the first line alone
     return "\n  ".join(lines)
 
 

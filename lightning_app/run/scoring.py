@@ -22,7 +22,7 @@ from lightning_app.run.folder import RunFolder
 from lightning_app.run.processes import Processes, once_ready
 from lightning_app.run.result import Result, environment
 from lightning_app.run.trainer import explaining_failures
-from lightning_app.scores import DetectionScores, Scores, by_class
+from lightning_app.scores import MAY_SHARE_PEOPLE, DetectionScores, Scores, by_class
 from lightning_app.tasks.preflight import has_classes_to_tell_apart
 from lightning_app.tasks.task import Task
 
@@ -88,6 +88,9 @@ def score(trainer: Trainer, task: Task, data: ActionDataModule, split: Split) ->
     result = task.scores.summary()
     if isinstance(task.scores, Scores):
         result["classes"] = by_class(task.scores.confusion(), data.classes)
+
+    if data.select(task.needs).may_share_people(split, task.needs.seen):
+        result[MAY_SHARE_PEOPLE] = True
     return result
 
 

@@ -17,7 +17,7 @@ from datamodules.listing.rows import distinct
 from lightning_app.errors import DamagedError
 from lightning_app.migrate import require_format
 from lightning_app.run.folder import Predictions, RunFolder
-from lightning_app.scores import accuracies, confusion_of
+from lightning_app.scores import MAY_SHARE_PEOPLE, SAME_PEOPLE, accuracies, confusion_of
 
 REPEATS_FILE = "repeats.json"
 REPEATS_FORMAT = 1
@@ -103,6 +103,11 @@ class Repeats:
         """Return each seed's predictions, pooled over its folds."""
         return [pool([self.folder / name for name in folds]) for folds in self.runs.values()]
 
+    def may_share_people(self) -> bool:
+        """Return whether any run may have had the same people on both sides of its split."""
+        folders = [RunFolder(self.folder / name) for folds in self.runs.values() for name in folds]
+        return any(folder.read_result().get(MAY_SHARE_PEOPLE) for folder in folders)
+
     def summary(self) -> dict[str, Any]:
         """Return the content of `repeats.json`: the seeds' means, and their summed confusion."""
         pooled = self.predictions()
@@ -111,7 +116,7 @@ class Repeats:
         accuracy = summarise([seed["accuracy"] for seed in seeds])
         first_run = next(iter(self.runs.values()))[0]
 
-        return {
+        summary = {
             "format": REPEATS_FORMAT,
             "split": RunFolder(self.folder / first_run).read_result()["split"],
             "accuracy": accuracy.mean,
@@ -124,6 +129,9 @@ class Repeats:
             "confusion": torch.stack(confusions).sum(0).tolist(),
             "runs": self.runs,
         }
+        if self.may_share_people():
+            summary[MAY_SHARE_PEOPLE] = True
+        return summary
 
     def write_summary(self) -> dict[str, Any]:
         """Write `repeats.json`, and return its content."""
@@ -137,10 +145,11 @@ def describe_repeats(summary: dict[str, Any]) -> str:
     spread = "" if summary["spread"] is None else f" ± {100 * summary['spread']:.2f}"
     folds = len(next(iter(summary["runs"].values())))
     pooled = f", pooled over {folds} folds" if folds > 1 else ""
+    caveat = f". {SAME_PEOPLE}" if summary.get(MAY_SHARE_PEOPLE) else ""
     return (
         f"{summary['split']} accuracy: {summary['accuracy']:.2%}{spread} "
         f"on {summary['recordings']} recordings{pooled}. "
-        f"Mean class accuracy: {summary['mean_class_accuracy']:.2%}"
+        f"Mean class accuracy: {summary['mean_class_accuracy']:.2%}{caveat}"
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from datamodules.errors import InputError
 from lightning_app.run.result import Result, describe_hardware
 from lightning_app.run.sameness import is_incidental
+from lightning_app.scores import MAY_SHARE_PEOPLE, SAME_PEOPLE
 from lightning_app.study.costs import COUNTED_WITHOUT_A_RUN, Costs
 from lightning_app.study.results_table import NOT_RUN, Cell, ResultsTable, is_percentage
 from lightning_app.study.runs import Run, Status
@@ -31,11 +32,11 @@ def collect_table(plan: TablePlan, statuses: Mapping[Run, Status]) -> ResultsTab
 
             results = list(filter(None, (statuses[run].result for run in runs)))
             cell = _measured_cell(name, entry, results, with_best=bool(plan.table.published))
-            cell.note = " ".join(_partial_data(results) + changes) if results else NOT_RUN
+            cell.note = " ".join(_caveats(results) + changes) if results else NOT_RUN
             cells.append(cell)
             shown += results
 
-    legend = _explanation(plan, cells, shown) + _partial_data(shown) + changes
+    legend = _explanation(plan, cells, shown) + _caveats(shown) + changes
     return plan.table.filled(plan.columns, cells, legend, len(plan.seeds))
 
 
@@ -132,14 +133,16 @@ def _explanation(plan: TablePlan, cells: Sequence[Cell], results: Sequence[Resul
     return sentences
 
 
-def _partial_data(results: Sequence[Result]) -> list[str]:
-    """Return a sentence for each data set of which the runs had only a part."""
+def _caveats(results: Sequence[Result]) -> list[str]:
+    """Return a sentence for each data set that was partial, or whose people may recur."""
     sentences = []
     for result in results:
         data = result["data"]
         used, whole = data["recordings"], data["recordings_in_whole"] or 0
         if used < whole:
             sentences.append(f"With {used} of the {whole} recordings of {data['name']}.")
+        if result.get(MAY_SHARE_PEOPLE):
+            sentences.append(f"{SAME_PEOPLE} of {data['name']}.")
     return list(dict.fromkeys(sentences))
 
 

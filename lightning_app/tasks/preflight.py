@@ -8,7 +8,7 @@ from torch import nn
 
 from datamodules import plugins
 from datamodules.errors import InputError
-from datamodules.listing.rows import Split
+from datamodules.leaks import Seen
 from datamodules.selection import Selection
 from datamodules.settings import DataSettings
 from datamodules.validation import Role, keys_with
@@ -75,26 +75,33 @@ def require_imported_losses(settings: TaskSettings, task: nn.Module) -> None:
             raise InputError(f"{path} was not imported when the task was made. Pass the class")
 
 
-def require_trainable(settings: TaskSettings, selection: Selection, world_size: int) -> None:
+def require_trainable(
+    settings: TaskSettings, seen: tuple[Seen, ...], selection: Selection, world_size: int
+) -> None:
     """Refuse recordings that a task cannot be trained on, or could not be scored on afterwards."""
     data = selection.settings
     selection.require_recordings("train")
     selection.require_batch(world_size)
-    selection.require_unseen(data.scored_split)
+    selection.require_unseen(data.scored_split, seen)
     if getattr(settings, "temporal_head", 0) and data.clips_per_batch < 2:
         raise InputError("--data.batch_size: --model.temporal_head needs at least 2 clips")
 
 
-def require_scorable(
-    settings: TaskSettings, provenance: Provenance, selection: Selection, split: Split
-) -> None:
-    """Refuse recordings that the weights have seen, or whose classes or joints are others."""
+def require_scorable(settings: TaskSettings, provenance: Provenance, selection: Selection) -> None:
+    """Refuse recordings whose classes, joints or windows are not those that the weights learned."""
     dataset = selection.settings.dataset
     learned = provenance.dataset.get("classes", dataset.classes)
     if isinstance(settings, HeadSettings) and learned != dataset.classes:
         raise InputError(f"the model knows other classes than {dataset.name}'s")
     require_same_joints(provenance, selection.settings)
-    selection.require_unseen(split)
+
+    # A loader that was made by hand has not been told the durations that a detector learned with.
+    durations = (provenance.data or {}).get("durations")
+    if durations and not selection.needs.durations and durations != selection.settings.durations:
+        raise InputError(
+            f"the detector was trained with the durations {durations}, and this loader has "
+            f"{selection.settings.durations}. Pass its DataModule, or give that these durations"
+        )
 
 
 def require_same_joints(provenance: Provenance, data: DataSettings) -> None:

@@ -16,12 +16,10 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torchmetrics import MeanMetric, Metric
 
-from datamodules.batches import Batch, TrainingBatches
+from datamodules.batches import Batch
 from datamodules.errors import InputError
-from datamodules.listing.rows import Split
 from datamodules.local_batch import all_reduce
 from datamodules.migrate import read_seen
-from datamodules.module import ActionDataModule
 from datamodules.selection import Needs, Selection
 from datamodules.settings import DataSettings
 from datamodules.validation import to_plain
@@ -29,11 +27,11 @@ from lightning_app.checkpoint import Checkpoint, Provenance, require_intact
 from lightning_app.config.settings import HeadSettings, TaskSettings
 from lightning_app.config.stages import Stage
 from lightning_app.errors import AllRanksError
-from lightning_app.migrate import FORMAT, KEY, migrate_checkpoint
+from lightning_app.migrate import CHECKPOINT_FORMAT, KEY, migrate_checkpoint
 from lightning_app.network.building import ClipShape, build_network, missing_for_network
 from lightning_app.network.classifier import Network
-from lightning_app.scores import DetectionScores, Scores
-from lightning_app.tasks import plain_batches, preflight
+from lightning_app.scores import MAY_SHARE_PEOPLE, SAME_PEOPLE, DetectionScores, Scores
+from lightning_app.tasks import loaders, plain_batches, preflight
 from lightning_app.tasks.arguments import (
     argument_sources,
     folder_defaults,
@@ -72,7 +70,7 @@ class Task(LightningModule):
     """A network that is trained by an objective, and scored by a scorer.
 
     The three are built as soon as the number of classes and the clips' shape are known: in the
-    constructor, or else when a Trainer brings the DataModule to `bind`.
+    constructor, or else when a Trainer brings the data to `bind`.
 
     Attributes:
         settings: The task's arguments, validated and frozen.
@@ -177,20 +175,21 @@ class Task(LightningModule):
         self.eval().requires_grad_(False)
 
     def configure_callbacks(self) -> list[Callback]:
-        """Bind the task to the DataModule.
+        """Bind the task to the DataModule, or to the one whose loader it is given.
 
-        This is the first hook that has the DataModule. `configure_model` would be too late, because
+        This is the first hook that has the data. `configure_model` would be too late, because
         callbacks such as `BaseFinetuning` need the network in their own `setup`.
         """
-        if self._data:
+        if data := loaders.given_settings(self.trainer):
             if not self._is_built and preflight.spawns(self.trainer):
                 raise InputError("a strategy that spawns needs num_classes and clip_shape given")
-            self.bind(self._data.settings)
+            self.bind(data)
         return []
 
     def setup(self, stage: str) -> None:
         preflight.require_supported_trainer(self.trainer)
-        if self.settings.is_detector and (stage == "predict" or not self._data):
+        has_data = loaders.given_settings(self.trainer) is not None
+        if self.settings.is_detector and (stage == "predict" or not has_data):
             raise InputError("a detector is trained and scored with a DataModule. See Model.detect")
         self._require_built()
         if stage == "fit":
@@ -219,7 +218,7 @@ class Task(LightningModule):
 
     def preflight(self, selection: Selection, world_size: int) -> None:
         """Refuse recordings that the task cannot train on. A command asks before `fit` does."""
-        preflight.require_trainable(self.settings, selection, world_size)
+        preflight.require_trainable(self.settings, self.needs.seen, selection, world_size)
         self._warn(self.objective.prepare_for(selection.settings))
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
@@ -236,12 +235,7 @@ class Task(LightningModule):
             # Lightning sets DDP up on a CUDA stream of its own, on purpose, and PyTorch warns of it.
             torch.autograd.graph.set_warn_on_accumulate_grad_stream_mismatch(False)
 
-        # A Trainer remembers its last DataModule, even if it is then given a plain loader.
-        batches = getattr(self.trainer.train_dataloader, "dataset", None)
-        if self._data and (batches is None or isinstance(batches, TrainingBatches)):
-            selection = self._data.select(self.needs)
-            self.preflight(selection, self.trainer.world_size)
-            self._note_training_on(selection)
+        self._accept_training_loader()
         self._fit_statistics()  # a run of no steps never reaches `on_train_start`
 
     def on_train_start(self) -> None:
@@ -249,10 +243,14 @@ class Task(LightningModule):
         self._fit_statistics()  # the Tuner's trials come here without `on_fit_start`
 
     def on_train_epoch_start(self) -> None:
+        if self.trainer.reload_dataloaders_every_n_epochs:  # type: ignore[attr-defined]
+            self._accept_training_loader()
         self.train_metrics = {}
         self.objective.start_epoch()
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        loaders.require_traceable(batch, self.trainer.train_dataloader)
+
         # Dropout and masking then depend on the step, and not on the rank or the last resumption.
         entropy = [_global_seed(), self.global_step, batch_idx]
         torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
@@ -281,6 +279,14 @@ class Task(LightningModule):
 
     def on_fit_end(self) -> None:
         self._span_ranks(False)
+
+    def _accept_training_loader(self) -> None:
+        """Check the recordings of a DataModule's training loader, and note that they are seen."""
+        batches = loaders.trained_batches(self.trainer)
+        if batches is not None:
+            self._require_matching(batches.selection)
+            self.preflight(batches.selection, self.trainer.world_size)
+            self._note_training_on(batches.selection)
 
     def _note_training_on(self, selection: Selection) -> None:
         """Record in the provenance which recordings the weights are about to see."""
@@ -320,14 +326,21 @@ class Task(LightningModule):
     def on_validation_start(self) -> None:
         self.scorer.start(distributed=self.trainer.world_size > 1)
         self._scored_clips = 0
-        self._scored_split: Split | None = None  # which a plain loader does not have
+
+        batches = loaders.scored_batches(self.trainer)
+        if batches is not None:
+            selection = batches.selection
+            self._require_matching(selection)
+            preflight.require_scorable(self.settings, self.provenance, selection)
+            selection.require_unseen(batches.split, self.needs.seen)
+            self._warn(preflight.clip_warnings(self.provenance, selection.settings))
 
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
         if dataloader_idx:
             raise InputError("a task scores one loader at a time")
-        batch = plain_batches.for_scoring(batch, self._loader, self._scored_clips, self.trainer)
-        if batch.get("split") in ("val", "test"):
-            self._scored_split = batch["split"]
+        loader = loaders.scoring_loader(self.trainer)
+        loaders.require_traceable(batch, loader)
+        batch = plain_batches.for_scoring(batch, loader, self._scored_clips, self.trainer)
         if "split" not in batch and self._has_head:
             plain_batches.require_labels(batch["labels"], self.num_classes or 0)
 
@@ -336,8 +349,8 @@ class Task(LightningModule):
             self.scorer.update(self.network, batch)
 
     def on_validation_epoch_end(self) -> None:
-        scores = self._finish_scoring()
-        if isinstance(scores, Scores) and self._scored_split == "test":
+        scores, batches = self._finish_scoring(), loaders.scored_batches(self.trainer)
+        if isinstance(scores, Scores) and batches is not None and batches.split == "test":
             # During training, the test split is only ever scored as the literature does it.
             correct, recordings = scores.as_published()
             self._log_agreed({AS_PUBLISHED: correct / recordings} if recordings else {})
@@ -356,9 +369,10 @@ class Task(LightningModule):
         if "batches" not in batch:
             return self(batch["clips"])
 
-        if self._data:
-            preflight.require_same_joints(self.provenance, self._data.settings)
-            self._warn(preflight.clip_warnings(self.provenance, self._data.settings))
+        batches = loaders.predicted_batches(self.trainer)
+        if batches is not None:
+            preflight.require_same_joints(self.provenance, batches.selection.settings)
+            self._warn(preflight.clip_warnings(self.provenance, batches.selection.settings))
         with without_reduced_precision(self.device):
             return predict_recordings(self.network, batch)
 
@@ -366,18 +380,9 @@ class Task(LightningModule):
         if not self._scored_clips or self.trainer.sanity_checking:
             return None
 
-        # A rank may have been given references alone, which do not say what is scored.
-        splits = _from_all_ranks(self._scored_split, self.trainer.world_size)
-        self._scored_split = next(filter(None, splits), None)
-        selection = self._data.select(self.needs) if self._data and self._scored_split else None
-
+        batches = loaders.scored_batches(self.trainer)
+        selection = None if batches is None else batches.selection
         is_fitting = self.trainer.state.fn == "fit"
-        if selection and self._scored_split and not is_fitting:
-            preflight.require_scorable(
-                self.settings, self.provenance, selection, self._scored_split
-            )
-            self._warn(preflight.clip_warnings(self.provenance, selection.settings))
-
         scores = self.scorer.finish(self.network, selection, self._progress)
         if scores is None and not self.trainer.fast_dev_run:  # type: ignore[attr-defined]
             raise AllRanksError(
@@ -394,6 +399,14 @@ class Task(LightningModule):
             {f"{split}/{key}": each for key, each in summary if isinstance(each, float)}
         )
 
+        batches = loaders.scored_batches(self.trainer)
+        if batches is None or self.trainer.state.fn == "fit":
+            return
+        if batches.selection.may_share_people(batches.split, self.needs.seen):
+            self._log_agreed({f"{split}/{MAY_SHARE_PEOPLE}": 1.0})
+            if self.trainer.is_global_zero:
+                log.warning("%s, which flatters the %s score.", SAME_PEOPLE, split)
+
     def _log_agreed(self, values: Mapping[str, float]) -> None:
         """Log values that every rank has alike."""
         self.log_dict(values, on_step=False, on_epoch=True, sync_dist=True, reduce_fx="max")
@@ -404,7 +417,7 @@ class Task(LightningModule):
         checkpoint["state_dict"].pop(KEY, None)
         checkpoint["hyper_parameters"] = dict(self.hparams) | self._arguments()
         checkpoint[KEY] = {
-            "format": FORMAT,
+            "format": CHECKPOINT_FORMAT,
             "modality": self.settings.modality,
             "stage": self.stage_name,
             "task": type(self).__name__,
@@ -491,18 +504,10 @@ class Task(LightningModule):
         except RuntimeError:
             return None
 
-    @property
-    def _data(self) -> ActionDataModule | None:
-        """The Trainer's DataModule, if it is one of ours."""
-        data = getattr(self.trainer, "datamodule", None)
-        return data if isinstance(data, ActionDataModule) else None
-
-    @property
-    def _loader(self) -> Any:
-        """The loader that is being scored."""
-        trainer = self.trainer
-        loaders = trainer.test_dataloaders if trainer.testing else trainer.val_dataloaders
-        return loaders[0] if isinstance(loaders, list) else loaders
+    def _require_matching(self, selection: Selection) -> None:
+        """Refuse a loader whose data does not fit. `bind` has seen only the call's first one."""
+        sizes = self.num_classes, self.clip_shape
+        preflight.require_matching_data(self.settings, selection.settings, *sizes)
 
     def _target(self, data: DataSettings | None) -> Target:
         return Target(self.settings, data, self.num_classes)
@@ -534,13 +539,6 @@ def _with_optional_parts_of(own: dict[str, Any], stored: dict[str, Any]) -> dict
             stored = {name: tensor for name, tensor in stored.items() if not name.startswith(part)}
             stored |= here
     return stored
-
-
-def _from_all_ranks(value: Any, world_size: int) -> list[Any]:
-    values = [value] * world_size
-    if world_size > 1:
-        torch.distributed.all_gather_object(values, value)
-    return values
 
 
 def _global_seed() -> int:

@@ -20,6 +20,7 @@ from lightning_app.config.settings import TaskSettings
 from lightning_app.network.classifier import Network
 from lightning_app.network.encoders import encode, read_out
 from lightning_app.tasks import plain_batches
+from lightning_app.tasks.loaders import training_loader
 from skeleton_idem.encoder import PatchEncoder
 
 STATISTICS_BATCHES = 32
@@ -89,12 +90,7 @@ def fit_head_statistics(network: Network, trainer: Trainer) -> None:
 
 def _some_batches(trainer: Trainer) -> Iterator[Batch]:
     """Yield the first training batches, without disturbing the Trainer's own loader."""
-    trainer.fit_loop.setup_data()
-    loader: Any = trainer.train_dataloader
-    data = getattr(trainer, "datamodule", None)
-    if loader is None and data is not None:  # a run of no steps sets up no loader
-        loader = data.train_dataloader()
-
+    loader = training_loader(trainer)
     if isinstance(loader, DataLoader) and loader.persistent_workers:
         order: dict[str, Any] = {"batch_sampler": loader.batch_sampler}
         if loader.batch_sampler is None:
