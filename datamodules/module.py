@@ -324,16 +324,19 @@ def _corpus(settings: DataSettings, root: Path, home: Path) -> Corpus:
 def _completed_description(settings: DataSettings, root: Path, home: Path) -> Description:
     """Return the description, with the layout, name and classes that it leaves to the data."""
     dataset, preprocessor = settings.dataset, settings.make_preprocessor()
+    corpus = _corpus(settings, root, home)
     if not preprocessor.knows_layout:
-        corpus = _corpus(settings, root, home)
         if sources := corpus.sources():
             dataset = preprocessor.discover_layout(sources)
         elif stored := corpus.stored_description():
             dataset = stored
         else:
             raise corpus.absence() or dataset.absence(f"{root} holds no recording")
+        corpus = _corpus(replace(settings, dataset=dataset), root, home)
+    elif dataset.is_custom:
+        preprocessor.require_data_set(corpus.sources())
 
-    classes = dataset.classes or _corpus(replace(settings, dataset=dataset), root, home).classes()
+    classes = dataset.classes or corpus.classes()
     return replace(dataset, name=dataset.name or root.name, classes=classes)
 
 

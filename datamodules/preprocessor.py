@@ -5,6 +5,7 @@ each, so that no other code has to ask which modality it is dealing with.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -14,6 +15,7 @@ from torch import Tensor
 from datamodules.cache.shards import Piece, Stored
 from datamodules.description import Description, Modality
 from datamodules.formats.source import Source
+from datamodules.formats.times import Clock
 from datamodules.listing.rows import Row
 from datamodules.live import Watcher
 from datamodules.settings import DataSettings, overlaid
@@ -118,12 +120,23 @@ class Preprocessor:
         """Return whether a file or a folder is a recording, by its kind and whatever its name."""
         raise NotImplementedError
 
+    def open(self, recording: Any) -> AbstractContextManager[Any]:
+        """Open a `Source` once. Within the block, every method here takes the result in its place.
+
+        Arrays are passed through.
+        """
+        raise NotImplementedError
+
+    def clock(self, recording: Any) -> Clock:
+        """Return when the frames of a raw recording were taken."""
+        raise NotImplementedError
+
     def read(self, recording: Any) -> Any:
         """Return the content of a raw recording, which is given as a `Source` or as arrays."""
         raise NotImplementedError
 
     def each_frame(self, recording: Any) -> Iterator[Any]:
-        """Yield the frames of a raw recording, as a `Watcher` takes them."""
+        """Yield a raw recording's own frames, as a stream takes them. `clock` has their times."""
         raise NotImplementedError
 
     @property
@@ -135,6 +148,9 @@ class Preprocessor:
         """Return the description, with the layout and the axes that the recordings have."""
         return self.dataset
 
+    def require_data_set(self, sources: Sequence[Source]) -> None:
+        """Refuse a user's recordings for what only shows when they are judged together."""
+
     # The cache
 
     @property
@@ -142,12 +158,12 @@ class Preprocessor:
         """The plain values that decide what a recording becomes. They name the cache's folder."""
         raise NotImplementedError
 
-    def convert(self, source: Source, row: Row) -> Iterator[Piece]:
+    def convert(self, recording: Any, row: Row) -> Iterator[Piece]:
         """Read, clean and encode one recording, or the span of it that its `row` gives."""
         raise NotImplementedError
 
-    def convert_untrimmed(self, source: Source, row: Row) -> Iterator[Piece]:
-        """Read, clean and encode a recording for detection, with every frame in its place."""
+    def convert_untrimmed(self, recording: Any, row: Row) -> Iterator[Piece]:
+        """Read, clean and encode a recording for detection, with a frame for each tick."""
         raise NotImplementedError
 
     def decode(self, cache: "OpenCache", pieces: Sequence[Stored]) -> Any:

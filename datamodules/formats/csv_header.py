@@ -8,7 +8,7 @@ themselves where they leave no doubt (`columns_from_values`).
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,18 +22,30 @@ SETTING_WORDS = (*JOINT_VALUES, "skip", "frame", "time", "body", "joint", "label
 # A key column says which frame, body or joint a row belongs to. These patterns match the whole of
 # its name, in lower case and without punctuation.
 KEY_NAMES = {
-    "frame": r"frame(s|id|idx|index|no|num|number)?",
-    "time": r"t|time.*",
+    "frame": r"(n|no|num|video|camera|current)?(frame|frm)"
+    r"(s|id|idx|index|n|no|nr|nb|num|number|count|counter|cnt|seq|name)?|(image|img)(id|idx|no)",
+    "time": r"(?!.*(delta|diff|zone|taken|duration|inference|process|exposure|fps))"
+    r"(t|time.*|.*timestamp.*|elapsed.*|(milli|micro|nano)?sec(s|onds?)?|millis|ms|epoch|stamp|.*time)"
+    r"(s|sec|seconds|ms|us|ns|utc)?",
     "body": r"(body|person|people|player|user|skeleton|track|tracking|hand)(id|idx|index|no)?"
     r"|handedness",
     "joint": r"(landmark|joint|keypoint|marker|bodypart|lm|kp)s?"
     r"(id|idx|index|no|num|number|name|type)?",
     "label": r"(true|gt)?(label|class|action|activity|gesture|category|pose|posture|exercise|sign"
+    r"|movement|motion|move|task|event|behaviou?r|technique|stroke|condition|phase|command"
     r"|annotation|target|groundtruth|gt)(label|class)?(s|es|id|idx|index|no|name|type|code)?",
     # The last two may identify a joint, a body or just the row. The rows' values decide.
     "name": "name",
     "id": "id|index",
 }
+# Such a column is the body's only if it tells the rows of a frame apart.
+PERSON_NAME = re.compile(
+    r"(subject|subj|participant|patient|individual|actor|performer|human|animal|instance|object|obj"
+    r"|detection|tracker|side|who)(id|idx|index|no|nr|num|number|name)?|[pstu]id"
+    r"|(body|person|player|user|track|hand)(nr|num|number|name|side|label|type)"
+)
+DATE_COLUMNS = re.compile(r"y(ear)? m(onth)? d(ay)? h(our)? m(in|inute)? s(ec|econd)?")
+MAX_OTHER_COLUMNS = 16
 
 # The patterns below are searched for within a column's name.
 AXIS = re.compile(r"(?i:(?<![a-z])[xyz](?![a-z]))|(?<=[a-z])[XYZ](?![A-Za-z])")
@@ -53,6 +65,14 @@ PERSON_OR_SPACE = re.compile(
     r"(?i)(?<![a-z])(p|person|player|body|user|individual|subject)[ _]?\d+|world"
 )
 IN_PICTURE = re.compile("colou?r|depth|pixel|image|2d", re.IGNORECASE)
+UNIT = re.compile(r"(?i)[(\[]\s*(mm|cm|m)\s*[)\]]")
+METRES = {"mm": 0.001, "cm": 0.01, "m": 1.0}
+# Where a name is all in one letter case, as hipcenterx is, only these words show its parts.
+RUN_TOGETHER = re.compile(
+    r"left|right|center|spine|shoulder|tip|position|orientation|rotation|velocity"
+    r"|(pos|rot|(?<!na)vel|acc|quat)(?=[xyz]$)"
+)
+MIN_FACE_MESH = 468  # the landmarks of MediaPipe's face
 BOX_CORNER_OR_CENTRE = re.compile(r"(?i)[\d\W_]*(cent(er|re|roid)|min|max)?[\d\W_]*")
 
 JointColumns = dict[str, int]
@@ -70,11 +90,21 @@ class Columns:
         joints: The columns of each joint that a row holds.
         names: The joints' names, or None if they are only numbered.
         keys: The column of each of the `KEY_NAMES` that the table has.
+        titles: The names of the columns that hold no coordinates, if there is a header.
+        clock: The columns of the hour, the minute and the second, if the time is split into those.
+        individuals: How many people a row holds. `joints` has all of one, and then of the next.
+        unit: Metres in one unit of a coordinate, if the header says so.
+        are_guessed: Whether neither a header nor a setting has said what the columns are.
     """
 
     joints: list[JointColumns]
     names: list[str] | None = None
     keys: dict[str, int] = field(default_factory=dict)
+    titles: dict[int, str] = field(default_factory=dict)
+    clock: slice | None = None
+    individuals: int = 1
+    unit: float | None = None
+    are_guessed: bool = False
 
 
 class ColumnsSetting(NamedTuple):
@@ -124,17 +154,20 @@ def columns_from_setting(setting: str, width: int) -> Columns:
         raise InputError(f'--data.dataset.columns "{setting}" gives its joints unlike values')
 
     keys = {key: words.index(key) for key in KEY_NAMES if key in words}
-    return Columns(list(joints.values()), keys=keys)
+    titles = {column: key for key, column in keys.items()}
+    return Columns(list(joints.values()), keys=keys, titles=titles)
 
 
 def columns_from_header(header: Sequence[Sequence[str]]) -> Columns | None:
     """Return the columns that the rows of a `header` name, or None if no row names two axes."""
+    if header and not any(_count_axes(row) > 1 for row in header):
+        header = [*header[:-1], _with_words_apart(header[-1])]
     axis_rows = [index for index, row in enumerate(header) if _count_axes(row) > 1]
     if not axis_rows:
         return None
 
     # Where the names repeat, as in x, y, z, x, y, z, the rows above them give the joints.
-    names = header[axis_rows[-1]]
+    names, clock = _without_date_columns(header[axis_rows[-1]])
     filled = [name for name in names if name]
     headings = []
     if len(set(filled)) < len(filled):
@@ -144,12 +177,26 @@ def columns_from_header(header: Sequence[Sequence[str]]) -> Columns | None:
     joints = _without_extras(_joint_columns(names, headings), has_row_per_joint="joint" in keys)
     _require_same_axes(joints, names)
 
-    joint_names = _joint_names(joints)
-    joint_columns = list(joints.values())
+    individuals = _by_individual(joints, headings)
+    joint_names = _joint_names(individuals[0])
+    order = without_face(joint_names)
+    joint_names = [joint_names[index] for index in order]
     if are_numbered(joint_names):
-        return Columns([joint_columns[index] for index in index_natsorted(joint_names)], keys=keys)
-    _require_one_person(joint_names, headings)
-    return Columns(joint_columns, joint_names, keys)
+        order = [order[index] for index in index_natsorted(joint_names)]
+    else:
+        _require_one_person(joint_names)
+
+    by_individual = [list(individual.values()) for individual in individuals]
+    unit = UNIT.search(names[by_individual[0][0]["x"]])
+    return Columns(
+        joints=[columns[index] for columns in by_individual for index in order],
+        names=None if are_numbered(joint_names) else joint_names,
+        keys=keys,
+        titles=_titles(names, keys),
+        clock=None if "time" in keys else clock,
+        individuals=len(individuals),
+        unit=METRES[unit[1].lower()] if unit else None,
+    )
 
 
 def columns_from_values(values: np.ndarray, joint_count: int) -> Columns:
@@ -174,7 +221,7 @@ def columns_from_values(values: np.ndarray, joint_count: int) -> Columns:
     for setting, coordinates in candidates.items():
         are_triples = coordinates.shape[1] % 3 == 0 and coordinates.shape[1] > 3
         if are_triples and (width == 3 * joint_count or _looks_like_depth(coordinates)):
-            return columns_from_setting(setting, width)
+            return replace(columns_from_setting(setting, width), are_guessed=True)
 
     if has_counter or np.isnan(values[:, 0]).all():
         suggestions = [f'"skip ({group})"' for group in _likely_groups(values[:, 1:])]
@@ -192,6 +239,64 @@ def are_numbered(names: Sequence[str]) -> bool:
     return len({re.sub(r"[\d\W_]+", "", name.casefold()) for name in names}) == 1
 
 
+def without_face(names: Sequence[str]) -> list[int]:
+    """Return the indices of the joints to read: all but the mesh of a face that has a body."""
+    others = [index for index, name in enumerate(names) if "face" not in name.casefold()]
+    if others and len(names) - len(others) >= MIN_FACE_MESH:
+        return others
+    return list(range(len(names)))
+
+
+def key_of(name: str) -> str | None:
+    """Return which of the `KEY_NAMES` a column of this name is, if any."""
+    letters = _letters(name)
+    return next((key for key, pattern in KEY_NAMES.items() if re.fullmatch(pattern, letters)), None)
+
+
+def is_person_name(name: str) -> bool:
+    """Return whether a column of this name may say whose a row is."""
+    return key_of(name) == "body" or bool(PERSON_NAME.fullmatch(_letters(name)))
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def _with_words_apart(names: Sequence[str]) -> list[str]:
+    """Return a row of names in which hipcenterx is "hip center x", if it has a hipcentery."""
+    lowered = [name.lower() for name in names]
+    stems = {name[:-1] for name in lowered if name.endswith("x") and f"{name[:-1]}y" in lowered}
+    stems = {stem for stem in stems if len(stem) > 1}  # vx and vy are a velocity
+
+    apart = []
+    for name in lowered:
+        words = RUN_TOGETHER.sub(r" \g<0> ", name)
+        if name[:-1] in stems and name.endswith(("x", "y", "z")):
+            words = f"{words[:-1]} {words[-1]}"
+        apart.append(" ".join(words.split()))
+    return apart
+
+
+def _without_date_columns(names: Sequence[str]) -> tuple[list[str], slice | None]:
+    """Return the `names` with y, m, d, h, m, s left blank, and the columns of the last three."""
+    for start in range(len(names) - 5):
+        end = start + 6
+        if DATE_COLUMNS.fullmatch(" ".join(names[start:end]).lower()):
+            return [*names[:start], *[""] * 6, *names[end:]], slice(end - 3, end)
+    return list(names), None
+
+
+def _titles(names: Sequence[str], keys: dict[str, int]) -> dict[int, str]:
+    """Return the names of the key columns, and of the first others that hold no joint's values."""
+    others = [
+        column
+        for column, name in enumerate(names)
+        if name and not _split_name(name) and not NOT_A_POSITION.search(name)
+    ]
+    others.sort(key=lambda column: not (key_of(names[column]) or is_person_name(names[column])))
+    return {column: names[column] for column in [*keys.values(), *others[:MAX_OTHER_COLUMNS]]}
+
+
 def _count_axes(row: Sequence[str]) -> int:
     return sum(1 for name in row if AXIS.search(name))
 
@@ -206,17 +311,11 @@ def _fill_headings(row: Sequence[str]) -> list[str]:
     return filled + [heading] * (len(JOINT_VALUES) - 1)
 
 
-def _key_of(name: str) -> str | None:
-    """Return which of the `KEY_NAMES` a column of this name is, if any."""
-    letters = re.sub(r"[\W_]", "", name.casefold())
-    return next((key for key, pattern in KEY_NAMES.items() if re.fullmatch(pattern, letters)), None)
-
-
 def _key_columns(names: Sequence[str]) -> dict[str, int]:
     """Return the first column of each key. For joints, a column of names beats one of numbers."""
     keys: dict[str, int] = {}
     for column, name in enumerate(names):
-        key = _key_of(name)
+        key = key_of(name)
         is_joint_name = key == "joint" and name.lower().endswith("name")
         if key and (key not in keys or is_joint_name):
             keys[key] = column
@@ -246,7 +345,7 @@ def _joint_columns(names: Sequence[str], headings: Sequence[Sequence[str]]) -> T
     occurrences: Counter[tuple[str, ...]] = Counter()  # a header may be just x, y, z, x, y, z
     for column, name in enumerate(names):
         above = tuple(row[column] if column < len(row) else "" for row in headings)
-        if _key_of(name) or any(NOT_A_POSITION.search(text) for text in (*above, name)):
+        if key_of(name) or any(NOT_A_POSITION.search(text) for text in (*above, name)):
             continue
         if parts := _split_name(name):
             joint, value = parts
@@ -302,14 +401,29 @@ def _joint_names(joints: TitledJoints) -> list[str]:
     return [" ".join(title) for title in joints]
 
 
-def _require_one_person(joint_names: Sequence[str], headings: Sequence[Sequence[str]]) -> None:
-    """Refuse a header whose rows hold the same joints for several people, or in several spaces."""
-    # DeepLabCut lists the people in a row of the header.
-    has_individuals = any(row[0] == "individuals" and len(set(row[1:])) > 1 for row in headings)
+def _by_individual(joints: TitledJoints, headings: Sequence[Sequence[str]]) -> list[TitledJoints]:
+    """Split the joints by DeepLabCut's row of individuals. Without one, they are one person's."""
+    row = next((index for index, row in enumerate(headings) if row[0] == "individuals"), None)
+    if row is None:
+        return [joints]
 
+    individuals: dict[str, TitledJoints] = defaultdict(dict)
+    for title, joint in joints.items():
+        individuals[title[row]][title[:row] + title[row + 1 :]] = joint
+    if len(individuals) > 1:
+        individuals.pop("single", None)  # DeepLabCut's name for landmarks that are nobody's
+
+    first, *others = individuals.values()
+    if any(list(other) != list(first) for other in others):
+        raise InputError("its individuals do not all have the same body parts")
+    return [first, *others]
+
+
+def _require_one_person(joint_names: Sequence[str]) -> None:
+    """Refuse a header whose rows hold the same joints for several people, or in several spaces."""
     has_prefixes = any(PERSON_OR_SPACE.search(name) for name in joint_names)
     bare_names = {re.sub(r"[\W_]", "", PERSON_OR_SPACE.sub("", name)) for name in joint_names}
-    if has_individuals or (has_prefixes and 2 * len(bare_names) <= len(joint_names)):
+    if has_prefixes and 2 * len(bare_names) <= len(joint_names):
         raise InputError(
             "a row has several people, or several sets of coordinates. Keep one set, or give each "
             "person a row, with the columns frame and body"
@@ -317,10 +431,10 @@ def _require_one_person(joint_names: Sequence[str], headings: Sequence[Sequence[
 
 
 def _is_counter(column: np.ndarray) -> bool:
-    """Return whether a `column` (rows,) rises in every row, by 1 or more on average."""
+    """Return whether a `column` (rows,) never falls, and rises by about 1 or more on average."""
     if len(column) <= 2:
         return False
-    return bool((np.diff(column) > 0).all() and np.ptp(column) >= len(column) - 1)
+    return bool((np.diff(column) >= 0).all() and np.ptp(column) >= 0.8 * (len(column) - 1))
 
 
 def _looks_like_depth(values: np.ndarray) -> bool:

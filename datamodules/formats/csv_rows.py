@@ -1,6 +1,6 @@
 """The rows of a table, as spreadsheets and scripts save it: from text to cells, and to numbers.
 
-`read_lines` splits any table into cells. `read_coordinates` then finds where the header ends, asks
+`read_lines` splits any table into cells. `read_table` then finds where the header ends, asks
 `csv_header` what the columns mean, and converts the rows below.
 """
 
@@ -16,13 +16,14 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from datamodules.errors import InputError
-from datamodules.formats.assembly import CoordinateRows, KeyColumn
 from datamodules.formats.csv_header import (
     JOINT_VALUES,
     Columns,
     columns_from_header,
     columns_from_setting,
     columns_from_values,
+    is_person_name,
+    key_of,
     parse_columns_setting,
 )
 
@@ -37,7 +38,11 @@ BLOCK_LINES = 4096  # converted at a time, so that a long table is never in memo
 SEPARATOR_IN_CELL = re.compile(r"[\s;]+|,\s+|,(?=[^,]*\.)")  # a decimal comma does not match
 MAX_HEADER_LINES = 100
 MAX_LINES_BEFORE_BODY = 20_000  # a recording may begin with frames in which nobody is seen
-MIN_SCORE = 0.1  # a joint with a lower score counts as unseen
+MAX_OTHER_VALUES = 64  # a column of an unknown name that has more holds measurements
+SUMMARY = re.compile(  # what a spreadsheet or pandas calls a row of statistics below the data
+    r"(?i)(mean|average|avg|median|std|sd|stdev|std\.? dev|standard deviation|var|variance|min"
+    r"|minimum|max|maximum|range|sum|total|grand total|count|\d\d%)[.:]?"
+)
 
 
 class Line(NamedTuple):
@@ -147,9 +152,53 @@ class SplitTable(NamedTuple):
     body: Iterator[Line]
 
 
-def read_coordinates(
+class KeyColumn(NamedTuple):
+    """A column that identifies something, such as each row's frame or body.
+
+    Attributes:
+        name: What the header calls it.
+        values: The column's distinct values, in order of first appearance.
+        indices: The index in `values` of each row's value, (rows,).
+    """
+
+    name: str
+    values: list[str]
+    indices: np.ndarray
+
+    def of_rows(self, kept: np.ndarray) -> "KeyColumn":
+        """Return the column of the rows that are `kept` (rows,)."""
+        return self._replace(indices=self.indices[kept])
+
+
+class Table(NamedTuple):
+    """A table's rows, each of which is a frame, a body, a joint or a point.
+
+    Attributes:
+        values: (rows, joints in a row, 3 or 4), as `gather_joints` returns them.
+        columns: What the table's columns mean.
+        names: The names of the joints, or None if they have none.
+        keys: Any of the columns "frame", "time", "body", "joint", "label", "name" and "id".
+        others: The further columns that may identify something.
+    """
+
+    values: np.ndarray
+    columns: Columns
+    names: list[str] | None
+    keys: dict[str, KeyColumn]
+    others: list[KeyColumn]
+
+    def of_rows(self, kept: np.ndarray) -> "Table":
+        """Return the table of the rows that are `kept` (rows,)."""
+        return self._replace(
+            values=self.values[kept],
+            keys={key: column.of_rows(kept) for key, column in self.keys.items()},
+            others=[column.of_rows(kept) for column in self.others],
+        )
+
+
+def read_table(
     lines: Iterable[Line], setting: str | None, joint_count: int = 0, has_scores: bool = True
-) -> CoordinateRows:
+) -> Table:
     """Read a table that has a row for each frame, body, joint or point.
 
     Args:
@@ -167,28 +216,60 @@ def read_coordinates(
 
     numeric = [column for joint in columns.joints for column in joint.values()]
     last_numeric = max(numeric)
+    titles = dict(columns.titles)
+    if columns.clock:
+        titles[width] = "time"
     blocks = []
-    # For each key, the index of each distinct value, and that index for each row.
-    distinct: dict[str, dict[str, int]] = {key: {} for key in columns.keys}
-    indices: dict[str, list[int]] = {key: [] for key in columns.keys}
+    # For each titled column, the index of each distinct value, and that index for each row.
+    distinct: dict[int, dict[str, int]] = {column: {} for column in titles}
+    indices: dict[int, list[int]] = {column: [] for column in titles}
+    body = _without_summary(body, columns)
     while block := list(islice(body, BLOCK_LINES)):
         for number, cells in block:
             if len(cells) <= last_numeric or any(map(str.strip, cells[width:])):
                 raise InputError(f"line {number} has {len(cells)} values, not {width}")
             cells.extend([""] * (width - len(cells)))
+            if columns.clock:
+                cells[width:] = [":".join(map(str.strip, cells[columns.clock]))]
         blocks.append(gather_joints(parse_numbers(block, numeric), columns, numeric))
 
-        for key, column in columns.keys.items():
-            seen = distinct[key]
+        for column, title in list(titles.items()):
+            seen = distinct[column]
             for line in block:
-                indices[key].append(seen.setdefault(line.cells[column].strip(), len(seen)))
+                indices[column].append(seen.setdefault(line.cells[column].strip(), len(seen)))
+            if len(seen) > MAX_OTHER_VALUES and not (key_of(title) or is_person_name(title)):
+                del titles[column]
 
-    keys = {key: KeyColumn(list(distinct[key]), np.array(indices[key])) for key in columns.keys}
-    return CoordinateRows(np.concatenate(blocks), columns.names, keys)
+    read = {
+        column: KeyColumn(title, list(distinct[column]), np.array(indices[column]))
+        for column, title in titles.items()
+    }
+    keys = {key: read.pop(column) for key, column in columns.keys.items()}
+    if columns.clock:
+        keys["time"] = read.pop(width)
+    return Table(np.concatenate(blocks), columns, columns.names, keys, list(read.values()))
+
+
+def _without_summary(body: Iterator[Line], columns: Columns) -> Iterator[Line]:
+    """Yield the rows that are no statistics, such as a last row called Mean.
+
+    Such a word names a row if it stands in a column of frames or times, or in a first column that
+    otherwise holds numbers.
+    """
+    first = next(body)
+    yield first
+
+    naming = {columns.keys[key] for key in ("frame", "time") if key in columns.keys}
+    if NUMBER.fullmatch(first.cells[0]) and columns.keys.get("label") != 0:
+        naming.add(0)
+    for line in body:
+        cells = [line.cells[column].strip() for column in naming if column < len(line.cells)]
+        if not any(map(SUMMARY.fullmatch, cells)):
+            yield line
 
 
 def gather_joints(values: np.ndarray, columns: Columns, held: Sequence[int]) -> np.ndarray:
-    """Collect each joint's coordinates from a table's numbers.
+    """Collect each joint's coordinates and score from a table's numbers.
 
     Args:
         values: Some columns of the table, (rows, len(held)).
@@ -196,27 +277,28 @@ def gather_joints(values: np.ndarray, columns: Columns, held: Sequence[int]) -> 
         held: The index in the table of each column of `values`.
 
     Returns:
-        (rows, joints, 3). An unseen joint is NaN, and z is 0 if the table has none.
+        (rows, joints, 3), or (rows, joints, 4) if any joint has a score. An unseen joint is NaN,
+        and z is 0 if the table has none.
     """
     position = {column: index for index, column in enumerate(held)}
-    xyz = np.zeros((len(values), len(columns.joints), 3), np.float32)
+    has_scores = any("score" in joint for joint in columns.joints)
+    gathered = np.zeros((len(values), len(columns.joints), 4 if has_scores else 3), np.float32)
     for index, joint in enumerate(columns.joints):
         coordinates = values[:, [position[joint[axis]] for axis in "xyz" if axis in joint]]
-        xyz[:, index, : coordinates.shape[1]] = coordinates
+        gathered[:, index, : coordinates.shape[1]] = coordinates
+        if has_scores:
+            gathered[:, index, 3] = values[:, position[joint["score"]]] if "score" in joint else 1
 
-        is_lost = (coordinates == -1).all(1)  # some trackers mark a lost joint in this way
-        if "score" in joint:
-            is_lost |= values[:, position[joint["score"]]] < MIN_SCORE
-        xyz[is_lost, index] = np.nan
-
-    xyz[np.isnan(xyz).any(2)] = np.nan
-    return xyz
+        # Some trackers mark a lost joint with -1.
+        is_lost = (coordinates == -1).all(1) | np.isnan(coordinates).any(1)
+        gathered[is_lost, index] = np.nan
+    return gathered
 
 
 def split_table(lines: Iterable[Line], setting: str | None, joint_count: int = 0) -> SplitTable:
     """Find where a table's header ends, and what its columns mean.
 
-    The arguments are those of `read_coordinates`.
+    The arguments are those of `read_table`.
     """
     remaining = iter(lines)
     head, counts = _read_head(remaining)

@@ -13,8 +13,7 @@ import numpy as np
 
 from datamodules.errors import InputError
 from datamodules.formats.arrays import read_matlab, read_npy, read_npy_header
-from datamodules.formats.assembly import assemble_clouds
-from datamodules.formats.csv_rows import TABLE_SUFFIXES, read_coordinates, read_lines, split_table
+from datamodules.formats.csv_rows import TABLE_SUFFIXES, read_lines, split_table
 from datamodules.formats.frames import (
     FRAME_SUFFIXES,
     Frames,
@@ -33,6 +32,7 @@ from datamodules.formats.source import (
     require_byte_count,
     require_frame_count,
 )
+from datamodules.formats.tables import read_point_table
 from datamodules.sensor import Camera, Pinhole
 
 BIN_HEADER = struct.Struct("<3I")  # frames, width and height
@@ -94,9 +94,7 @@ class DepthReader:
             if is_custom:
                 yield self.custom_readers[source.suffix](file)
             elif source.suffix in TABLE_SUFFIXES:
-                # In a radar's table, a column v is a velocity and not a visibility score.
-                rows = read_coordinates(read_lines(file), self.columns, has_scores=False)
-                yield assemble_clouds(rows)
+                yield read_point_table(read_lines(file), self.columns).frames
             else:
                 yield ARRAY_READERS[source.suffix](file, source.size, self.camera)
 

@@ -2,16 +2,17 @@
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from typing import IO, TYPE_CHECKING, NamedTuple
+from typing import IO
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from datamodules.errors import InputError
 from datamodules.formats.arrays import read_matlab, read_npy
-from datamodules.formats.assembly import assemble_bodies
+from datamodules.formats.assembly import MAX_BODIES, JointRows, Metadata, Tracks, assemble
 from datamodules.formats.csv_header import (
     JOINT_VALUES,
     columns_from_setting,
@@ -22,23 +23,18 @@ from datamodules.formats.csv_rows import (
     NUMBER,
     TABLE_SUFFIXES,
     gather_joints,
-    read_coordinates,
     read_lines,
     read_numbers,
 )
 from datamodules.formats.source import (
     MAX_JOINTS,
-    MAX_LONG_FRAMES,
     CustomReaders,
     Source,
     opened,
     require_frame_count,
 )
+from datamodules.formats.tables import read_joint_table
 
-if TYPE_CHECKING:
-    from datamodules.skeletons.layouts import Layout
-
-MAX_BODIES = 200  # over a whole recording. A Kinect follows six at a time
 MAX_PEOPLE_IN_ARRAY = 10  # an array that seems to have more has its axes in another order
 EXPECTED_SHAPES = "(frames, joints, 3) or (people, frames, joints, 3)"
 
@@ -49,22 +45,6 @@ PKU_COLUMNS = 2 * KINECT_V2_JOINTS * 3  # two people, with a row for each frame
 PKU_NAME = re.compile(r"(\d+|A\d+N\d+)-[LMR]", re.IGNORECASE)
 NTU_BODY_VALUES = 10  # the tracking id comes first
 NTU_JOINT_VALUES = 12  # x, y and z come first
-
-
-class Tracks(NamedTuple):
-    """Everything that a tracker took for a body in one recording, before any cleaning.
-
-    Attributes:
-        xyz: The joints (tracks, frames, joints, 3). An unseen joint is zero or NaN.
-        layout: The name of a known joint layout, the joints' names, or just their number.
-        in_slots: Whether a track is only a position in the file, so that bodies may swap tracks.
-        labels: The distinct values of a table's label column.
-    """
-
-    xyz: np.ndarray
-    layout: "Layout"
-    in_slots: bool = False
-    labels: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -86,7 +66,7 @@ class SkeletonReader:
     @property
     def suffixes(self) -> list[str]:
         """The suffixes of the files that can hold a recording."""
-        return [".skeleton", ".mat", ".npy", *TABLE_SUFFIXES, *self.custom_readers]
+        return [*ROW_READERS, ".npy", *TABLE_SUFFIXES, *self.custom_readers]
 
     def is_recording(self, source: Source) -> bool:
         """Return whether `source` may be a recording, by its suffix alone."""
@@ -98,15 +78,20 @@ class SkeletonReader:
         Raises:
             InputError: The file is damaged, or is no recording. The message does not name it.
         """
+        rows = self.read_rows(source)
+        if source.suffix == ".skeleton":  # its phantoms are told from people track by track
+            return assemble(rows, max_ids=MAX_BODIES)
+        return assemble(rows)
+
+    def read_rows(self, source: Source) -> JointRows:
+        """Read a file in any of the formats, as far as its rows."""
         with opened(source, self.suffixes) as file:
             if source.suffix in self.custom_readers:
-                return self.from_array(self.custom_readers[source.suffix](file))
+                return self._array_rows(self.custom_readers[source.suffix](file))
             if source.suffix == ".npy":
-                return self.from_array(read_npy(file))
-            if source.suffix == ".skeleton":
-                return _read_ntu(file)
-            if source.suffix == ".mat":
-                return _read_utd(file)
+                return self._array_rows(read_npy(file))
+            if source.suffix in ROW_READERS:
+                return ROW_READERS[source.suffix](file)
             return self._read_table(file, source.stem)
 
     def from_array(self, joints: ArrayLike) -> Tracks:
@@ -117,6 +102,10 @@ class SkeletonReader:
                 row for each frame. A joint's values are x and y, perhaps z, and perhaps then a
                 score, unless `columns` has as many other words in brackets.
         """
+        return assemble(self._array_rows(joints))
+
+    def _array_rows(self, joints: ArrayLike) -> JointRows:
+        """Return the rows of an array that `from_array` accepts."""
         try:
             array = np.asarray(joints)
         except ValueError as error:
@@ -126,25 +115,31 @@ class SkeletonReader:
         if array.dtype.kind not in "uif":
             raise InputError(f"it holds {array.dtype} values, not {EXPECTED_SHAPES} numbers")
 
+        values, is_bare = array, False
         if array.ndim == 2 and array.size:
-            array = self._rows_to_xyz(array)
-        elif array.ndim in (3, 4) and array.shape[-1] >= 2:
-            array = self._values_to_xyz(array)
-
-        people = array[None] if array.ndim == 3 else array
-        is_xyz = people.ndim == 4 and people.shape[3] == 3
-        if not is_xyz or len(people) > min(people.shape[1], MAX_PEOPLE_IN_ARRAY):
+            values, is_bare = self._joints_of_table(array), not self.columns
+        elif array.ndim in (3, 4) and (words := self._words_for(array)):
+            size = array.shape[-1]
+            columns = columns_from_setting(" ".join(words), size)
+            values = gather_joints(array.reshape(-1, size), columns, range(size))
+            values = values.reshape(*array.shape[:-1], values.shape[-1])
+        elif array.shape[-1:] == (3,):
+            is_bare = True
+        else:
             raise InputError(f"it is {array.shape}, not {EXPECTED_SHAPES}")
-        _, frame_count, joint_count, _ = people.shape
-        if joint_count > MAX_JOINTS:
-            raise InputError(
-                f"it has {joint_count:,} points a frame: a point cloud, not a skeleton"
-            )
-        require_frame_count(frame_count, MAX_LONG_FRAMES)
-        return Tracks(people.astype(np.float32), joint_count, in_slots=True)
 
-    def _rows_to_xyz(self, rows: np.ndarray) -> np.ndarray:
-        """Convert a table (frames, columns) to (frames, joints, 3)."""
+        people = values[None] if values.ndim == 3 else values
+        if people.ndim != 4 or len(people) > min(people.shape[1], MAX_PEOPLE_IN_ARRAY):
+            raise InputError(f"it is {array.shape}, not {EXPECTED_SHAPES}")
+        if people.shape[2] > MAX_JOINTS:
+            raise InputError(
+                f"it has {people.shape[2]:,} points a frame: a point cloud, not a skeleton"
+            )
+        scores = people[..., 3] if people.shape[3] > 3 else None
+        return JointRows.of_array(people[..., :3], scores=scores)._replace(is_bare=is_bare)
+
+    def _joints_of_table(self, rows: np.ndarray) -> np.ndarray:
+        """Convert a table (frames, columns) to (frames, joints, 3 or 4)."""
         width = rows.shape[1]
         if self.columns:
             columns = columns_from_setting(self.columns, width)
@@ -152,21 +147,19 @@ class SkeletonReader:
             columns = columns_from_values(rows[:100], self.joints)
         return gather_joints(rows, columns, range(width))
 
-    def _values_to_xyz(self, array: np.ndarray) -> np.ndarray:
-        """Convert (..., values) to (..., 3) if the meaning of the values is known or evident."""
+    def _words_for(self, array: np.ndarray) -> list[str] | None:
+        """Return what a joint's values (..., values) are, if that is stated or evident.
+
+        Three values of which nothing is stated give None: the third may be z or a score.
+        """
         size = array.shape[-1]
-        words = parse_columns_setting(self.columns).repeated if self.columns else []
-        if len(words) != size:
-            ends_in_score = size == 4 and not ((array[..., 3] < 0) | (array[..., 3] > 2)).any()
-            if size != 2 and not ends_in_score:
-                return array
-            words = list(JOINT_VALUES[:size])
+        stated = parse_columns_setting(self.columns).repeated if self.columns else []
+        if stated and len(stated) == size:
+            return stated
+        ends_in_score = size == 4 and not ((array[..., 3] < 0) | (array[..., 3] > 2)).any()
+        return list(JOINT_VALUES[:size]) if size == 2 or ends_in_score else None
 
-        columns = columns_from_setting(" ".join(words), size)
-        xyz = gather_joints(array.reshape(-1, size), columns, range(size))
-        return xyz.reshape(*array.shape[:-1], 3)
-
-    def _read_table(self, file: IO[bytes], stem: str) -> Tracks:
+    def _read_table(self, file: IO[bytes], stem: str) -> JointRows:
         """Read any table. Those of MSR Action3D and PKU-MMD are known by their name or width."""
         remaining = read_lines(file, keep_gaps=True)
         first = list(islice(remaining, 1))
@@ -177,41 +170,34 @@ class SkeletonReader:
         width = len(words) if is_undescribed else None
         may_be_msr = self.joints in (0, KINECT_V1_JOINTS)
         if "skeleton3d" in stem.lower() or (width == MSR_COLUMNS and may_be_msr):
-            return _msr_tracks(read_numbers(lines, MSR_COLUMNS))
+            return _msr_rows(read_numbers(lines, MSR_COLUMNS))
         if width == PKU_COLUMNS and (self.joints == KINECT_V2_JOINTS or PKU_NAME.fullmatch(stem)):
-            return pku_tracks(read_numbers(lines, PKU_COLUMNS))
-
-        rows = read_coordinates(lines, self.columns, self.joints)
-        xyz, names = assemble_bodies(rows)
-        body_count, _, joint_count, _ = xyz.shape
-        if body_count > MAX_BODIES or joint_count > MAX_JOINTS:
-            raise InputError(
-                f"it has {body_count:,} bodies of {joint_count:,} joints, "
-                f"and the limit is {MAX_BODIES} of {MAX_JOINTS}"
-            )
-        labels = tuple(label for label in rows.labels if label)
-        return Tracks(xyz, names or joint_count, labels=labels)
+            return _pku_rows(read_numbers(lines, PKU_COLUMNS))
+        return read_joint_table(lines, self.columns, self.joints)
 
 
 def pku_tracks(rows: np.ndarray) -> Tracks:
     """Return the two tracks in `rows` (frames, 150) of a PKU-MMD video."""
-    require_frame_count(len(rows), MAX_LONG_FRAMES)
-    xyz = rows.reshape(-1, 2, KINECT_V2_JOINTS, 3).swapaxes(0, 1)
-    return Tracks(xyz, "kinect_v2", in_slots=True)
+    return assemble(_pku_rows(rows))
 
 
-def _msr_tracks(rows: np.ndarray) -> Tracks:
-    """Return the one track in `rows` (20 * frames, 4) of an MSR Action3D recording."""
+def _pku_rows(rows: np.ndarray) -> JointRows:
+    people = rows.reshape(-1, 2, KINECT_V2_JOINTS, 3).swapaxes(0, 1)
+    return JointRows.of_array(people, Metadata("kinect_v2"))
+
+
+def _msr_rows(rows: np.ndarray) -> JointRows:
+    """Return the one person in `rows` (20 * frames, 4) of an MSR Action3D recording."""
     confidences = rows[:, 3]
     if not ((confidences >= 0) & (confidences <= 1)).all():
         raise InputError("nothing says what its 4 columns are. See --data.dataset.columns")
     if len(rows) % KINECT_V1_JOINTS:
         raise InputError(f"truncated: its {len(rows)} rows are not frames of 20 joints")
     require_frame_count(len(rows) // KINECT_V1_JOINTS)
-    return Tracks(rows[:, :3].reshape(1, -1, KINECT_V1_JOINTS, 3), "msr")
+    return JointRows.of_array(rows[:, :3].reshape(1, -1, KINECT_V1_JOINTS, 3), Metadata("msr"))
 
 
-def _read_utd(file: IO[bytes]) -> Tracks:
+def _read_utd(file: IO[bytes]) -> JointRows:
     """Read UTD-MHAD's MATLAB variable `d_skel`, which is stored (20, 3, frames)."""
 
     def require_shape(shape: tuple[int, ...]) -> None:
@@ -220,10 +206,11 @@ def _read_utd(file: IO[bytes]) -> Tracks:
         require_frame_count(math.prod(shape[2:]))  # MATLAB drops the last axis of a single frame
 
     joints = read_matlab(file, ("d_skel",), "a skeleton", require_shape)
-    return Tracks(joints.reshape(1, KINECT_V1_JOINTS, 3, -1).transpose(0, 3, 1, 2), "utd")
+    people = joints.reshape(1, KINECT_V1_JOINTS, 3, -1).transpose(0, 3, 1, 2)
+    return JointRows.of_array(people, Metadata("utd"))
 
 
-def _read_ntu(file: IO[bytes]) -> Tracks:
+def _read_ntu(file: IO[bytes]) -> JointRows:
     """Read NTU RGB+D's `.skeleton` text.
 
     It begins with the number of frames. Each frame has the number of its bodies, and then for each
@@ -235,8 +222,8 @@ def _read_ntu(file: IO[bytes]) -> Tracks:
         require_frame_count(frame_count)
 
     body_length = NTU_BODY_VALUES + 1 + KINECT_V2_JOINTS * NTU_JOINT_VALUES
-    track_shape = (frame_count, KINECT_V2_JOINTS, 3)
-    tracks: dict[str, np.ndarray] = {}  # by the id as text, because 64-bit ids collide as floats
+    # By frame and id. The id stays text, because 64-bit ids collide as floats.
+    bodies: dict[tuple[int, str], list[list[str]]] = {}
     position = 1
     for frame in range(frame_count):
         body_count = int(words[position]) if position < len(words) else 0
@@ -250,13 +237,23 @@ def _read_ntu(file: IO[bytes]) -> Tracks:
             tracking_id, joint_values = body[0], body[NTU_BODY_VALUES + 1 :]
             if body[NTU_BODY_VALUES] != str(KINECT_V2_JOINTS):
                 raise InputError(f"a body in frame {frame + 1} does not have 25 joints")
-            if tracking_id not in tracks:
-                if len(tracks) == MAX_BODIES:
-                    raise InputError(f"it has more than the limit of {MAX_BODIES} bodies")
-                tracks[tracking_id] = np.zeros(track_shape, np.float32)
             by_axis = [joint_values[axis::NTU_JOINT_VALUES] for axis in range(3)]
-            tracks[tracking_id][frame].T[:] = by_axis
+            bodies[frame, tracking_id] = by_axis
 
     if position < len(words):
         raise InputError(f"too long: it goes on after its {frame_count} frames")
-    return Tracks(np.array(list(tracks.values())).reshape(len(tracks), *track_shape), "kinect_v2")
+    coordinates = np.array(list(bodies.values()), np.float32).reshape(-1, 3, KINECT_V2_JOINTS)
+    return JointRows(
+        coordinates.swapaxes(1, 2),
+        frames=np.array([frame for frame, _ in bodies], int),
+        people=np.array([tracking_id for _, tracking_id in bodies]),
+        frame_count=frame_count,
+        metadata=Metadata("kinect_v2"),
+    )
+
+
+ROW_READERS: dict[str, Callable[[IO[bytes]], JointRows]] = {
+    ".skeleton": _read_ntu,
+    ".mat": _read_utd,
+}
+"""The built-in readers that need nothing but the open file, by suffix."""

@@ -15,6 +15,7 @@ from datamodules.description import DepthDescription
 from datamodules.errors import InputError
 from datamodules.formats.frames import Frames
 from datamodules.formats.source import MAX_JOINTS, MAX_LONG_FRAMES, Source, require_frame_count
+from datamodules.formats.times import Clock
 from datamodules.listing.rows import Row
 from datamodules.points.cleaning import (
     Cleaner,
@@ -110,14 +111,18 @@ class PointPreprocessor(Preprocessor):
         return self.dataset.reader.is_recording(source)
 
     def read(self, recording: Source | Frames) -> Video:
-        with self._open(recording) as frames:
+        with self.open(recording) as frames:
             return clean_recording(frames, self.dataset)
 
     def each_frame(self, recording: Source | Frames) -> Iterator[np.ndarray]:
-        with self._open(recording) as frames:
+        with self.open(recording) as frames:
             yield from frames
 
-    def _open(self, recording: Source | Frames) -> AbstractContextManager[Frames]:
+    def clock(self, recording: Source | Frames) -> Clock:
+        with self.open(recording) as frames:
+            return Clock(None, len(frames), self.dataset.frame_rate)
+
+    def open(self, recording: Source | Frames) -> AbstractContextManager[Frames]:
         if isinstance(recording, Source):
             return self.dataset.reader.open(recording)
         return nullcontext(recording)
@@ -129,8 +134,8 @@ class PointPreprocessor(Preprocessor):
         dataset = self.dataset
         return [dataset.conversion, dataset.whole_scene, dataset.surely_upright]
 
-    def convert(self, source: Source, row: Row) -> Iterator[Piece]:
-        with self._open(source) as whole_file:
+    def convert(self, recording: Source | Frames, row: Row) -> Iterator[Piece]:
+        with self.open(recording) as whole_file:
             frames = _span_of(whole_file, row)
             if not fits_in_memory(frames):
                 yield from self._convert_in_pieces(frames)
@@ -138,8 +143,8 @@ class PointPreprocessor(Preprocessor):
             cleaner, raw = self._cleaner_for(frames), [as_frame(frame) for frame in frames]
             yield self._encode(cleaner.clean_whole(raw), raw, cleaner.axes)
 
-    def convert_untrimmed(self, source: Source, row: Row) -> Iterator[Piece]:
-        with self._open(source) as whole_file:
+    def convert_untrimmed(self, recording: Source | Frames, row: Row) -> Iterator[Piece]:
+        with self.open(recording) as whole_file:
             yield from self._convert_in_pieces(_span_of(whole_file, row))
 
     def decode(self, cache: "OpenCache", pieces: Sequence[Stored]) -> Video:

@@ -6,7 +6,7 @@ import numpy as np
 
 from datamodules import signatures
 from datamodules.cache.shards import Piece, Stored, digest_of
-from datamodules.formats.skeleton import Tracks
+from datamodules.formats.assembly import Tracks
 from datamodules.signatures import FRAMES_FACT
 from datamodules.skeletons.cleaning import standard_people
 from datamodules.skeletons.layouts import Layout

@@ -1,9 +1,10 @@
 """Skeletons: from a file to the cache, and to clips."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeGuard
 
 import numpy as np
 import torch
@@ -12,9 +13,10 @@ from torch import Tensor
 
 from datamodules.cache.shards import Piece, Stored
 from datamodules.description import SkeletonDescription
-from datamodules.errors import InputError, NothingRecorded, some
-from datamodules.formats.skeleton import Tracks
+from datamodules.errors import InputError, some
+from datamodules.formats.assembly import Tracks
 from datamodules.formats.source import Source
+from datamodules.formats.times import Clock
 from datamodules.listing.rows import Row
 from datamodules.preprocessor import (
     DETECTOR_FRAMES_IN_WORDS,
@@ -26,24 +28,33 @@ from datamodules.settings import SkeletonDataSettings
 from datamodules.shapes import Profile, ShapeStatistics
 from datamodules.skeletons import clips
 from datamodules.skeletons.cleaning import (
+    LOOKED_AT_FRAMES,
     People,
+    bridged,
     described_people,
     poses_of,
     require_3d,
+    require_mostly_3d,
+    resampled,
     standard_people,
+    with_axes_of,
     with_layout_of,
 )
 from datamodules.skeletons.codec import StoredPoses, decode_people, encode_people, encode_poses
-from datamodules.skeletons.layouts import JOINTS, bones, is_kinect, mapping, names_of
+from datamodules.skeletons.layouts import JOINTS, bones, is_kinect, is_pictured, mapping, names_of
 from datamodules.skeletons.live import CleanPose, SkeletonWatcher
+from datamodules.skeletons.tracks import no_body
 
 if TYPE_CHECKING:
     from datamodules.cache.access import OpenCache
 
-LAYOUT_RECORDINGS, LAYOUT_FRAMES = 10, 1000  # that are looked at to find the layout and the axes
+LOOKED_AT_RECORDINGS = 10  # to judge a data set as a whole
 MAX_SECONDS_AHEAD = 1.0  # that a detector sees beyond the frame that it labels
 EXCERPT_SECONDS = 5
 HEAD_DOWN_COSINE = -0.5  # between the joints' heights and those in training
+
+RawSkeleton = Source | Tracks | ArrayLike
+"""A recording before any cleaning: a file, what has been read from one, or an array."""
 
 
 class EditableClip(NamedTuple):
@@ -90,16 +101,26 @@ class SkeletonPreprocessor(Preprocessor):
     def is_recording(self, source: Source) -> bool:
         return self.dataset.reader.is_recording(source)
 
-    def read_tracks(self, recording: Source | ArrayLike) -> Tracks:
+    def read_tracks(self, recording: RawSkeleton) -> Tracks:
         """Return the bodies in a file or an array, before any cleaning."""
-        reader = self.dataset.reader
-        return (
-            reader.read(recording)
-            if isinstance(recording, Source)
-            else reader.from_array(recording)
+        if isinstance(recording, Tracks):
+            return recording
+        if isinstance(recording, Source):
+            return self.dataset.reader.read(recording)
+        return self.dataset.reader.from_array(recording)
+
+    def open(self, recording: RawSkeleton) -> AbstractContextManager[RawSkeleton]:
+        return nullcontext(
+            recording if _has_empty_frames(recording) else self.read_tracks(recording)
         )
 
-    def read(self, recording: Source | ArrayLike) -> People:
+    def clock(self, recording: RawSkeleton) -> Clock:
+        if _has_empty_frames(recording):
+            return Clock(None, len(recording), self.dataset.frame_rate)
+        tracks = self.read_tracks(recording)
+        return Clock(tracks.times, tracks.xyz.shape[1], self.dataset.frame_rate)
+
+    def read(self, recording: RawSkeleton) -> People:
         tracks = self.read_tracks(recording)
         if len(tracks.labels) > 1:
             raise InputError(
@@ -107,9 +128,9 @@ class SkeletonPreprocessor(Preprocessor):
                 "`motion-pde detect` finds the actions in it"
             )
         people, placement = described_people(tracks, self.dataset)
-        return People(people, placement.metre)
+        return People(people, placement.metre, are_named=not isinstance(tracks.layout, int))
 
-    def read_editable(self, recording: Source | ArrayLike) -> EditableClip:
+    def read_editable(self, recording: RawSkeleton) -> EditableClip:
         """Return a whole recording as one clip, which a generator may change."""
         dataset, tracks = self.dataset, self.read_tracks(recording)
         people, placement = described_people(tracks, dataset)
@@ -119,35 +140,44 @@ class SkeletonPreprocessor(Preprocessor):
             seconds=frames / dataset.frame_rate,
             placement=placement,
             file_joints=mapping(dataset.layout, tracks.layout),
-            turn=dataset.upright(np.eye(3, dtype=np.float32)),
+            turn=with_axes_of(dataset, tracks).upright(np.eye(3, dtype=np.float32)),
         )
 
-    def each_frame(self, recording: Source | ArrayLike) -> Iterator[Any]:
-        if isinstance(recording, list) and any(frame is None for frame in recording):
-            return iter(recording)  # a stream's own frames, in some of which nobody is there
-        return iter(self._poses(self.read_tracks(recording)).view(CleanPose))
+    def each_frame(self, recording: RawSkeleton) -> Iterator[Any]:
+        if _has_empty_frames(recording):
+            return iter(recording)
+        tracks = self.read_tracks(recording)
+        require_3d(tracks, self.dataset)
+        return iter(poses_of(bridged(tracks), self.dataset).view(CleanPose))
 
     @property
     def knows_layout(self) -> bool:
         return self.dataset.joints > 0
 
     def discover_layout(self, sources: Sequence[Source]) -> SkeletonDescription:
-        recordings, faults = [], []
-        for source in dict.fromkeys(sources[:: len(sources) // LAYOUT_RECORDINGS + 1]):
+        recordings, faults = self._look_at(sources)
+        if not recordings:
+            raise InputError(faults[0])
+        require_mostly_3d(recordings, self.dataset)
+        return with_layout_of(self.dataset, list(recordings.values()))
+
+    def require_data_set(self, sources: Sequence[Source]) -> None:
+        if not (self.dataset.surely_3d or self.dataset.columns):
+            recordings, _ = self._look_at(sources)
+            require_mostly_3d(recordings, self.dataset)
+
+    def _look_at(self, sources: Sequence[Source]) -> tuple[dict[str, Tracks], list[str]]:
+        """Return the beginnings of evenly spread recordings by their paths, and any faults."""
+        files = list(dict.fromkeys(sources))
+        recordings, faults = {}, []
+        for source in files[:: len(files) // LOOKED_AT_RECORDINGS + 1]:
             try:
-                tracks = self.read_tracks(source)
+                tracks = self.read_tracks(source).span(0, LOOKED_AT_FRAMES)
             except InputError as error:
                 faults.append(f"{source.path}: {error}")
             else:
-                recordings.append(tracks._replace(xyz=tracks.xyz[:, :LAYOUT_FRAMES].copy()))
-
-        if not recordings:
-            raise InputError(faults[0])
-        return with_layout_of(self.dataset, recordings)
-
-    def _poses(self, tracks: Tracks) -> np.ndarray:
-        require_3d(tracks, self.dataset)
-        return poses_of(tracks, self.dataset)
+                recordings[source.path] = tracks._replace(xyz=tracks.xyz.copy())
+        return recordings, faults
 
     # The cache
 
@@ -158,8 +188,8 @@ class SkeletonPreprocessor(Preprocessor):
         axes = dataset.axes or dataset.up  # as they are given, or older caches would not be found
         return [layout, axes, dataset.surely_3d, dataset.is_custom, dataset.phantoms]
 
-    def convert(self, source: Source, row: Row) -> Iterator[Piece]:
-        tracks = self._read_recent(source)
+    def convert(self, recording: Source | Tracks, row: Row) -> Iterator[Piece]:
+        tracks = self.read_tracks(recording)
         if (row.end or 0) > tracks.xyz.shape[1]:
             raise InputError(f"the recording has only {tracks.xyz.shape[1]:,} frames")
         if len(tracks.labels) > 1 and row.end is None:
@@ -167,19 +197,21 @@ class SkeletonPreprocessor(Preprocessor):
                 f"its label column has the values {some(tracks.labels)}. Move them into "
                 "labels.csv, as a row with start and end for each action"
             )
-        tracks = tracks._replace(xyz=tracks.xyz[:, row.start : row.end])
+        tracks = tracks.span(row.start, row.end)
 
         # A benchmark is scored on all its recordings, however they were tracked. A user's own
         # recording keeps its scale, so that a wrong unit can be noticed.
-        is_custom = self.dataset.is_custom
-        people, placement = described_people(tracks, self.dataset, any_gaps=not is_custom)
-        yield encode_people(people, tracks.xyz, placement.metre if is_custom else None)
+        dataset, is_custom = self.dataset, self.dataset.is_custom
+        people, placement = described_people(tracks, dataset, not is_custom, is_alone=not is_custom)
+        metre = placement.metre * (tracks.unit or dataset.unit) / dataset.unit
+        yield encode_people(people, tracks.xyz, metre if is_custom else None)
 
-    def convert_untrimmed(self, source: Source, row: Row) -> Iterator[Piece]:
-        tracks = self.read_tracks(source)
-        poses = self._poses(tracks)
+    def convert_untrimmed(self, recording: Source | Tracks, row: Row) -> Iterator[Piece]:
+        tracks = self.read_tracks(recording)
+        require_3d(tracks, self.dataset, is_alone=not self.dataset.is_custom)
+        poses = poses_of(resampled(tracks, self.dataset.frame_rate), self.dataset)
         if np.isnan(poses).all():
-            raise NothingRecorded("no frame has a body")
+            raise no_body(tracks.xyz)
         yield encode_poses(poses, tracks.xyz)
 
     def decode(self, cache: "OpenCache", pieces: Sequence[Stored]) -> People:
@@ -189,14 +221,6 @@ class SkeletonPreprocessor(Preprocessor):
     def decode_untrimmed(self, cache: "OpenCache", pieces: Sequence[Stored]) -> StoredPoses:
         [piece] = pieces
         return StoredPoses(cache, piece)
-
-    @cached_property
-    def _read_recent(self) -> Callable[[Source], Tracks]:
-        """A reader that keeps the last files: the spans of one file are converted in a row."""
-        return lru_cache(maxsize=2)(self.dataset.reader.read)
-
-    def __reduce__(self) -> tuple[type, tuple[SkeletonDataSettings]]:
-        return type(self), (self.settings,)  # without the files that it has kept
 
     # Clips of one action
 
@@ -269,7 +293,10 @@ class SkeletonPreprocessor(Preprocessor):
 
     def shape_of(self, content: People) -> ShapeStatistics:
         frames, first_pose = content.xyz.shape[1], content.xyz[0, 0]
-        return ShapeStatistics.of(frames, first_pose, content.metre * self.dataset.unit)
+        # Keypoints in a picture have no size in metres, so theirs stays the standard one.
+        is_in_picture = is_pictured(self.dataset.layout) or not first_pose[:, 2].any()
+        unit = 1 if is_in_picture else content.metre * self.dataset.unit
+        return ShapeStatistics.of(frames, first_pose, unit)
 
     def require_plausible(
         self, content: People, profile: Profile, mean_pose: np.ndarray | None = None
@@ -317,6 +344,11 @@ class SkeletonPreprocessor(Preprocessor):
     @property
     def bones(self) -> Sequence[Sequence[int]]:
         return self.dataset.connections
+
+
+def _has_empty_frames(recording: RawSkeleton) -> TypeGuard[list[Any]]:
+    """Return whether a recording is a list of a stream's frames, with None where nobody is."""
+    return isinstance(recording, list) and any(frame is None for frame in recording)
 
 
 def _widening(reach: int, count: int) -> np.ndarray:

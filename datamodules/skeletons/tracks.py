@@ -6,8 +6,9 @@ A track is (frames, joints, 3), with y up. Where a joint was not seen it is NaN 
 import numpy as np
 
 from datamodules.errors import InputError, NothingRecorded
+from datamodules.formats.assembly import MAX_PEOPLE
 
-MAX_PEOPLE = 6  # at one time, as many as a Kinect tracks
+MIN_JOINTS = 5  # that make a body, as many as COCO has in a face. Or half of a smaller layout
 MAX_PEOPLE_AMONG_PHANTOMS = 2
 MAX_COORDINATE = np.float32(1e6)  # in any unit, a coordinate beyond this is a tracking fault
 
@@ -29,9 +30,9 @@ def seen_joints(xyz: np.ndarray, centred: bool = False) -> np.ndarray:
 
 
 def seen_in_bodies(xyz: np.ndarray, centred: bool) -> np.ndarray:
-    """Return the `seen_joints`, less those of bodies of which under half are seen."""
+    """Return the `seen_joints`, less those of bodies that show too few to be one."""
     seen = seen_joints(xyz, centred)
-    return seen & (2 * seen.sum(-1, keepdims=True) >= seen.shape[-1])
+    return seen & _shows_body(seen)[..., None]
 
 
 def is_centred(xyz: np.ndarray) -> bool:
@@ -73,7 +74,7 @@ def choose_people(tracks: np.ndarray, centred: bool = False, phantoms: bool = Fa
     """
     bodies = _bodies(tracks, centred)
     if not bodies:
-        raise NothingRecorded("no frame has a body")
+        raise no_body(tracks)
     if phantoms:
         for is_plausible in (_lasts, _moves, _stands):
             bodies = [body for body in bodies if is_plausible(body)] or bodies
@@ -92,13 +93,22 @@ def choose_people(tracks: np.ndarray, centred: bool = False, phantoms: bool = Fa
     return np.stack([fill_gaps(person[start:end]) for person in people])
 
 
+def no_body(tracks: np.ndarray) -> InputError:
+    """Return the error for `tracks` (tracks, frames, joints, 3) in which no frame has a body."""
+    seen = seen_joints(tracks)
+    if not seen.any() or _shows_body(seen).any():
+        return NothingRecorded("no frame has a body")
+    most, joints = seen.sum(-1).max(), seen.shape[-1]
+    return InputError(f"no frame shows more than {most} of its {joints} joints, which is no body")
+
+
 def require_mostly_seen(tracks: np.ndarray, centred: bool, frame_rate: float) -> None:
     """Refuse `tracks` (tracks, frames, joints, 3) whose gaps would have to be invented.
 
     Time before anyone comes and after all have left is no gap, unless under a second remains.
     """
     seen = seen_joints(tracks, centred).any(0)
-    frames = np.flatnonzero(2 * seen.sum(1) >= seen.shape[1])
+    frames = np.flatnonzero(_shows_body(seen))
     if not len(frames):
         return
 
@@ -125,6 +135,31 @@ def fill_gaps(track: np.ndarray) -> np.ndarray:
             axis[:] = np.interp(frames, frames[known], axis[known])
     track[:, never_seen] = track[:, ~never_seen].mean(1, keepdims=True)
     return track
+
+
+def pose_between(
+    earlier: np.ndarray, later: np.ndarray, share: np.ndarray | float | None
+) -> np.ndarray:
+    """Interpolate between two poses (bodies, ..., joints, 3), which are NaN where unseen.
+
+    A joint that only one of them shows is as in the nearer.
+
+    Args:
+        share: How far to go from the earlier pose to the later, or None for a pose of nobody.
+    """
+    if share is None:
+        return np.full_like(later, np.nan)
+
+    poses = np.full((2, max(len(earlier), len(later)), *later.shape[1:]), np.nan, np.float32)
+    poses[0, : len(earlier)], poses[1, : len(later)] = earlier, later
+    weight = np.asarray(share, np.float32)
+    mixed = (1 - weight) * poses[0] + weight * poses[1]
+    return np.where(np.isnan(mixed), np.where(weight < 0.5, poses[0], poses[1]), mixed)
+
+
+def _shows_body(seen: np.ndarray) -> np.ndarray:
+    """Return whether enough joints (..., joints) are `seen` for a body. An upper body is one."""
+    return seen.sum(-1) >= min(MIN_JOINTS, seen.shape[-1] / 2)
 
 
 def _are_swapped(
