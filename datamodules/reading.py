@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
@@ -56,7 +57,7 @@ def read_points(
     with naming(source):
         if is_one_frame(source):
             return [_as_cloud(read_frame(source), dataset.camera)]
-        with dataset.reader.open(source) as frames:
+        with replace(dataset.reader, unit=None).open(source) as frames:
             return [_as_cloud(frame, dataset.camera) for frame in frames]
 
 

@@ -94,7 +94,8 @@ class DepthReader:
             if is_custom:
                 yield self.custom_readers[source.suffix](file)
             elif source.suffix in TABLE_SUFFIXES:
-                yield read_point_table(read_lines(file), self.columns).frames
+                clouds, times = read_point_table(read_lines(file), self.columns)
+                yield LazyFrames(range(len(clouds)), clouds.__getitem__, times)
             else:
                 yield ARRAY_READERS[source.suffix](file, source.size, self.camera)
 

@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from io import BytesIO
 from typing import IO, Any
 
@@ -17,6 +18,7 @@ from natsort import natsorted, ns
 
 from datamodules.errors import InputError
 from datamodules.formats.arrays import read_npy, read_npy_header
+from datamodules.formats.assembly import in_time_order
 from datamodules.formats.pictures import PICTURE_READERS, from_metres, is_in_metres
 from datamodules.formats.source import (
     MAX_LONG_FRAMES,
@@ -25,6 +27,7 @@ from datamodules.formats.source import (
     require_byte_count,
     require_frame_count,
 )
+from datamodules.formats.times import Clock, times_in_names
 
 MAX_HEADER_BYTES = 2**16
 BYTES_PER_POINT = 12
@@ -67,10 +70,12 @@ class LazyFrames(Sequence[np.ndarray]):
     Args:
         indices: The indices in the recording of the frames that this sequence holds.
         read: Returns the frame with an index in the recording.
+        times: The rising seconds (frames,) of the frames that it holds, if they have times.
     """
 
     indices: range
     read: Callable[[int], np.ndarray]
+    times: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         require_frame_count(len(self.indices), MAX_LONG_FRAMES)
@@ -80,8 +85,27 @@ class LazyFrames(Sequence[np.ndarray]):
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return LazyFrames(self.indices[index], self.read)
+            times = None if self.times is None else self.times[index]
+            return LazyFrames(self.indices[index], self.read, times)
         return self.read(self.indices[index])
+
+
+def clock_of(frames: Frames, frame_rate: float) -> Clock:
+    """Return when the `frames` were taken: at their times, or else at the `frame_rate`."""
+    return Clock(frames.times if isinstance(frames, LazyFrames) else None, len(frames), frame_rate)
+
+
+def at_rate(frames: Frames, frame_rate: float) -> Frames:
+    """Return the nearest of some timed `frames` for each tick, or just them if they are those."""
+    clock = clock_of(frames, frame_rate)
+    if clock.times is None:
+        return frames
+    nearest = clock.ticks().nearest.tolist()
+    if nearest == list(range(len(frames))):
+        return frames
+
+    read = lru_cache(maxsize=1)(frames.__getitem__)  # a slow camera's frame serves several ticks
+    return LazyFrames(range(len(nearest)), lambda tick: read(nearest[tick]))
 
 
 def is_organised(shape: tuple[int, ...]) -> bool:
@@ -212,6 +236,9 @@ def read_frame_folder(folder: Source, pattern: str | None, unit: float | None) -
     files = _files_matching(folder, pattern) if pattern else []
     if not files:
         files = _only_series(folder)
+    times = times_in_names([file.stem for file in files])
+    positions, times = in_time_order(np.arange(len(files)), times, len(files))
+    files = [files[index] for index in positions.argsort()]
     first_shape: tuple[int, ...] | None = None
 
     def read(index: int) -> np.ndarray:
@@ -230,7 +257,7 @@ def read_frame_folder(folder: Source, pattern: str | None, unit: float | None) -
             raise InputError(f"{source.stem}{source.suffix}: {error}") from error
         return frame
 
-    frames = LazyFrames(range(len(files)), read)
+    frames = LazyFrames(range(len(files)), read, times)
     if unit and files[0].suffix in PICTURE_READERS and _are_in_metres(frames, unit):
         return replace(frames, read=lambda index: from_metres(read(index), unit))
     return frames

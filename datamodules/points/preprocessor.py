@@ -13,7 +13,7 @@ from torch import Tensor
 from datamodules.cache.shards import Piece, Stored
 from datamodules.description import DepthDescription
 from datamodules.errors import InputError
-from datamodules.formats.frames import Frames
+from datamodules.formats.frames import Frames, at_rate, clock_of
 from datamodules.formats.source import MAX_JOINTS, MAX_LONG_FRAMES, Source, require_frame_count
 from datamodules.formats.times import Clock
 from datamodules.listing.rows import Row
@@ -112,7 +112,7 @@ class PointPreprocessor(Preprocessor):
 
     def read(self, recording: Source | Frames) -> Video:
         with self.open(recording) as frames:
-            return clean_recording(frames, self.dataset)
+            return clean_recording(at_rate(frames, self.dataset.frame_rate), self.dataset)
 
     def each_frame(self, recording: Source | Frames) -> Iterator[np.ndarray]:
         with self.open(recording) as frames:
@@ -120,7 +120,7 @@ class PointPreprocessor(Preprocessor):
 
     def clock(self, recording: Source | Frames) -> Clock:
         with self.open(recording) as frames:
-            return Clock(None, len(frames), self.dataset.frame_rate)
+            return clock_of(frames, self.dataset.frame_rate)
 
     def open(self, recording: Source | Frames) -> AbstractContextManager[Frames]:
         if isinstance(recording, Source):
@@ -136,16 +136,21 @@ class PointPreprocessor(Preprocessor):
 
     def convert(self, recording: Source | Frames, row: Row) -> Iterator[Piece]:
         with self.open(recording) as whole_file:
-            frames = _span_of(whole_file, row)
+            span = _span_of(whole_file, row)
+            frames = at_rate(span, self.dataset.frame_rate)
             if not fits_in_memory(frames):
                 yield from self._convert_in_pieces(frames)
                 return
             cleaner, raw = self._cleaner_for(frames), [as_frame(frame) for frame in frames]
-            yield self._encode(cleaner.clean_whole(raw), raw, cleaner.axes)
+            video = cleaner.clean_whole(raw)
+            if frames is not span:  # a recording is recognised by its own frames, at any rate
+                raw = [as_frame(frame) for frame in span]
+            yield self._encode(video, raw, cleaner.axes)
 
     def convert_untrimmed(self, recording: Source | Frames, row: Row) -> Iterator[Piece]:
         with self.open(recording) as whole_file:
-            yield from self._convert_in_pieces(_span_of(whole_file, row))
+            frames = at_rate(_span_of(whole_file, row), self.dataset.frame_rate)
+            yield from self._convert_in_pieces(frames)
 
     def decode(self, cache: "OpenCache", pieces: Sequence[Stored]) -> Video:
         return StoredVideo(cache, pieces, self.dataset.camera)
