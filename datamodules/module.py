@@ -37,6 +37,9 @@ DatasetArgument = str | Mapping[str, Any] | Description
 # The settings that decide which recordings there are. Changing any other keeps the catalogue.
 CATALOGUE_SETTINGS = ("dataset", "root", "cache_dir", "protocol", "val_subjects", "untrimmed")
 
+# A user's depth starts from the shipped model, so by default its clips have that model's pace.
+SHIPPED_MODELS_PACE = {"frame_stride": 2, "resample_to": 15}
+
 log = logging.getLogger(__name__)
 
 
@@ -230,6 +233,8 @@ class ActionDataModule(LightningDataModule):
         defaults: dict[str, Any] = {}
         if isinstance(dataset, Mapping) and dataset.get("pattern") is None:
             defaults = custom_defaults(modality, bool(arguments.get("untrimmed")))
+            if modality == "point_cloud" and "frame_stride" not in arguments:
+                defaults |= SHIPPED_MODELS_PACE
             defaults["dataset"] = built_in(CUSTOM_DATASETS[modality], modality)
         return validated(self.settings_class, overlaid(defaults, {**arguments, "dataset": dataset}))
 

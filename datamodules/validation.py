@@ -81,7 +81,10 @@ def to_plain(value: Any) -> Any:
             return part.tolist()
         raise SettingError("", f"a setting must be a plain value, not a {type(part).__name__}")
 
-    return json.loads(json.dumps(value, default=simplified))
+    try:
+        return json.loads(json.dumps(value, default=simplified))
+    except (ValueError, TypeError) as error:  # such as a mapping that holds itself
+        raise SettingError("", str(error)) from None
 
 
 def value_at(values: Any, key: str) -> Any:

@@ -97,7 +97,7 @@ def _spelled_out(setting: Setting, modality: str) -> Iterator[Setting]:
         elif isinstance(entries, Mapping):
             for name, inner in entries.items():
                 yield from _spelled_out(Setting(f"{key}.{name}", inner, source), modality)
-        elif entries is not None:
+        elif entries is not None or "." in key:  # a whole section may be left empty
             raise SettingError(key, f"{setting} must map settings to values")
     elif declared_key(key, modality) not in types:
         refuse_unknown(setting, types)
@@ -113,7 +113,7 @@ def _as_entries(text: FlagText) -> dict[str, FlagText] | FlagText:
         mapping = yaml.compose(text)
         if isinstance(mapping, yaml.MappingNode):
             return {
-                name.value: FlagText(
+                str(name.value): FlagText(
                     node.value if isinstance(node, yaml.ScalarNode) else yaml.serialize(node)
                 )
                 for name, node in mapping.value
@@ -130,7 +130,7 @@ def _parsed(flag: Setting, annotation: Any) -> Any:
         return text
     try:
         return yaml.load(text, ConfigLoader)
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{flag} is not a valid value: {one_line(error)}") from error
 
 

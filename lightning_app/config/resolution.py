@@ -103,7 +103,7 @@ def resolve_after(
             "a run and its starting weights must both be for point clouds or skeletons"
         )
 
-    model, data = to_plain(earlier.model), to_plain(earlier.data)
+    model, data = to_plain(earlier.model), to_plain(earlier.data.completed(earlier.data.dataset))
     brought = weights_source(checkpoint, earlier.stage, model, data)
     named = python_source({WEIGHTS: str(checkpoint)}, Rank.RUN)
     return _config_of(merge([*sources, brought, named], stage))
@@ -123,6 +123,7 @@ def resolve_chain(
         sources = [*shared, *own]
         if plan:
             earlier, folder = plan[-1]
+            sources += _sources_of_weights(plan[0][0])
             config = resolve_after(sources, earlier, folder / "last.ckpt")
         else:
             config = resolve(sources)
@@ -140,6 +141,15 @@ def resolve_for_scoring(checkpoint: Checkpoint, sources: Sequence[SettingSource]
 def require_all_read(configs: Sequence[RunConfig]) -> None:
     """Refuse a setting that the user gave, and that none of a command's runs reads."""
     require_read([config.usage for config in configs])
+
+
+def _sources_of_weights(config: RunConfig) -> list[SettingSource]:
+    """Return what a run's starting weights have brought, as a list of one source or of none.
+
+    A chain's first weights may bring more than its first stage has, such as a temporal head.
+    """
+    sources = [setting.source for setting in config.origins.values()]
+    return [source for source in sources if source.rank == Rank.WEIGHTS][:1]
 
 
 def _config_of(merged: Merged) -> RunConfig:

@@ -86,7 +86,7 @@ def read_yaml(name: str) -> dict[str, Any]:
     """Return the mapping in a user's YAML file, or in the shipped config of this name."""
     try:
         content = yaml.load(CONFIGS.find(name).read_bytes(), ConfigLoader)
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{name} is not valid YAML: {one_line(error)}") from error
     if content is not None and not isinstance(content, dict):
         raise InputError(f"{name} is not a config: it does not map settings to values")

@@ -47,7 +47,8 @@ def weights_source(
 def merge_with_weights(sources: Sequence[SettingSource], stage: Stage) -> Merged:
     """Merge the sources, together with whatever the starting weights that they name bring along.
 
-    Weights that are only a default are left out if a stronger source asks for another network.
+    Weights that are only a default are left out if their own file, or a stronger source, asks for
+    another network.
     Missing or damaged weights bring nothing. They are an error once a run has to start from them.
     """
     merged = merge(sources, stage)
@@ -63,11 +64,16 @@ def merge_with_weights(sources: Sequence[SettingSource], stage: Stage) -> Merged
     # Weights that were trained on plain loaders know only the shape of their clips.
     data = start.provenance.data or {"frames": start.clip_shape and start.clip_shape[0]}
     brought = weights_source(start.path, stage_of(start), start.model, data)
-    is_default = merged.winners[WEIGHTS].source.rank == Rank.DEFAULTS
-    if is_default and (other := _other_network(merged, brought)):
+    if other := _other_network(merged, brought):
         log.info("Not starting from the weights %s: %s asks for another network.", name, other)
         return merge([*sources, python_source({WEIGHTS: None}, Rank.WEIGHTS)], stage)
-    return merge([*sources, brought], stage)
+
+    with_weights = merge([*sources, brought], stage)
+    for key, default in merged.winners.items():
+        value = with_weights.value(key)
+        if key in with_weights.winners and key in stage.types and value != default.value:
+            log.info("%s gives way to the starting weights, which have %s.", default, value)
+    return with_weights
 
 
 def merge_for_scoring(checkpoint: Checkpoint, sources: Sequence[SettingSource]) -> Merged:
@@ -193,10 +199,14 @@ def _would_undo_sensor(setting: Setting, checkpoint: Checkpoint) -> bool:
 
 
 def _other_network(merged: Merged, brought: SettingSource) -> Setting | None:
-    """Return a setting that outranks some weights, and asks for a network that they do not fit."""
-    shape = dict(brought.items)
+    """Return a setting that asks for a network which the default weights do not fit, if any."""
+    named_by, shape = merged.winners[WEIGHTS].source, dict(brought.items)
+    if named_by.rank > Rank.DEFAULTS:
+        return None
     for key in (BACKBONE, *merged.stage.encoder_shape_keys):
         setting = merged.winners.get(key)
-        if setting and setting.source.rank > Rank.WEIGHTS and setting.value != shape.get(key):
+        if setting is None or setting.value == shape.get(key):
+            continue
+        if setting.source.rank > Rank.WEIGHTS or setting.source.name == named_by.name:
             return setting
     return None

@@ -89,7 +89,10 @@ def _as_flag(setting: Setting) -> str:
 
 @cache  # the runs of a table share most of their Trainer's settings, and parsing is slow
 def _parsed_as_json(flags: tuple[str, ...]) -> str:
-    return _parser().dump(_parser().parse_args(list(flags)), format="json", skip_unset=False)
+    parser = _parser()
+    # With `defaults`, the result would also hold every default of each callback and logger.
+    values = parser.parse_args(list(flags), parser.get_defaults(), defaults=False)
+    return parser.dump(values, format="json", skip_unset=False)
 
 
 @cache

@@ -23,6 +23,13 @@ from skeleton_idem.learner import LearnerSettings
 log = logging.getLogger(__name__)
 
 
+class Cause(NamedTuple):
+    """The setting under `model` that turns another one off, and that fact in words."""
+
+    switch: str
+    words: str
+
+
 class Unread(NamedTuple):
     """Why a run does not read a setting.
 
@@ -30,10 +37,13 @@ class Unread(NamedTuple):
         reason: The rest of a sentence that begins with the setting's name.
         allowed_in_files: Whether a config file may hold the setting all the same. A data config
             serves every stage, so it may hold what only other stages read.
+        switch: The key that turns the setting off, if any. A later source may use it to turn off
+            what a file has set up.
     """
 
     reason: str
     allowed_in_files: bool
+    switch: str | None = None
 
 
 @dataclass(frozen=True)
@@ -45,28 +55,29 @@ class Usage:
     passed_over: dict[str, str]  # the same, for what a file may hold
 
 
-def absent_parts(model: TaskSettings) -> dict[str, str]:
-    """Return the settings of a solver or a generator that is not built, each with the reason."""
+def absent_parts(model: TaskSettings) -> dict[str, Cause]:
+    """Return the settings of a solver or a generator that is not built, each with the cause."""
     if isinstance(model, EndToEndSettings) and not model.pde_weight:
-        return _each_of(SolverSettings, "pde_weight is 0")
+        return _each_of(SolverSettings, Cause("pde_weight", "pde_weight is 0"))
     if not (isinstance(model, ObjectiveSettings) and model.objective):
         return {}
     if isinstance(model, SkeletonPretrainSettings):
-        reason = "an objective of your own takes the generator's place"
-        return _each_of(LearnerSettings, reason) | {"adapt": reason, "adaptation": reason}
-    return _each_of(SolverSettings, "an objective of your own takes the solver's place")
+        cause = Cause("objective", "an objective of your own takes the generator's place")
+        return _each_of(LearnerSettings, cause) | {"adapt": cause, "adaptation": cause}
+    cause = Cause("objective", "an objective of your own takes the solver's place")
+    return _each_of(SolverSettings, cause)
 
 
 def unread_keys(stage: Stage, model: TaskSettings) -> dict[str, Unread]:
     """Return the dotted keys that a run with these settings does not read."""
     unread = {"data.untrimmed": Unread("cannot be set: the stage decides it", True)}
 
-    for name, cause in _switched_off(model).items():
-        unread[f"model.{name}"] = Unread(f"has no effect, because {cause}", False)
-    for name, cause in absent_parts(model).items():
+    for name, (switch, cause) in _switched_off(model).items():
+        unread[f"model.{name}"] = Unread(f"has no effect, because {cause}", False, switch)
+    for name, (switch, cause) in absent_parts(model).items():
         for key in stage.types:
             if key.split(".")[:2] == ["model", name]:
-                unread[key] = Unread(f"has no effect, because {cause}", True)
+                unread[key] = Unread(f"has no effect, because {cause}", True, switch)
 
     if model.backbone and not isinstance(model, SkeletonPretrainSettings):
         # In pretraining, the shape of a skeleton encoder is its generator's too.
@@ -97,7 +108,7 @@ def usage_of(merged: Merged, unread: dict[str, Unread]) -> Usage:
 
         if why is None:
             usage.read.add(str(setting))
-        elif why.allowed_in_files and source.kind == "file" and not source.only_in_stage:
+        elif _may_stay_in_file(setting, why, merged):
             usage.passed_over[str(setting)] = why.reason
         else:
             usage.refused[str(setting)] = why.reason
@@ -121,6 +132,19 @@ def require_read(usages: Sequence[Usage]) -> None:
             log.info("%s %s.", name, reason)
 
 
+def _may_stay_in_file(setting: Setting, why: Unread, merged: Merged) -> bool:
+    """Whether an unread setting is meant for other stages, or a later source has turned it off."""
+    if setting.source.kind != "file":
+        return False
+    if why.allowed_in_files and not setting.source.only_in_stage:
+        return True
+    later = merged.offered[merged.offered.index(setting) :]
+    return any(
+        each.key == f"model.{why.switch}" and each.source.name != setting.source.name
+        for each in later
+    )
+
+
 def _overruled(setting: Setting, winner: Setting) -> Unread | None:
     """Return why a setting has lost, unless the user has plainly overruled it themselves."""
     if winner.source.rank == Rank.RUN:
@@ -130,23 +154,25 @@ def _overruled(setting: Setting, winner: Setting) -> Unread | None:
     return None
 
 
-def _switched_off(model: TaskSettings) -> dict[str, str]:
-    """Return the settings that another setting turns off, each with the reason."""
-    reasons = {}
+def _switched_off(model: TaskSettings) -> dict[str, Cause]:
+    """Return the settings that another setting turns off, each with the cause."""
+    causes = {}
     if not model.backbone:
-        reasons["backbone_args"] = "there is no backbone"
+        causes["backbone_args"] = Cause("backbone", "there is no backbone")
     if not model.loss_term:
-        reasons["loss_term_args"] = reasons["loss_term_weight"] = "there is no loss_term"
+        cause = Cause("loss_term", "there is no loss_term")
+        causes["loss_term_args"] = causes["loss_term_weight"] = cause
     if isinstance(model, ObjectiveSettings) and not model.objective:
-        reasons["objective_args"] = "there is no objective"
+        causes["objective_args"] = Cause("objective", "there is no objective")
     if isinstance(model, EndToEndSettings) and not model.pde_weight:
-        reasons["objective"] = reasons["objective_args"] = "pde_weight is 0"
+        causes["objective"] = causes["objective_args"] = Cause("pde_weight", "pde_weight is 0")
     if isinstance(model, SolverSettings) and model.matching != "info_nce":
-        reasons["temperature"] = f"matching is {model.matching}"
+        causes["temperature"] = Cause("matching", f"matching is {model.matching}")
     if isinstance(model, SolverSettings) and not model.spectral:
-        reasons["spectral_order"] = reasons["frequency_spacing"] = "spectral is off"
-    return reasons
+        cause = Cause("spectral", "spectral is off")
+        causes["spectral_order"] = causes["frequency_spacing"] = cause
+    return causes
 
 
-def _each_of(group: Any, reason: str) -> dict[str, str]:
-    return {field.name: reason for field in fields(group)}
+def _each_of(group: Any, cause: Cause) -> dict[str, Cause]:
+    return {field.name: cause for field in fields(group)}

@@ -18,6 +18,10 @@ stages:
     model: {vote: probability, lr: 0.02, warmup: 0.1}
     trainer: {max_epochs: 50}
   probe: *with_labels
+  detect:
+    data: {batch_size: 128}
+    model: {lr: 0.02, warmup: 0.1}
+    trainer: {max_epochs: 50}
   end_to_end:  # not published. It has the steps of pretraining and finetuning together
     data: {batch_size: 128}
     model: {pde_loss: paper, vote: probability, lr: 0.02, warmup: 0.1}

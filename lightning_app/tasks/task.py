@@ -25,6 +25,7 @@ from datamodules.settings import DataSettings
 from datamodules.validation import to_plain
 from lightning_app.checkpoint import Checkpoint, Provenance, require_intact
 from lightning_app.config.settings import HeadSettings, TaskSettings
+from lightning_app.config.sources import python_source
 from lightning_app.config.stages import Stage
 from lightning_app.errors import AllRanksError
 from lightning_app.migrate import CHECKPOINT_FORMAT, KEY, migrate_checkpoint
@@ -160,8 +161,10 @@ class Task(LightningModule):
         if not self._is_built:
             if data.dataset.is_custom and self._sources:
                 sources = [*self._sources, *folder_defaults(data.modality)]
+                if self.lr != self.settings.lr:
+                    sources.append(python_source({"model.lr": self.lr}))
                 self.settings = settings_from(sources, self.stage)
-            self.hparams.update(self._arguments())
+                self.hparams.update(self._arguments())
             self._build(data)
         elif self._start and self._is_untrained:
             self._warn(self._start.refit(self.network, self.objective.parts(), self._target(data)))
@@ -211,6 +214,15 @@ class Task(LightningModule):
 
     # Training
 
+    @property
+    def lr(self) -> float:
+        """The peak learning rate. It alone may be set after construction, as the Tuner does."""
+        return self.hparams["lr"]
+
+    @lr.setter
+    def lr(self, value: float) -> None:
+        self.hparams["lr"] = value
+
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """Return the `loss` of a training batch, and whatever else is logged."""
         losses = self.objective.losses(self.network, batch, self._progress)
@@ -222,7 +234,7 @@ class Task(LightningModule):
         self._warn(self.objective.prepare_for(selection.settings))
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        self.settings = replace(self.settings, lr=self.hparams["lr"])  # Lightning's Tuner sets this
+        self.settings = replace(self.settings, lr=self.lr)
         return make_scheduled_optimiser(self.settings, self.parameters(), self.trainer)
 
     def on_fit_start(self) -> None:
@@ -232,7 +244,7 @@ class Task(LightningModule):
             )
         self._span_ranks(self.trainer.world_size > 1)
         if self.trainer.world_size > 1:
-            # Lightning sets DDP up on a CUDA stream of its own, on purpose, and PyTorch warns of it.
+            # Lightning sets DDP up on a CUDA stream of its own, and PyTorch warns of that.
             torch.autograd.graph.set_warn_on_accumulate_grad_stream_mismatch(False)
 
         self._accept_training_loader()

@@ -47,7 +47,7 @@ def test_a_description_may_be_left_out(utd_folder, tmp_path):
     root = write_own(tmp_path, "depth")
     data = PointCloudDataModule(root=root)
     assert data.settings == PointCloudDataModule("depth-folder", root=root).settings
-    assert (data.clip_shape, data.frame_stride, data.settings.views) == ((16, 512), 4, 2)
+    assert (data.clip_shape, data.frame_stride, data.settings.views) == ((16, 512), 2, 2)
 
 
 def test_arguments_win_over_the_defaults_for_custom_data_key_by_key(utd_folder):

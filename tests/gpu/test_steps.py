@@ -81,7 +81,7 @@ def training_step(name, stage, device, flags=()):
 def test_a_step_reads_no_value_copies_none_and_reaches_every_parameter(
     name, stage, flags, monkeypatch
 ):
-    """Meta tensors have shapes alone, so reading one fails, as does a shape that depends on one."""
+    """Meta tensors have only shapes, so reading one fails, as does a shape that depends on one."""
     monkeypatch.setattr(gpu, "launch", lambda *_, **__: None)
     monkeypatch.setattr("motion_pde.encoder.operations_for", lambda *_: gpu)
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # it refuses them

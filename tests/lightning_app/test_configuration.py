@@ -111,6 +111,8 @@ def test_a_wrong_flag_gets_one_line(cli, small, tmp_path, flags, phrase):
         ("data: [1", "not valid YAML"),
         ("- 1", "not a config"),
         ("data: 3", "must map settings"),
+        ("data: {augmentation: null}", "data.augmentation must map settings"),
+        ("data: {frames: 0x_}", "not valid YAML"),
         ("data: {frmes: 3}", "frmes"),
         ("trainer: {limit_test_batches: 1}", "whole split"),
         ("stage: polish", "no stage is called polish"),

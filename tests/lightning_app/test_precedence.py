@@ -65,6 +65,39 @@ def test_a_setting_that_is_added_to_a_copy_wins_in_every_stage(name):
         assert config_of(mine, *stage)["trainer"]["max_epochs"] == 3
 
 
+def test_an_edit_within_a_copys_defaults_takes_effect_or_is_named(cli):
+    def edited(old, new):
+        text = CONFIGS.find("depth-folder.yaml").read_text()
+        assert old in text
+        return written(text.replace(old, new))
+
+    assert config_of(edited("max_epochs: 50", "max_epochs: 3"))["trainer"]["max_epochs"] == 3
+    model = config_of(edited("[32, 16, 8]", "[8, 8, 8]"))["model"]
+    assert (model["encoder"]["neighbours"], model["weights"]) == ([8, 8, 8], None)
+    said = cli("fit", "-c", edited("points: 512", "points: 99"), "--print_config").err
+    assert "mine.yaml: data.points gives way to the starting weights, which have 512" in said
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "-c pst-transformer-small.yaml --model.backbone null",
+        "-c paper.yaml --model.pde_weight 0",
+        "-c mine.yaml --model.loss_term null",
+    ],
+)
+def test_a_flag_may_turn_off_what_a_file_has_set_up(cli, words):
+    written("model: {loss_term: my.Term, loss_term_weight: 2}")
+    outcome = cli("fit", "-c", "msr.yaml", *words.split(), "--print_config")
+    assert outcome.status == 0 and "has no effect" in outcome.err
+
+
+def test_a_callback_is_stored_with_the_arguments_that_it_was_given():
+    flags = ["--trainer.callbacks=EarlyStopping", "--trainer.callbacks.monitor=train/loss"]
+    [callback] = config_of("msr.yaml", flags=flags)["trainer"]["callbacks"]
+    assert callback["init_args"] == {"monitor": "train/loss"}
+
+
 def test_a_setting_that_gives_way_to_its_own_files_stage_is_named(cli):
     mine = written("trainer: {max_epochs: 3}\nstages.probe.trainer.max_epochs: 7")
     outcome = cli("fit", "-c", "msr.yaml", "-c", mine, "-c", "probe.yaml", "--print_config")
@@ -91,7 +124,7 @@ def test_a_chain_on_a_users_depth_starts_from_the_shipped_model_and_keeps_its_cl
     first, second = (
         yaml.safe_load(p.read_text()) for p in sorted(Path("run").glob("*/config.yaml"))
     )
-    assert first["model"]["weights"] == "msr"
+    assert first["model"]["weights"] == "msr" and second["model"]["temporal_head"] == 256
     assert (second["data"]["frame_stride"], second["data"]["resample_to"]) == (2, 15)
 
 
@@ -175,7 +208,7 @@ def test_a_wrong_value_is_blamed_on_the_source_that_gave_it(cli):
 )
 def test_python_has_the_data_defaults_of_the_folder_configs(kind, name, content):
     write_own(root := Path("own").absolute(), content)
-    flags = [f"--data.root={root}", "--model.weights=null"]
+    flags = [f"--data.root={root}"]
     assert (
         to_plain(kind(root=root).settings) == config_of(name, "finetune.yaml", flags=flags)["data"]
     )

@@ -377,6 +377,14 @@ def test_a_wrong_argument_is_named(arguments, words):
         PointClassifier(**arguments)
 
 
+def test_a_learning_rate_that_is_set_later_is_trained_with():
+    task = SkeletonClassifier()
+    task.lr = 0.5
+    trainer = Trainer(max_epochs=1)
+    trainer.fit(task, SkeletonDataModule(root=write_own(Path("own"), "skeleton")))
+    assert trainer.optimizers[0].defaults["lr"] == task.hparams.lr == 0.5
+
+
 def test_an_unknown_data_set_lists_the_built_in_ones():
     with pytest.raises(ValueError, match="Built in"):
         PointCloudDataModule("kinetics")
