@@ -4,7 +4,7 @@ A preprocessor needs no Lightning, and opens no cache itself. `points/` and `ske
 each, so that no other code has to ask which modality it is dealing with.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
@@ -19,7 +19,7 @@ from datamodules.formats.times import Clock
 from datamodules.listing.rows import Row
 from datamodules.live import Watcher
 from datamodules.settings import DataSettings, overlaid
-from datamodules.shapes import Profile, ShapeStatistics
+from datamodules.shapes import Profile, ShapeStatistics, profile_of
 from datamodules.validation import to_plain, validated
 
 if TYPE_CHECKING:
@@ -234,6 +234,18 @@ class Preprocessor:
     def shape_of(self, content: Any) -> ShapeStatistics:
         """Return a recording's length and extents."""
         raise NotImplementedError
+
+    def profile_of(self, contents: Iterable[Any]) -> Profile:
+        """Return the profile of some training recordings, which new ones are compared with."""
+        return profile_of([self.shape_of(content) for content in contents])
+
+    def require_joint_order(
+        self, recording: Any, profile: Profile, mean_pose: np.ndarray | None = None
+    ) -> None:
+        """Refuse a raw recording whose unnamed joints are evidently not in the model's order.
+
+        The other arguments are those of `require_plausible`.
+        """
 
     def require_plausible(
         self, content: Any, profile: Profile, mean_pose: np.ndarray | None = None

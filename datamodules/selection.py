@@ -28,7 +28,7 @@ from datamodules.examples import (
 from datamodules.listing.rows import Split, distinct
 from datamodules.preprocessor import Preprocessor
 from datamodules.settings import DataSettings
-from datamodules.shapes import Profile, ShapeStatistics, profile_of
+from datamodules.shapes import Profile, ShapeStatistics
 
 MAX_MEASURED = 100  # recordings, whose shapes stand for those of a data set
 
@@ -162,7 +162,7 @@ class Selection:
 
     def profile(self) -> Profile:
         """Return the range of shapes among the training recordings."""
-        return profile_of(self._shapes(self.trained_on()))
+        return self.preprocessor.profile_of(self._sample(self.trained_on()))
 
     # Refusals and warnings
 
@@ -200,7 +200,8 @@ class Selection:
     def warnings(self) -> list[str]:
         """Return what looks wrong with the data, though it can be trained on."""
         warnings = [*self._missing_classes(), *self._shared_subjects()]
-        if shapes := self._shapes(self.catalogue.recordings):
+        contents = self._sample(self.catalogue.recordings)
+        if shapes := [self.preprocessor.shape_of(content) for content in contents]:
             typical = ShapeStatistics(*np.median(shapes, 0).tolist())
             warnings += typical.warnings() + self.examples.warnings(typical)
         return warnings
@@ -208,10 +209,9 @@ class Selection:
     def _labelled(self, split: Split) -> list[Recording]:
         return [r for r in self.catalogue.recordings if r.split == split and r.label != NO_LABEL]
 
-    def _shapes(self, recordings: Sequence[Recording]) -> list[ShapeStatistics]:
-        """Measure evenly spread ones of the `recordings`."""
-        measured = recordings[:: len(recordings) // MAX_MEASURED + 1]
-        return [self.preprocessor.shape_of(self.open(recording)) for recording in measured]
+    def _sample(self, recordings: Sequence[Recording]) -> Iterator[Any]:
+        """Yield the contents of evenly spread ones of the `recordings`."""
+        return map(self.open, recordings[:: len(recordings) // MAX_MEASURED + 1])
 
     def _why_empty(self, split: Split) -> str:
         settings = self._settings

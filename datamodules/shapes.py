@@ -8,7 +8,10 @@ import numpy as np
 from datamodules.errors import InputError
 
 Profile = dict[str, list[float]]
-"""The least and the greatest value of each trait, over some training recordings."""
+"""The least and the greatest value of each trait, over some training recordings.
+
+That of skeletons also has their bones: see `skeletons.joint_order`.
+"""
 
 MIN_SIZE, MAX_SIZE = 0.1, 4.0  # metres, from a hand to two people
 ENOUGH_POINTS = 64  # in a frame, however many the training recordings had
@@ -61,8 +64,10 @@ class ShapeStatistics(NamedTuple):
     def require_like(self, profile: Profile) -> None:
         """Refuse a recording so far outside the `profile` that its label would be worthless."""
         faults = []
-        for trait, (low, high) in profile.items():
-            value = self.traits[trait]
+        for trait, value in self.traits.items():
+            if trait not in profile:
+                continue
+            low, high = profile[trait]
             if _is_far_outside(trait, value, low, high):
                 words = TRAITS_IN_WORDS[trait]
                 faults.append(f"its {words} is {value:.4g}, and was {low:.4g} to {high:.4g}")

@@ -238,7 +238,7 @@ def _tracks_of(rows: JointRows, frames: np.ndarray, max_ids: int) -> np.ndarray:
     firsts, lasts = order[starts], order[starts + lengths - 1]
     run_ids = np.where(is_shared[starts] | (rows.people is None), -1, ids[firsts])
 
-    follower = _Follower(rows.coordinates, frames)
+    follower = _Follower(_sure_coordinates(rows), frames)
     if rows.people is not None and id_count <= max_ids:
         follower.reserve(firsts, run_ids)
     by_start = frames[firsts].argsort(kind="stable")
@@ -249,6 +249,14 @@ def _tracks_of(rows: JointRows, frames: np.ndarray, max_ids: int) -> np.ndarray:
     tracks = np.empty(len(frames), int)
     tracks[order] = run_tracks.repeat(lengths)
     return tracks
+
+
+def _sure_coordinates(rows: JointRows) -> np.ndarray:
+    """Return the rows' coordinates, with NaN for the unsure joints of a body that has sure ones."""
+    if rows.scores is None:
+        return rows.coordinates
+    is_unsure = (rows.scores < MIN_SCORE) & (rows.scores >= MIN_SCORE).any(1, keepdims=True)
+    return np.where(is_unsure[..., None], np.nan, rows.coordinates)
 
 
 class _Follower:

@@ -47,17 +47,10 @@ NUMBERED_POSE = re.compile(r"(?i)pose\D*\d+")  # in the columns of MediaPipe Hol
 
 
 class People(NamedTuple):
-    """The people of one action.
-
-    Attributes:
-        xyz: (people, frames, joints, 3), in the standard place and size.
-        metre: A metre in the file's unit.
-        are_named: Whether the file named its joints, so that they cannot be in another order.
-    """
+    """`xyz` (people, frames, joints, 3) at the standard size, and a `metre` in the file's unit."""
 
     xyz: np.ndarray
     metre: float
-    are_named: bool = False
 
 
 def bridged(tracks: Tracks) -> Tracks:

@@ -1,6 +1,6 @@
 """Skeletons: from a file to the cache, and to clips."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -41,7 +41,16 @@ from datamodules.skeletons.cleaning import (
     with_layout_of,
 )
 from datamodules.skeletons.codec import StoredPoses, decode_people, encode_people, encode_poses
-from datamodules.skeletons.layouts import JOINTS, bones, is_kinect, is_pictured, mapping, names_of
+from datamodules.skeletons.joint_order import bone_profile, require_joint_order
+from datamodules.skeletons.layouts import (
+    JOINTS,
+    bones,
+    is_kinect,
+    is_pictured,
+    joint_indices,
+    mapping,
+    names_of,
+)
 from datamodules.skeletons.live import CleanPose, SkeletonWatcher
 from datamodules.skeletons.tracks import no_body
 
@@ -128,7 +137,7 @@ class SkeletonPreprocessor(Preprocessor):
                 "`motion-pde detect` finds the actions in it"
             )
         people, placement = described_people(tracks, self.dataset)
-        return People(people, placement.metre, are_named=not isinstance(tracks.layout, int))
+        return People(people, placement.metre)
 
     def read_editable(self, recording: RawSkeleton) -> EditableClip:
         """Return a whole recording as one clip, which a generator may change."""
@@ -297,6 +306,26 @@ class SkeletonPreprocessor(Preprocessor):
         is_in_picture = is_pictured(self.dataset.layout) or not first_pose[:, 2].any()
         unit = 1 if is_in_picture else content.metre * self.dataset.unit
         return ShapeStatistics.of(frames, first_pose, unit)
+
+    def profile_of(self, contents: Iterable[People]) -> Profile:
+        recordings = list(contents)
+        bodies = [people.xyz[0] for people in recordings]
+        return super().profile_of(recordings) | bone_profile(bodies)
+
+    def require_joint_order(
+        self, recording: RawSkeleton, profile: Profile, mean_pose: np.ndarray | None = None
+    ) -> None:
+        if _has_empty_frames(recording):  # a stream judges its own frames
+            return
+        tracks, layout = self.read_tracks(recording), self.dataset.layout
+        if joint_indices(tracks.layout, names_of(layout) or ()):
+            return
+
+        require_3d(tracks, self.dataset)
+        poses = poses_of(tracks, self.dataset)
+        if poses.size:
+            most_seen = np.isfinite(poses[..., 0]).sum((0, 2)).argmax()
+            require_joint_order(poses[:, most_seen], layout, profile, mean_pose)
 
     def require_plausible(
         self, content: People, profile: Profile, mean_pose: np.ndarray | None = None
