@@ -15,10 +15,13 @@ from datamodules.signatures import FRAME_DTYPE, WHOLE_DTYPE, decode
 
 MAX_FLIPPED_BITS = 3  # between the signatures of a frame and of its rounded copy
 MIN_POSE_BITS = 20  # between two poses. The frames of a held pose tremble by less
-MIN_SHARED_POSES = 3  # in one run. Two takes may share the frame at which they were cut apart
+MIN_SHARED_POSES = 3
+# Takes that were cut from one session may overlap by a few frames. So a run of shared frames is
+# evidence only if it has this many, or this share of the shorter recording.
+MIN_RUN, MIN_RUN_SHARE = 8, 0.2
 MAX_GAP = 64  # frames, within a run. Long recordings have scattered frames alike by chance
 MIN_COMMON_SOURCES = 3  # a frame that so many unrelated recordings have is no evidence
-MAX_HOLDERS = 8  # of one frame, that are compared. More would be copies of each other
+MAX_HOLDERS = 2 * MIN_RUN  # of one frame, that are compared. More would be copies of each other
 
 FileSpan = tuple[str, int, int]  # a file's checksum, a first frame, and the frame after the last
 
@@ -173,7 +176,7 @@ def _find_shared_frames(wanted: Traces, known: Traces, settled: Sequence[int]) -
 def _runs(
     own: np.ndarray, other: np.ndarray, owners: np.ndarray
 ) -> Iterator[tuple[np.ndarray, int]]:
-    """Yield each run of a recording's frames that lie close together in another one too.
+    """Yield each long run of a recording's frames that lie close together in another one too.
 
     Args:
         own: (n,), frames of wanted recordings.
@@ -184,6 +187,7 @@ def _runs(
         The frames of `own` in a run, and the known recording. The longest run comes first.
     """
     order = np.lexsort((own, owners[other]))
+    order = order[_is_first(own[order]) | _is_first(owners[other[order]])]  # each frame counts once
     own, other = own[order].astype(int), other[order].astype(int)
 
     begins = _is_first(owners[own]) | _is_first(owners[other])
@@ -191,8 +195,10 @@ def _runs(
     starts = np.flatnonzero(begins)
     lengths = np.diff(starts, append=len(own))
 
-    long_enough = np.count_nonzero(lengths >= MIN_SHARED_POSES)
-    for run in np.argsort(-lengths, kind="stable")[:long_enough]:
+    sizes = np.bincount(owners)
+    shorter = np.minimum(sizes[owners[own[starts]]], sizes[owners[other[starts]]])
+    long_runs = np.flatnonzero(lengths >= np.minimum(MIN_RUN, MIN_RUN_SHARE * shorter))
+    for run in long_runs[np.argsort(-lengths[long_runs], kind="stable")]:
         start = starts[run]
         yield own[start : start + lengths[run]], int(owners[other[start]])
 

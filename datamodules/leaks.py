@@ -118,9 +118,10 @@ class Seen:
         if any(self.frame_signatures) or not found:
             return found
 
-        # A record from an older checkpoint or cache knows only whole recordings. Those that are
-        # here lend it their frames.
-        return found | catalogue.find(catalogue.traces(sorted(found)))
+        # A record from an older checkpoint or cache knows only whole recordings. Those of them that
+        # are here lend it their frames.
+        lenders = sorted(catalogue.find(Traces(self.signatures)))
+        return found | catalogue.find(catalogue.traces(lenders))
 
     def subjects_in(self, catalogue: Catalogue, stages: Sequence["Seen"]) -> set[str]:
         """Return the `subject_key` of each trained subject whose name holds in the catalogue.

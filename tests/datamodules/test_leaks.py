@@ -2,12 +2,13 @@
 
 import io
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import skeletons
 import torch
-from own import depth_of, joints_of, ply, write_clouds, write_pngs
+from own import depth_of, joints_of, ply, write_clouds, write_pngs, write_table
 from recordings import clouds_of, moving_block, write, write_msr
 
 from datamodules import PointCloudDataModule, SkeletonDataModule
@@ -233,6 +234,226 @@ def test_spans_that_share_frames_are_not_on_both_sides(tmp_path):
     (tmp_path / "labels.csv").write_text("path,label,split,start,end\nlong.npy,a,test,40,90")
     with pytest.raises(InputError, match=r"trained on 1 of the 1 .*long\.npy:40-90"):
         require_unseen(folder(tmp_path), seen, "test")
+
+
+def left_out(data):
+    """Return the file names of the copies, each with that of the recording that it gives away."""
+    return {Path(file.path).name: Path(file.reason).name for file in data.catalogue.left_out}
+
+
+def move(number, frames=30):
+    """Return a skeleton recording that shares no frame with that of another number."""
+    return skeletons.person(1, number, frames)
+
+
+def film(number, frames=18):
+    """Return such a depth recording."""
+    return depth_of(trial=number, frames=frames)
+
+
+def in_millimetres(joints):
+    """Return a skeleton rounded, moved, in other axes, and with its joints in another order."""
+    return (1000 * joints[:, ::-1, [0, 2, 1]] + 300.4).round()
+
+
+EDITS = {
+    "one frame less": lambda frames, other: frames[1:],
+    "the middle": lambda frames, other: frames[6:12],
+    "every third": lambda frames, other: frames[1::3],
+    "doubled": lambda frames, other: frames.repeat(2, 0),
+    "backwards": lambda frames, other: frames[:0:-1],
+    "joined": lambda frames, other: np.concatenate([other, frames[:-4]]),
+}
+
+
+@pytest.mark.parametrize(("kind", "make"), [("skeleton", move), ("depth", film)])
+def test_edited_copies_of_a_test_recording_are_not_trained_on(tmp_path, kind, make):
+    save(tmp_path / "test/a/original", make(1))
+    save(tmp_path / "train/a/honest", make(2))
+    for name, edit in EDITS.items():
+        save(tmp_path / "train/a" / name, edit(make(1), make(3)))
+    assert left_out(folder(tmp_path, kind)) == {f"{name}.npy": "original.npy" for name in EDITS}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+@pytest.mark.parametrize("trained_on_copy", [False, True])
+def test_weights_are_not_scored_on_an_edited_copy(tmp_path, edit, trained_on_copy):
+    trained, scored = move(1), EDITS[edit](move(1), move(3))
+    if trained_on_copy:
+        trained, scored = scored, trained
+    save(tmp_path / "old/train/a/trained", trained)
+    save(tmp_path / "new/test/a/copy", scored)
+    save(tmp_path / "new/test/a/honest", move(2))
+    with pytest.raises(InputError, match=r"1 of the 2 test recordings: \S*copy"):
+        require_unseen(folder(tmp_path / "new"), stored(folder(tmp_path / "old")), "test")
+
+
+def test_a_trimmed_skeleton_is_recognised_in_any_unit_axes_and_joint_order(tmp_path):
+    save(tmp_path / "old/train/a/pair", np.stack([move(1), move(2) + np.float32([1, 0, 0])]))
+    save(tmp_path / "new/test/a/one of them", in_millimetres(move(2)[3:]))
+    with pytest.raises(InputError, match="1 of the 1 test recordings"):
+        require_unseen(folder(tmp_path / "new", up="z"), stored(folder(tmp_path / "old")), "test")
+
+
+@pytest.mark.parametrize("form", DEPTH_FORMS)
+def test_trimmed_depth_is_recognised_in_any_format_unit_and_camera(tmp_path, form):
+    write(tmp_path / "msr/a01_s01_e01_sdepth.mat", film(1, 8))
+    seen = stored(PointCloudDataModule("msr", root=tmp_path / "msr"))
+    described = DEPTH_FORMS[form](tmp_path / "new/test/a/renamed", film(1, 8)[2:])
+    data = folder(tmp_path / "new", "depth", camera={"fx": 500, "cx": 100}, **described)
+    with pytest.raises(InputError, match="1 of the 1 test recordings"):
+        require_unseen(data, seen, "test")
+
+
+def test_sampled_clouds_are_recognised_when_thinned_turned_and_rounded(tmp_path):
+    rng = np.random.default_rng(0)
+    clouds = rng.normal([0, 0, 2.5], [0.2, 0.5, 0.1], (2, 24, 128, 3))
+    save(tmp_path / "old/train/a/trained", clouds[0])
+    save(tmp_path / "new/test/a/copy", clouds[0, ::2, ::-1][..., [0, 2, 1]].round(3))
+    save(tmp_path / "new/test/a/honest", clouds[1])
+    old, new = (folder(tmp_path / name, "points", whole_scene=True) for name in ("old", "new"))
+    with pytest.raises(InputError, match=r"1 of the 2 test recordings: \S*copy"):
+        require_unseen(new, stored(old), "test")
+
+
+@pytest.mark.parametrize(("kind", "make"), [("skeleton", move), ("depth", film)])
+def test_frames_that_many_recordings_share_are_no_evidence(tmp_path, kind, make):
+    def take(number):
+        return np.concatenate([make(0), make(number, 6)])
+
+    for number, name in enumerate(["train/a/1", "train/a/2", "train/b/3", "test/a/4"], 1):
+        save(tmp_path / "old" / name, take(number))
+    save(tmp_path / "old/train/a/copy", take(4)[:-1])
+    data = folder(tmp_path / "old", kind)
+    assert left_out(data) == {"copy.npy": "4.npy"}
+    require_unseen(data, stored(data), "test")
+
+    save(tmp_path / "new/test/a/5", take(5))
+    require_unseen(folder(tmp_path / "new", kind), stored(data), "test")
+
+
+@pytest.mark.parametrize("tremble", [0, 0.0003, 0.001])
+def test_a_pose_that_two_recordings_hold_is_no_evidence(tmp_path, tremble):
+    rng = np.random.default_rng(0)
+    for number, name in enumerate(["train/a/1", "test/a/2"], 1):
+        held = move(0)[0] + rng.normal(0, tremble, (60, 25, 3))
+        save(tmp_path / name, np.concatenate([held, move(number)]))
+    assert not left_out(folder(tmp_path))
+
+
+def test_takes_that_overlap_by_a_few_frames_at_their_ends_are_no_copies(tmp_path):
+    save(tmp_path / "train/a/first", move(1, 100)[:56])
+    save(tmp_path / "test/a/second", move(1, 100)[50:])
+    assert not left_out(folder(tmp_path))
+
+
+def test_many_copies_do_not_make_a_recording_common(tmp_path):
+    long = move(1, 120)
+    for start in range(0, 81, 8):
+        side = "test" if start == 40 else "train"
+        save(tmp_path / side / f"a/{start}", long[start : start + 40])
+    overlapping = {f"{start}.npy" for start in range(8, 73, 8) if start != 40}
+    assert left_out(folder(tmp_path)).keys() == overlapping
+
+
+def test_long_recordings_of_few_joints_are_not_mistaken_for_each_other(tmp_path):
+    for number in range(8):
+        save(
+            tmp_path / ("train", "test")[number % 2] / f"a/{number}", joints_of(1, number, 1, 4000)
+        )
+    assert not left_out(folder(tmp_path))
+
+
+def label_spans(root, file, *spans):
+    rows = [
+        f"{file},{'ab'[n % 2]},{side},{start},{end}" for n, (side, start, end) in enumerate(spans)
+    ]
+    (root / "labels.csv").write_text("\n".join(["path,label,split,start,end", *rows]))
+    return root
+
+
+@pytest.mark.parametrize("untrimmed", [False, True], ids=["classifier", "detector"])
+def test_a_long_table_is_recognised_with_other_line_ends(tmp_path, untrimmed):
+    old, new = tmp_path / "old", tmp_path / "new"
+    table = write_table(old / "long.csv", move(1, 200))
+    label_spans(old, "long.csv", ("train", 0, 40), ("train", 40, 80), ("test", 160, 200))
+    new.mkdir()
+    (new / "saved.csv").write_bytes(table.read_bytes().replace(b"\n", b"\r\n"))
+    seen = stored(folder(old))
+
+    label_spans(new, "saved.csv", ("test", 70, 110))
+    with pytest.raises(InputError, match=r"1 of the 1 test recordings: \S*saved\.csv"):
+        require_unseen(SkeletonDataModule(root=new, untrimmed=untrimmed), seen, "test")
+
+
+def test_spans_that_do_not_overlap_are_no_copies(tmp_path):
+    old, new = tmp_path / "old", tmp_path / "new"
+    save(old / "long", move(1, 120))
+    data = folder(label_spans(old, "long.npy", ("train", 0, 40), ("test", 40, 80)))
+    assert not left_out(data)
+
+    write_table(new / "saved.csv", move(1, 120))
+    require_unseen(folder(label_spans(new, "saved.csv", ("test", 40, 120))), stored(data), "test")
+
+
+def test_a_short_span_inside_a_long_one_is_found_among_others(tmp_path):
+    save(tmp_path / "long", joints_of(frames=400, joints=3))  # too few for frame signatures
+    tested = [("test", 0, 200), ("test", 20, 60), ("test", 300, 340)]
+    trained = [("train", 100, 140), ("train", 200, 300), ("train", 339, 380)]
+    assert left_out(folder(label_spans(tmp_path, "long.npy", *tested, *trained))) == {
+        "long.npy:100-140": "long.npy:0-200",
+        "long.npy:339-380": "long.npy:300-340",
+    }
+
+
+def test_a_detector_is_not_trained_on_a_session_that_holds_a_part_of_a_test_one(tmp_path):
+    sessions = {"test": move(1, 90), "honest": move(2, 90)}
+    sessions["joined"] = np.concatenate([move(3, 60), sessions["test"][50:80]])
+    rows = ["path,label,split,start,end"]
+    for name, session in sessions.items():
+        save(tmp_path / name, session)
+        rows.append(f"{name}.npy,a,{'test' if name == 'test' else 'train'},10,40")
+    (tmp_path / "labels.csv").write_text("\n".join(rows))
+    assert left_out(SkeletonDataModule(root=tmp_path, untrimmed=True)) == {"joined.npy": "test.npy"}
+
+
+def test_a_large_record_keeps_a_share_of_each_recordings_frames(tmp_path, monkeypatch):
+    monkeypatch.setattr("datamodules.leaks.FRAME_BUDGET", 100)
+    save(tmp_path / "old/train/a/long", move(1, 400))
+    save(tmp_path / "old/train/a/short", move(2))
+    save(tmp_path / "old/test/a/other", move(3))
+    seen = stored(folder(tmp_path / "old"))
+    assert sum(map(len, seen[0]["frame_signatures"])) < 1400  # all 430 would take 4,600
+
+    save(tmp_path / "new/test/a/1", move(1, 400)[200:300:2])
+    save(tmp_path / "new/test/a/2", move(2)[::2])
+    with pytest.raises(InputError, match="2 of the 2 test recordings"):
+        require_unseen(folder(tmp_path / "new"), seen, "test")
+
+
+def as_version_2(stages):
+    later = ("frame_signatures", "has_nameless")
+    return [{key: stage[key] for key in stage if key not in later} for stage in stages]
+
+
+def test_a_record_of_version_2_knows_whole_recordings_and_what_is_cut_from_those(tmp_path):
+    save(tmp_path / "old/train/a/1", move(1)[1:])
+    seen = as_version_2(stored(folder(tmp_path / "old")))
+    save(tmp_path / "same/test/a/1", in_millimetres(move(1)[1:]))
+    save(tmp_path / "both/train/a/1", move(1)[1:])
+    save(tmp_path / "both/test/a/1", move(1))
+    for data in (folder(tmp_path / "same", up="z"), folder(tmp_path / "both")):
+        with pytest.raises(InputError, match="1 of the 1 test recordings"):
+            require_unseen(data, seen, "test")
+
+
+def test_a_span_that_was_left_out_does_not_link_trained_and_scored_ones(tmp_path):
+    save(tmp_path / "long", move(1, 120))
+    spans = ("train", 0, 40), ("train", 30, 90), ("test", 80, 120)
+    data = folder(label_spans(tmp_path, "long.npy", *spans))
+    assert left_out(data).keys() == {"long.npy:30-90"}
+    for seen in (stored(data), as_version_2(stored(data))):
+        require_unseen(data, seen, "test")
 
 
 def test_the_files_that_changed_are_named_whatever_the_split(tmp_path):
