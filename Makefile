@@ -30,6 +30,7 @@ benchmark: .venv/installed
 	PYTHONPATH=.:tests $(BIN)/python benchmarks/stream.py
 	PYTHONPATH=.:tests $(BIN)/python benchmarks/scene.py
 	$(BIN)/python benchmarks/ntu_cache.py
+	$(BIN)/python benchmarks/leak_check.py
 
 gpu-check: .venv/installed
 	@$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("error: PyTorch finds no GPU")'
