@@ -13,7 +13,7 @@ import numpy as np
 
 from datamodules.errors import InputError
 from datamodules.formats.arrays import read_matlab, read_npy, read_npy_header
-from datamodules.formats.csv_rows import TABLE_SUFFIXES, read_lines, split_table
+from datamodules.formats.csv_rows import TABLE_SUFFIXES, split_table
 from datamodules.formats.frames import (
     FRAME_SUFFIXES,
     Frames,
@@ -33,6 +33,7 @@ from datamodules.formats.source import (
     require_frame_count,
 )
 from datamodules.formats.tables import read_point_table
+from datamodules.formats.workbook import WORKBOOK_SUFFIXES, read_any_table
 from datamodules.sensor import Camera, Pinhole
 
 BIN_HEADER = struct.Struct("<3I")  # frames, width and height
@@ -62,7 +63,7 @@ class DepthReader:
     @property
     def suffixes(self) -> list[str]:
         """The suffixes of the files that can hold a whole recording."""
-        return [*ARRAY_READERS, *TABLE_SUFFIXES, *self.custom_readers]
+        return [*ARRAY_READERS, *TABLE_SUFFIXES, *WORKBOOK_SUFFIXES, *self.custom_readers]
 
     @property
     def array_suffixes(self) -> list[str]:
@@ -75,7 +76,7 @@ class DepthReader:
             return self._is_frame_folder(source)
         if source.suffix in self.array_suffixes:
             return True
-        return source.suffix in TABLE_SUFFIXES and self._is_point_table(source)
+        return source.suffix in self.suffixes and self._is_point_table(source)
 
     @contextmanager
     def open(self, source: Source) -> Iterator[Frames]:
@@ -93,11 +94,11 @@ class DepthReader:
         with opened(source, self.suffixes, MAX_LONG_BYTES if is_lazy else MAX_BYTES) as file:
             if is_custom:
                 yield self.custom_readers[source.suffix](file)
-            elif source.suffix in TABLE_SUFFIXES:
-                clouds, times = read_point_table(read_lines(file), self.columns)
-                yield LazyFrames(range(len(clouds)), clouds.__getitem__, times)
-            else:
+            elif source.suffix in ARRAY_READERS:
                 yield ARRAY_READERS[source.suffix](file, source.size, self.camera)
+            else:
+                clouds, times = read_point_table(read_any_table(file, source.suffix), self.columns)
+                yield LazyFrames(range(len(clouds)), clouds.__getitem__, times)
 
     def _is_frame_folder(self, folder: Source) -> bool:
         """Return whether the folder's files are the frames of one recording."""
@@ -116,8 +117,8 @@ class DepthReader:
     def _is_point_table(self, source: Source) -> bool:
         """Return whether a table has a row for each point, with a column for its frame or time."""
         try:
-            with opened(source, TABLE_SUFFIXES) as file:
-                columns = split_table(read_lines(file), self.columns).columns
+            with opened(source, self.suffixes) as file:
+                columns = split_table(read_any_table(file, source.suffix), self.columns).columns
         except InputError:
             return False
         has_frames = "frame" in columns.keys or "time" in columns.keys

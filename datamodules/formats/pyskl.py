@@ -7,12 +7,16 @@ import re
 from collections import defaultdict
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from datamodules.errors import InputError, some
 from datamodules.formats.arrays import read_pickle, unpickled_array
+from datamodules.formats.assembly import JointRows, Metadata
 from datamodules.formats.source import PYSKL_SUFFIXES, Source, opened, parsed
 
 MAX_PICKLE_BYTES = 2**33  # a pickle can only be read whole
 PYSKL_KEY = re.compile(rb"annotations|frame_dir|keypoint|\x05\0{0,3}split")  # 5 is its length
+COCO_JOINTS = 17
 SIDE = re.compile("train|val|test", re.IGNORECASE)
 
 Annotation = dict[str, Any]
@@ -71,6 +75,63 @@ def list_pyskl(source: Source) -> list[PysklRecording]:
         PysklRecording(source.with_entry(name), _label_of(annotation), split_names.get(name, []))
         for name, annotation in annotations.items()
     ]
+
+
+def read_pyskl_entry(source: Source) -> JointRows:
+    """Read one recording of a pickle. The file itself will do if it holds no other."""
+    annotations = parsed(source.container, _read_content).annotations
+    if source.entry and source.entry not in annotations:
+        raise InputError(f"the pickle has no such recording, but {some(list(annotations))}")
+    first = next(iter(annotations))
+    if not source.entry and len(annotations) > 1:
+        raise InputError(f"it holds {len(annotations):,} recordings, such as {source.path}/{first}")
+
+    try:
+        return _rows_of(annotations[source.entry or first])
+    except (TypeError, ValueError) as error:
+        raise InputError(f"its arrays are damaged ({error})") from error
+
+
+def _rows_of(annotation: Annotation) -> JointRows:
+    """Return the rows of an annotation, whose keypoints are (people, frames, joints, 2 or 3)."""
+    keypoints = _numbers(annotation["keypoint"])
+    is_compact = "frame_inds" in annotation and keypoints.ndim == 3  # a row for each detection
+    if (keypoints.ndim != 4 and not is_compact) or keypoints.shape[-1] not in (2, 3):
+        raise InputError(
+            f"its keypoints are {keypoints.shape}, not (people, frames, joints, 2 or 3)"
+        )
+
+    scores = None
+    if annotation.get("keypoint_score") is not None:
+        scores = _numbers(annotation["keypoint_score"]).reshape(keypoints.shape[:-1])
+    elif is_compact and keypoints.shape[-1] == 3:
+        keypoints, scores = keypoints[..., :2], keypoints[..., 2]
+
+    joint_count, axis_count = keypoints.shape[-2:]
+    metadata = Metadata()
+    if axis_count == 2:
+        metadata = Metadata("coco" if joint_count == COCO_JOINTS else None, axes="opencv")
+
+    if is_compact:
+        frames = _numbers(annotation["frame_inds"]).astype(int).reshape(len(keypoints))
+        if (frames < 0).any():
+            raise InputError("its frame_inds are not frames from 0")
+        frame_count = int(_numbers(annotation.get("total_frames", 0)))
+        return JointRows(
+            keypoints, frames, None, scores, frame_count=frame_count, metadata=metadata
+        )
+    rows = JointRows.of_array(keypoints, metadata, scores)
+    if axis_count == 2:  # a detector puts people in the order of its confidence, frame by frame
+        is_someone = np.nan_to_num(rows.coordinates).any((1, 2))
+        scores = None if rows.scores is None else rows.scores[is_someone]
+        coordinates, frames = rows.coordinates[is_someone], rows.frames[is_someone]
+        return JointRows(coordinates, frames, None, scores, None, rows.frame_count, metadata)
+    return rows._replace(is_bare=scores is None)
+
+
+def _numbers(value: Any) -> np.ndarray:
+    """Return a pickled array as float32. pyskl stores float16, in which distances overflow."""
+    return unpickled_array(value).astype(np.float32)
 
 
 def _read_content(source: Source) -> _Content:

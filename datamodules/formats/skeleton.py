@@ -1,4 +1,4 @@
-"""One skeleton recording, from the raw format of a public data set, an array or a table."""
+"""One skeleton recording, in any of its formats. The public data sets' and arrays are read here."""
 
 import math
 import re
@@ -23,17 +23,21 @@ from datamodules.formats.csv_rows import (
     NUMBER,
     TABLE_SUFFIXES,
     gather_joints,
-    read_lines,
     read_numbers,
 )
+from datamodules.formats.mocap import is_vicon, read_bvh, read_c3d, read_trc, read_vicon
+from datamodules.formats.pose_tools import is_pose_json, pose_files, read_pose_files, read_pose_json
+from datamodules.formats.pyskl import is_pyskl, read_pyskl_entry
 from datamodules.formats.source import (
     MAX_JOINTS,
+    PYSKL_SUFFIXES,
     CustomReaders,
     Source,
     opened,
     require_frame_count,
 )
 from datamodules.formats.tables import read_joint_table
+from datamodules.formats.workbook import WORKBOOK_SUFFIXES, may_hold_coordinates, read_any_table
 
 MAX_PEOPLE_IN_ARRAY = 10  # an array that seems to have more has its axes in another order
 EXPECTED_SHAPES = "(frames, joints, 3) or (people, frames, joints, 3)"
@@ -66,10 +70,15 @@ class SkeletonReader:
     @property
     def suffixes(self) -> list[str]:
         """The suffixes of the files that can hold a recording."""
-        return [*ROW_READERS, ".npy", *TABLE_SUFFIXES, *self.custom_readers]
+        tables = [*TABLE_SUFFIXES, *WORKBOOK_SUFFIXES]
+        return [*ROW_READERS, ".npy", *PYSKL_SUFFIXES, *tables, *self.custom_readers]
 
     def is_recording(self, source: Source) -> bool:
-        """Return whether `source` may be a recording, by its suffix alone."""
+        """Return whether `source` may be a recording: a file, or a folder of single frames."""
+        if source.is_folder:
+            return bool(self._pose_files(source))
+        if source.suffix in CONTENT_TESTS and source.suffix not in self.custom_readers:
+            return CONTENT_TESTS[source.suffix](source)
         return source.suffix in self.suffixes
 
     def read(self, source: Source) -> Tracks:
@@ -85,6 +94,11 @@ class SkeletonReader:
 
     def read_rows(self, source: Source) -> JointRows:
         """Read a file in any of the formats, as far as its rows."""
+        if source.is_folder:
+            return read_pose_files(self._pose_files(source))
+        if source.suffix in PYSKL_SUFFIXES and source.suffix not in self.custom_readers:
+            return read_pyskl_entry(source)
+
         with opened(source, self.suffixes) as file:
             if source.suffix in self.custom_readers:
                 return self._array_rows(self.custom_readers[source.suffix](file))
@@ -92,7 +106,7 @@ class SkeletonReader:
                 return self._array_rows(read_npy(file))
             if source.suffix in ROW_READERS:
                 return ROW_READERS[source.suffix](file)
-            return self._read_table(file, source.stem)
+            return self._read_table(file, source)
 
     def from_array(self, joints: ArrayLike) -> Tracks:
         """Return the tracks in an array.
@@ -159,12 +173,20 @@ class SkeletonReader:
         ends_in_score = size == 4 and not ((array[..., 3] < 0) | (array[..., 3] > 2)).any()
         return list(JOINT_VALUES[:size]) if size == 2 or ends_in_score else None
 
-    def _read_table(self, file: IO[bytes], stem: str) -> JointRows:
-        """Read any table. Those of MSR Action3D and PKU-MMD are known by their name or width."""
-        remaining = read_lines(file, keep_gaps=True)
-        first = list(islice(remaining, 1))
-        lines = chain(first, remaining)
+    def _pose_files(self, folder: Source) -> list[Source]:
+        """Return a folder's files of single frames, unless the user has said what they are."""
+        suffixes = {".json"} if self.columns else {".json", ".txt"}
+        return pose_files(folder, suffixes - self.custom_readers.keys())
 
+    def _read_table(self, file: IO[bytes], source: Source) -> JointRows:
+        """Read any table. Those of MSR Action3D and PKU-MMD are known by their name or width."""
+        remaining = read_any_table(file, source.suffix, keep_gaps=True)
+        first = list(islice(remaining, 2))
+        lines = chain(first, remaining)
+        if is_vicon(first):
+            return read_vicon(line for line in lines if any(line.cells))
+
+        stem = source.stem
         words = " ".join(first[0].cells).split() if first else []
         is_undescribed = not self.columns and all(map(NUMBER.fullmatch, words))
         width = len(words) if is_undescribed else None
@@ -255,5 +277,16 @@ def _read_ntu(file: IO[bytes]) -> JointRows:
 ROW_READERS: dict[str, Callable[[IO[bytes]], JointRows]] = {
     ".skeleton": _read_ntu,
     ".mat": _read_utd,
+    ".json": read_pose_json,
+    ".trc": read_trc,
+    ".c3d": read_c3d,
+    ".bvh": read_bvh,
 }
 """The built-in readers that need nothing but the open file, by suffix."""
+
+CONTENT_TESTS: dict[str, Callable[[Source], bool]] = {
+    ".json": is_pose_json,
+    **dict.fromkeys(PYSKL_SUFFIXES, is_pyskl),
+    **dict.fromkeys(WORKBOOK_SUFFIXES, may_hold_coordinates),
+}
+"""What tells a recording from settings and notes, for the suffixes that those often have."""

@@ -9,13 +9,15 @@ from typing import IO, Any
 from zipfile import ZipFile
 
 from datamodules.errors import InputError, some
-from datamodules.formats.csv_rows import Line
-from datamodules.formats.source import require_byte_count
+from datamodules.formats.csv_header import AXIS
+from datamodules.formats.csv_rows import NUMBER, Line, read_lines
+from datamodules.formats.source import Source, opened, require_byte_count
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 MAX_UNPACKED_BYTES = 2**28
 MAX_CELLS = 10_000_000  # of a sheet, with the empty ones between the filled
 PREVIEW_ROWS = 100
+MIN_JOINT_NUMBERS = 10  # in a row of a table without a header
 
 SheetTest = Callable[[list[Line]], bool]
 """Tells from the first rows of a sheet whether it holds the table that is wanted."""
@@ -48,10 +50,35 @@ def read_workbook(file: IO[bytes], is_wanted: SheetTest, keep_gaps: bool = False
     return _with_gaps(lines) if keep_gaps else iter(lines)
 
 
-def has_sheet(file: IO[bytes], is_wanted: SheetTest) -> bool:
-    """Return whether any visible sheet of a workbook is wanted, by its first rows alone."""
-    with _visible_sheets(file) as sheets:
-        return any(is_wanted(_preview(sheet)) for sheet in sheets.values())
+def read_any_table(file: IO[bytes], suffix: str, keep_gaps: bool = False) -> Iterator[Line]:
+    """Return the rows of a table of coordinates, from text or from a workbook."""
+    if suffix in WORKBOOK_SUFFIXES:
+        return read_workbook(file, _has_coordinates, keep_gaps)
+    return read_lines(file, keep_gaps)
+
+
+def may_hold_coordinates(source: Source) -> bool:
+    """Return whether a workbook may be a recording, and is not a list of subjects or the like.
+
+    One that cannot be read counts, so that it is reported.
+    """
+    if source.stem.startswith("~$"):  # Excel's lock on an open workbook
+        return False
+    try:
+        with opened(source, WORKBOOK_SUFFIXES) as file, _visible_sheets(file) as sheets:
+            previews = (islice(_filled_rows(sheet), PREVIEW_ROWS) for sheet in sheets.values())
+            return any(map(_has_coordinates, previews))
+    except InputError:
+        return True
+
+
+def _has_coordinates(lines: Iterable[Line]) -> bool:
+    """Return whether a row names two axes, or holds as many numbers as only joints give."""
+    return any(
+        sum(1 for cell in cells if AXIS.search(cell)) > 1
+        or sum(1 for cell in cells if NUMBER.fullmatch(cell)) >= MIN_JOINT_NUMBERS
+        for _, cells in lines
+    )
 
 
 @contextmanager

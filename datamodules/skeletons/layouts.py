@@ -127,6 +127,11 @@ def is_pictured(layout: Layout) -> bool:
     return layout in get_args(PictureName)
 
 
+def has_y_down(layout: Layout) -> bool:
+    """Return whether y points down in what a layout's tracker writes."""
+    return is_pictured(layout) or layout == "azure_kinect"
+
+
 def recognised(layout: Layout) -> Layout:
     """Return the known layout that has just these joints' names, or else `layout` itself."""
     if isinstance(layout, list):

@@ -200,8 +200,8 @@ def test_labels_with_odd_spaces_and_missing_values(tmp_path):
 
 def test_what_is_passed_over_is_named(tmp_path, monkeypatch):
     (tmp_path / "own/wave").mkdir(parents=True)
-    (tmp_path / "own/wave/take.c3d").write_text("?")
-    with pytest.raises(InputError, match=r"holds no recording.*\.c3d.*reader"):
+    (tmp_path / "own/wave/take.fbx").write_text("?")
+    with pytest.raises(InputError, match=r"holds no recording.*\.fbx.*reader"):
         SkeletonDataModule("skeleton-folder", root="own")
 
     def scandir(path, real=os.scandir):  # permissions do not hold for the superuser
