@@ -56,7 +56,7 @@ class JointRows(NamedTuple):
         times: The seconds (rows,) of each row from any origin, or NaN where they are not known.
         frame_count: The number of frames, if there may be some after the last row.
         labels: The distinct values of a table's label column.
-        in_slots: Whether an id is only a position in the file, so that bodies may swap ids.
+        in_slots: Whether the ids are only positions in the file, from 0, which bodies may swap.
         is_bare: Whether nothing says that the third coordinate is z, and not a score.
     """
 
@@ -219,6 +219,9 @@ def _tracks_of(rows: JointRows, frames: np.ndarray, max_ids: int) -> np.ndarray:
     """Return the track (rows,) of each row. No track has two rows in one frame."""
     if not len(frames):
         return np.zeros(0, int)
+    if rows.in_slots and rows.people is not None:
+        return rows.people
+
     ids = np.zeros(len(frames), int) if rows.people is None else numbered_by_appearance(rows.people)
     id_count = int(ids.max()) + 1
 
