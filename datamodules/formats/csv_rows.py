@@ -230,7 +230,8 @@ def read_table(
                 raise InputError(f"line {number} has {len(cells)} values, not {width}")
             cells.extend([""] * (width - len(cells)))
             if columns.clock:
-                cells[width:] = [":".join(map(str.strip, cells[columns.clock]))]
+                parts = [cell.strip().removesuffix(".0") for cell in cells[columns.clock]]
+                cells[width:] = [":".join(parts) if all(parts) else ""]
         blocks.append(gather_joints(parse_numbers(block, numeric), columns, numeric))
 
         for column, title in list(titles.items()):
@@ -389,6 +390,9 @@ def _split_joint_cells(
     """
     repeated = parse_columns_setting(setting).repeated if setting else []
     sizes = [max(len(_numbers_in_cell(cell)), 1) for cell in example[: _width(example)]]
+    for column, name in enumerate(names[: len(sizes)]):
+        if key_of(name) in ("frame", "time"):  # 1 200 is no joint
+            sizes[column] = 1
 
     titles = []
     for column, size in enumerate(sizes):

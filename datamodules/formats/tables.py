@@ -5,6 +5,7 @@ may be what tells two people apart. This is where that is settled, for joints an
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from itertools import pairwise
 from typing import NamedTuple
@@ -53,6 +54,7 @@ def read_joint_table(lines: Iterable[Line], setting: str | None, joint_count: in
         joint_count: The number of joints that is expected, or 0 if that is unknown.
     """
     table = _with_ambiguous_keys_resolved(read_table(lines, setting, joint_count))
+    table = _with_running_clock(table)
     table, joints = _joints_of_rows(table, joint_count)
     counter = _counter_of(table, joints)
     people = _people_of_rows(table, counter, joints)
@@ -82,7 +84,7 @@ def read_joint_table(lines: Iterable[Line], setting: str | None, joint_count: in
 def read_point_table(lines: Iterable[Line], setting: str | None) -> Clouds:
     """Read a table that has a row for each point. With neither frames nor times it is one cloud."""
     # In a radar's table, a column v is a velocity and not a visibility score.
-    table = read_table(lines, setting, has_scores=False)
+    table = _with_running_clock(read_table(lines, setting, has_scores=False))
     if table.values.shape[1] > 1 or "joint" in table.keys:
         raise InputError("it is a table of a skeleton's joints, and not of points")
     if len(labels := _labels_of(table)) > 1:
@@ -176,7 +178,9 @@ def _joints_by_order(table: Table, joint_count: int) -> np.ndarray:
 
 def _people_of_rows(table: Table, counter: KeyColumn | None, joints: np.ndarray) -> np.ndarray:
     """Return each row's person (rows,), by the body column and any that tells rows apart."""
-    people = table.keys["body"].indices if "body" in table.keys else np.zeros(len(joints), int)
+    people = np.zeros(len(joints), int)
+    if "body" in table.keys:
+        people = _ids_in(table.keys["body"], table.values)
     if counter is None:
         return people
 
@@ -190,10 +194,25 @@ def _people_of_rows(table: Table, counter: KeyColumn | None, joints: np.ndarray)
         # A column of measurements tells rows apart too, but its values do not come again.
         recurs = 2 * len(column.values) <= len(counter.values) or len(column.values) == 2
         if is_person_name(column.name) or (stand_together and recurs):
-            told_apart = _combined(people, column.indices)
+            told_apart = _combined(people, _ids_in(column, table.values))
             if 4 * (remaining := _count_repeats(moments, told_apart)) < clashes:
                 people, clashes = told_apart, remaining
     return numbered_by_appearance(people)
+
+
+def _ids_in(column: KeyColumn, values: np.ndarray) -> np.ndarray:
+    """Return the people (rows,) that a column names, however it spells them.
+
+    A row with neither a name nor `values` is a frame of nobody, and adds no person.
+    """
+    spellings = [unicodedata.normalize("NFKC", cell).casefold() for cell in column.values]
+    names = [re.sub(r"\.0*$", "", spelling) for spelling in spellings]
+    ids = np.unique(names, return_inverse=True)[1][column.indices]
+
+    is_nobody = np.isin(names, MISSING)[column.indices] & ~np.nan_to_num(values).any((1, 2))
+    if not is_nobody.all():
+        ids[is_nobody] = ids[~is_nobody][0]
+    return numbered_by_appearance(ids)
 
 
 def _labels_of(table: Table) -> tuple[str, ...]:
@@ -230,6 +249,18 @@ def _with_row_per_individual(rows: JointRows, count: int) -> JointRows:
 
 
 # Frames and times
+
+
+def _with_running_clock(table: Table) -> Table:
+    """Return the table with the first of its time columns that changes as its time, if any does."""
+    keys = dict(table.keys)
+    clocks = [keys.pop("time")] if "time" in keys else []
+    clocks += [column for column in table.others if key_of(column.name) == "time"]
+    if running := [column for column in clocks if len(column.values) > 1]:
+        keys["time"] = running[0]
+    elif clocks and "frame" not in keys and "body" in keys:  # the people of a single frame
+        keys["time"] = clocks[0]
+    return table._replace(keys=keys)
 
 
 def _counter_of(table: Table, joints: np.ndarray) -> KeyColumn | None:
@@ -340,7 +371,7 @@ def _restarts(before: np.ndarray, after: np.ndarray, step: float) -> bool:
 
     If it has not, the later rows were only written late, and fit in among the earlier ones.
     """
-    if before[-1] - after[0] < 2.5 * step:
+    if before[-1] - after[0] < 1.5 * step:
         return False
     if after[-1] < before[0]:  # a counter wraps to 0 or 1
         return bool(after[0] <= 1.5 * step and before[0] - after[-1] > 1.5 * step)
@@ -348,7 +379,9 @@ def _restarts(before: np.ndarray, after: np.ndarray, step: float) -> bool:
     overlapping = after[(after >= before[0]) & (after <= before[-1])]
     later = np.searchsorted(before, overlapping)
     room = before[later] - before[(later - 1).clip(0)]
-    collides = (before[later] == overlapping) | (room < 1.5 * step)
+    collides = before[later] == overlapping
+    if len(np.unique(overlapping)) > 2:  # a clock's readings do not recur, but fall between others
+        collides |= room < 1.5 * step
     return bool(2 * collides.sum() > len(overlapping))
 
 
@@ -382,7 +415,7 @@ def _repeats(
         APART_IN_RADII * np.ma.median(sizes),
     )
     is_other = is_repeat & (distances > limit) & (distances < FAR)
-    if 2 * is_other.sum() > len(steps) and not has_ids:
+    if 4 * is_other.sum() > len(numbers) and not has_ids:
         raise InputError("a frame stands in several rows. Add a column body that tells them apart")
 
     counts = np.r_[0, np.cumsum(is_repeat & ~is_other)]

@@ -51,32 +51,57 @@ def to_seconds(numbers: np.ndarray, name: str = "") -> np.ndarray | None:
         numbers: Each frame's time in any order, or NaN where it is not known.
         name: What the file calls them. If it names no unit, that is the one of seconds,
             milliseconds, microseconds and nanoseconds which gives a camera's rate.
+
+    Raises:
+        InputError: The frames would be too close together for any sensor.
     """
     known = numbers[np.isfinite(numbers)]
     distinct = np.unique(known)
     if len(distinct) < 2:
         return None
 
+    step = float(np.median(np.diff(distinct)))
+    frames_per_value = len(known) / len(distinct)  # a coarse clock gives many frames one time
+    unit = _unit_in(name) or _likely_unit(distinct, step, frames_per_value)
+    if unit is None:
+        return None
+    if step * unit < MIN_STEP:
+        raise InputError(
+            f"by its times it has {1 / (step * unit):,.0f} frames a second. Give them in seconds, "
+            "with no separator of thousands"
+        )
+    return numbers * unit
+
+
+def _unit_in(name: str) -> float | None:
+    """Return the seconds in the unit that a name such as time_ms gives, if it gives one."""
     words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
     for pattern, unit in UNIT_WORDS.items():
         if any(re.fullmatch(pattern, word) for word in words):
-            return numbers * unit
+            return unit
+    return None
 
-    step = float(np.median(np.diff(distinct)))
-    frames_per_value = len(known) / len(distinct)  # a coarse clock gives many frames one time
+
+def _likely_unit(distinct: np.ndarray, step: float, frames_per_value: float) -> float | None:
+    """Return the seconds in the unit of a clock's `distinct` readings, or None for a counter's.
+
+    Args:
+        step: The usual difference between two readings.
+        frames_per_value: How many frames share a reading, on average.
+    """
     is_unix_time = UNIX_SECONDS[0] < distinct[0] < UNIX_SECONDS[1]
     are_counted = (distinct % 1 == 0).all() and step < MAX_USUAL_STEP and frames_per_value < 3
     if are_counted and not is_unix_time:
         return None
     if step < MIN_STEP and SPREADSHEET_DAYS[0] < distinct[0] < SPREADSHEET_DAYS[1]:
-        return numbers * DAY
+        return DAY
     if math.isclose(step * DOTNET_TICK, 1 / 30, rel_tol=0.02):
-        return numbers * DOTNET_TICK
+        return DOTNET_TICK
 
     unit = 1.0
     while step / frames_per_value * unit > MAX_USUAL_STEP:
         unit /= 1000
-    return numbers * unit
+    return unit
 
 
 def parse_date(text: str) -> float | None:

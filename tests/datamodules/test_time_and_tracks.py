@@ -101,6 +101,17 @@ def test_a_clock_of_whole_seconds_is_spread_over_its_frames():
     assert_allclose(np.diff(SKELETONS.clock(source).times), 0.1)
 
 
+def test_the_clock_is_the_time_column_that_runs():
+    source = table(ACTOR, start_time=["noon"] * 31, timestamp=100 * np.arange(31))
+    assert_allclose(np.diff(SKELETONS.clock(source).times), 0.1)
+
+
+def test_a_separator_of_thousands_is_not_taken_for_a_decimal_comma():
+    source = table(ACTOR, time_ms=[f'"{1000 + 33 * frame:,}"' for frame in range(31)])
+    with pytest.raises(InputError, match="separator of thousands"):
+        SKELETONS.read(source)
+
+
 def test_a_time_that_only_counts_the_frames_is_no_clock():
     assert SKELETONS.clock(table(ACTOR, time=range(31))).times is None
 
@@ -228,6 +239,13 @@ def test_two_bodies_that_are_given_one_name_are_told_apart_by_position(frame):
     names[2 * frame + 1] = "Left"
     source = table(poses, frame=np.arange(62) // 2, hand=names)
     assert_allclose(read_skeleton(source.path), [ACTOR, PARTNER])
+
+
+def test_neither_another_spelling_nor_a_frame_of_nobody_is_another_person():
+    poses = ACTOR[:4].copy()
+    poses[2] = np.nan
+    source = table(poses, frame=range(4), hand=["Left", "left", "", "LEFT"])
+    assert_allclose(read_skeleton(source.path), [poses])
 
 
 def test_memory_goes_by_the_people_and_not_by_their_ids():
