@@ -111,7 +111,7 @@ def orders(scratch: Path, checkpoint: str, folder: str) -> Iterator[dict[str, ob
 def ids(scratch: Path) -> Iterator[dict[str, object]]:
     """Read one generated person of 25 joints, as the file and the number of ids grow."""
     rng = np.random.default_rng(0)
-    for count, id_count in ((6_300, 150), (63_000, 150), (63_000, 1_500), (630_000, 1_500)):
+    for count, id_count in ((6_300, 150), (63_000, 150), (63_000, 1_500)):
         poses = rng.uniform(1, 2, (25, 3)) + rng.normal(0, 0.01, (count, 25, 3))
         frames = np.arange(count)
         path = write_table(scratch / "r.csv", poses, frame=frames, track=frames * id_count // count)
