@@ -115,6 +115,12 @@ class Examples:
         """Return the clip (bodies, time, n, 3) of the action at `frame`, without augmentation."""
         return self.preprocessor.middle_input(self.open(recording))["clips"]
 
+    def count_people(self, recording: Recording, frame: int) -> int:
+        """Return how many people take part in the action whose middle is at `frame`."""
+        # People who touch in the middle of an action stand apart at its start or its end.
+        frames = [0, frame, recording.frames - 1]
+        return self.preprocessor.count_people(self.open(recording), frames)
+
     def warnings(self, typical: ShapeStatistics) -> list[str]:
         """Return the ways in which these clips do not suit a `typical` recording."""
         return []
@@ -252,6 +258,11 @@ class DetectionWindows(Examples):
 
     def plain_clip(self, recording: Recording, frame: int) -> Tensor:
         return self._load_windows(recording, range(frame, frame + 1))["clips"]
+
+    def count_people(self, recording: Recording, frame: int) -> int:
+        reach = self.preprocessor.frames_in(self.preprocessor.durations.usual / 2)
+        frames = np.clip([frame - reach, frame, frame + reach], 0, recording.frames - 1)
+        return self.preprocessor.count_people(self._open_untrimmed(recording), frames.tolist())
 
     def _make_epoch(self) -> list[Example]:
         examples = [

@@ -1,6 +1,7 @@
-"""Watching a recording as it is made: is anyone there, and do they move?"""
+"""Watching a recording as it is made: who is there, and do they move?"""
 
 from collections import deque
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -8,11 +9,13 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from datamodules.description import Description
+from datamodules.formats.times import nearest
 
 if TYPE_CHECKING:
     from datamodules.points.live import LiveWindow
 
 LAG = 0.13  # seconds over which a movement is measured
+MIN_MOVEMENT_SECONDS = 0.25
 WALKING_SPEED = 0.45  # body radii a second, by which the whole body moves sideways or away
 
 
@@ -31,12 +34,51 @@ class Movement(NamedTuple):
     travel: float
 
 
+class Person(NamedTuple):
+    """One person of a recording, or everyone in it.
+
+    Attributes:
+        content: What the preprocessor's `read` would give if nobody else were there.
+        moves: False for someone who only stands by, beside others.
+        fault: Why there is no `content`, if there is none.
+    """
+
+    content: Any
+    moves: bool = True
+    fault: str = ""
+
+
+class Observer:
+    """Cleans a stream's raw frames one by one, and tells the people in them apart."""
+
+    def clean(self, frame: Any) -> Any:
+        """Return the next raw frame, cleaned. A frame that is refused changes nothing."""
+        raise NotImplementedError
+
+    def people_in(self, cleaned: Any) -> dict[int, Any]:
+        """Return each person's part of the next cleaned frame, by a number that stays theirs."""
+        raise NotImplementedError
+
+    def nobody(self) -> Any:
+        """Return a cleaned frame with nobody in it."""
+        raise NotImplementedError
+
+    def between(self, earlier: Any, later: Any, share: float | None) -> Any:
+        """Return the cleaned frame at a `share` of the way between two, as a `Resampler` asks."""
+        return nearest(earlier, later, share)
+
+    def watcher(self, memory: int, start: int = 0) -> "Watcher":
+        """Return a new watcher of such frames, or of one person's parts. See `Watcher`."""
+        raise NotImplementedError
+
+
 class Watcher:
-    """Cleans a stream's frames one by one, keeps the latest, and judges the movement in them.
+    """Keeps the latest cleaned frames of one person or of everyone, and judges their movement.
 
     Args:
         dataset: The description of the stream's sensor.
         memory: How many frames to keep.
+        start: The number of the first frame that it will take.
 
     Attributes:
         length: The number of frames so far. Frames are numbered from 0.
@@ -44,16 +86,16 @@ class Watcher:
         rate: Frames a second.
     """
 
-    def __init__(self, dataset: Description, memory: int) -> None:
+    def __init__(self, dataset: Description, memory: int, start: int = 0) -> None:
         self.lag = dataset.frames_in(LAG)
         self.rate = dataset.frame_rate
-        self.length = 0
+        self.length = start
         self.frames = deque[Any](maxlen=memory)
         self._moved = deque[bool](maxlen=self.lag + 1)
 
-    def push(self, frame: Any) -> None:
-        """Take the next raw frame. A frame that is refused changes nothing."""
-        self.frames.append(self._clean(frame))
+    def push(self, cleaned: Any) -> None:
+        """Take the next frame, which an `Observer` has cleaned."""
+        self.frames.append(cleaned)
         self.length += 1
 
     def judge(self) -> Moment:
@@ -67,6 +109,16 @@ class Watcher:
         moving = self._moved[0] and self._moved[-1]
         walking = movement.travel * self.rate / self.lag > WALKING_SPEED
         return Moment(True, moving, walking)
+
+    def sees_movement(self, frames: Iterable[Any]) -> bool:
+        """Take cleaned `frames`, and return whether they show enough movement for an action."""
+        moving = 0
+        for frame in frames:
+            self.push(frame)
+            moving += self.judge().moving
+            if moving >= MIN_MOVEMENT_SECONDS * self.rate:
+                return True
+        return False
 
     def recording(self, start: int, end: int) -> Any:
         """Return the frames from `start` up to `end`, as the preprocessor's `read` would."""
@@ -88,10 +140,6 @@ class Watcher:
         """Return where in `frames` the frames of these numbers are, or the nearest to them."""
         oldest = self.length - len(self.frames)
         return (np.array(numbers) - oldest).clip(0, len(self.frames) - 1)
-
-    def _clean(self, frame: Any) -> Any:
-        """Return a raw frame in the form in which it is kept."""
-        raise NotImplementedError
 
     def _movement(self) -> Movement | None:
         """Compare the latest frame with the one a lag before it. Return None if nobody is there."""

@@ -6,7 +6,7 @@ each, so that no other code has to ask which modality it is dealing with.
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -17,7 +17,7 @@ from datamodules.description import Description, Modality
 from datamodules.formats.source import Source
 from datamodules.formats.times import Clock
 from datamodules.listing.rows import Row
-from datamodules.live import Watcher
+from datamodules.live import Observer, Person
 from datamodules.settings import DataSettings, overlaid
 from datamodules.shapes import Profile, ShapeStatistics, profile_of
 from datamodules.validation import to_plain, validated
@@ -60,11 +60,13 @@ class Preprocessor:
 
     Attributes:
         settings: The data's settings, of which those with `Role.PREPROCESSING` decide the clips.
+        relates_people: Whether the clips are for a network that sees several skeletons together.
         cache_kind: Begins the name of the cache's folder.
         cache_revision: Raise it whenever a reader or the cleaning changes what a file becomes.
     """
 
     settings: DataSettings
+    relates_people: bool = field(default=False, kw_only=True)
 
     cache_kind: ClassVar[str]
     cache_revision: ClassVar[int]
@@ -83,6 +85,12 @@ class Preprocessor:
     def clip_shape(self) -> tuple[int, int]:
         """The frames in a clip, and the points or joints in a frame."""
         return self.settings.clip_shape
+
+    @property
+    def input_shape(self) -> tuple[int, int]:
+        """The `clip_shape` of an exported network. If it relates people, it takes two bodies."""
+        frames, places = self.clip_shape
+        return frames, 2 * places if self.relates_people else places
 
     @property
     def step(self) -> float:
@@ -174,6 +182,10 @@ class Preprocessor:
         """Return a recording that `convert_untrimmed` has encoded. It is read as it is cut."""
         raise NotImplementedError
 
+    def count_people(self, decoded: Any, frames: Sequence[int]) -> int:
+        """Return the most people in any of some `frames` of a recording from the cache."""
+        raise NotImplementedError
+
     # Clips of one action
 
     def scoring_inputs(self, content: Any) -> Iterator[Inputs]:
@@ -227,8 +239,15 @@ class Preprocessor:
 
     # Using a trained model
 
-    def watcher(self, memory: int, profile: Profile) -> Watcher:
-        """Return a watcher for a stream, which keeps the latest `memory` frames."""
+    def read_people(self, recording: Any) -> dict[int | None, Person]:
+        """Return each person of a raw recording by their number, as if they were alone in it.
+
+        A recording that never shows two people at once gives `{None: everyone}`.
+        """
+        raise NotImplementedError
+
+    def observer(self, profile: Profile) -> Observer:
+        """Return an observer for one stream, given the range of shapes in the training data."""
         raise NotImplementedError
 
     def shape_of(self, content: Any) -> ShapeStatistics:

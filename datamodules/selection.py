@@ -31,6 +31,7 @@ from datamodules.settings import DataSettings
 from datamodules.shapes import Profile, ShapeStatistics
 
 MAX_MEASURED = 100  # recordings, whose shapes stand for those of a data set
+MAX_COUNTED = 7  # actions of a class, whose numbers of people stand for the class's
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,13 @@ class Needs:
         seen: What its weights have been trained on, a stage each. Data that gives no split keeps
             the random one that the weights had.
         durations: The action durations that a trained detector has laid its windows out by.
+        relates_people: Whether its network sees the people of an example together.
     """
 
     labels: bool = True
     seen: tuple[leaks.Seen, ...] = ()
     durations: tuple[float, ...] | None = None
+    relates_people: bool = False
 
 
 class ClassSample(NamedTuple):
@@ -90,8 +93,8 @@ class Selection:
 
     @cached_property
     def preprocessor(self) -> Preprocessor:
-        """The preprocessor for `settings`."""
-        return self.settings.make_preprocessor()
+        """The preprocessor for `settings`, and for the task's network."""
+        return replace(self.settings.make_preprocessor(), relates_people=self.needs.relates_people)
 
     @cached_property
     def examples(self) -> Examples:
@@ -163,6 +166,21 @@ class Selection:
     def profile(self) -> Profile:
         """Return the range of shapes among the training recordings."""
         return self.preprocessor.profile_of(self._sample(self.trained_on()))
+
+    @cached_property
+    def shows_groups(self) -> bool:
+        """Whether the training data are groups: in some class, most actions show several people."""
+        actions = defaultdict(list)
+        for recording in self.recordings("train"):
+            for label, frame in self.examples.actions_in(recording):
+                actions[label].append((recording, frame))
+
+        for members in actions.values():
+            counted = members[:: math.ceil(len(members) / MAX_COUNTED)]
+            groups = [self.examples.count_people(*action) > 1 for action in counted]
+            if 2 * sum(groups) > len(groups):
+                return True
+        return False
 
     # Refusals and warnings
 

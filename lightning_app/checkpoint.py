@@ -29,6 +29,7 @@ class Provenance:
         data: The settings of the latest DataModule, or None after plain loaders alone.
         fingerprint: The fingerprint of that DataModule's recordings.
         profile: The range of those recordings' shapes.
+        groups: Whether a label in those recordings was that of several people together.
         seen: For each stage so far, a `leaks.Seen` of its training recordings, as plain values.
         started_from: The digest of the starting weights, if there were any.
         seed: The seed of the latest training.
@@ -40,6 +41,7 @@ class Provenance:
     seen: list[dict[str, Any]] = field(default_factory=list)
     started_from: str | None = None
     seed: int = 0
+    groups: bool = False
 
     @property
     def dataset(self) -> dict[str, Any]:

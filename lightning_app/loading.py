@@ -1,6 +1,7 @@
 """From a checkpoint to the preprocessor and the network that use it. It needs no Lightning."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from datamodules.errors import InputError
@@ -56,6 +57,7 @@ def load(
 
     sensor_changes = changes.nested().get("data", {}).get("dataset", {})
     preprocessor = data.make_preprocessor().for_new_recordings(sensor_changes)
+    preprocessor = replace(preprocessor, relates_people=network.relates_people)
     return Loaded(settings, preprocessor, network.eval().requires_grad_(False), merged.seed())
 
 

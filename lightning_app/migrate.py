@@ -4,8 +4,11 @@ They are brought into today's format as they are read. A setting that an earlier
 the value that the release behaved by, so that a change of default never alters a stored run.
 """
 
+import base64
 import hashlib
 from typing import Any
+
+import numpy as np
 
 from datamodules.errors import InputError
 
@@ -41,6 +44,11 @@ CAME_LATER = (
     ("jitter_chance", "warp", 0.0),
     ("jitter_chance", "yaw", 0.0),
 )
+# What tells of groups in a checkpoint that does not say. See `_shows_groups`.
+BENCHMARKS_OF_ONE_PERSON = ("MSR Action3D", "UTD-MHAD")
+MAX_WIDTH_OF_ONE = 0.7  # for its height, of a body at rest in depth
+MIN_SPREAD_OF_ONE = 0.35  # a body has about 0.5, a hand 0.4, and two people 0.27
+MIN_SHARE_OF_GROUPS = 0.1
 
 
 def require_format(name: object, found: object, known: int = FORMAT) -> None:
@@ -125,7 +133,38 @@ def migrate_checkpoint(content: dict[str, Any], name: object) -> None:
     provenance = content[KEY]["provenance"]
     if provenance["data"]:
         provenance["data"] = _completed(provenance["data"])
+        if "groups" not in provenance:
+            provenance["groups"] = _shows_groups(provenance)
     content["hyper_parameters"] = _completed(content["hyper_parameters"])
+
+
+def _shows_groups(provenance: dict[str, Any]) -> bool:
+    """Return whether a checkpoint of version 1 or 2, which does not say, was trained on groups.
+
+    Where nothing shows that its people were alone, it goes on labelling everyone together.
+    """
+    dataset = provenance["data"]["dataset"]
+    if dataset["pattern"] and dataset["name"].startswith(BENCHMARKS_OF_ONE_PERSON):
+        return False
+    if dataset.get("phantoms") or dataset.get("frame_folders"):  # NTU RGB+D and PKU-MMD
+        return True
+    if "layout" not in dataset:
+        return provenance["profile"].get("width_ratio", [np.inf])[-1] > MAX_WIDTH_OF_ONE
+
+    signatures = provenance["seen"][-1].get("marks", []) if provenance["seen"] else []
+    spreads = np.array([_spread_of_joints(text) for text in signatures if text])
+    return not len(spreads) or bool((spreads < MIN_SPREAD_OF_ONE).mean() > MIN_SHARE_OF_GROUPS)
+
+
+def _spread_of_joints(signature: str) -> float:
+    """Return how unequally far a recording's joints lie from their centre, as a share of the mean.
+
+    Between two people that centre is empty, so their joints are all about equally far from it.
+    A skeleton's signature of version 2 has a key, and then four numbers for each of six frames, of
+    which the first two are the mean and the standard deviation of those distances.
+    """
+    frames = np.frombuffer(base64.urlsafe_b64decode(signature), "<f4")[1:25].reshape(6, 4)
+    return float(frames[:, 1].sum() / (frames[:, 0].sum() or 1))
 
 
 def _checkpoint_from_version_1(content: dict[str, Any], name: object) -> None:

@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -16,14 +17,16 @@ from datamodules.errors import InputError, some
 from datamodules.formats.depth import DepthReader
 from datamodules.formats.skeleton import SkeletonReader
 from datamodules.formats.source import Source, file_source
+from datamodules.live import Person
 from datamodules.settings import SETTINGS_BY_MODALITY
 from datamodules.validation import Role, keys_with
 from lightning_app.checkpoint import Checkpoint
 from lightning_app.config.sources import SettingSource, python_source
 from lightning_app.detection import Segment, Timeline
+from lightning_app.followers import ClassifierFollower, DetectorFollower, Follower
 from lightning_app.loading import load
-from lightning_app.prediction import Action, Event, Prediction, require_finite
-from lightning_app.streams import ClassifierStream, DetectorStream, Stream
+from lightning_app.prediction import STANDS_BY, Action, Event, Prediction, require_finite
+from lightning_app.streams import Stream
 
 RawRecording = str | PathLike[str] | Source | np.ndarray | Sequence[np.ndarray]
 
@@ -102,12 +105,34 @@ class Model:
         """The names of the classes, in the order of a prediction's `probabilities`."""
         return list(self.preprocessor.dataset.classes)
 
+    @property
+    def labels_groups(self) -> bool:
+        """Whether it was trained on groups, and so labels everyone in view together."""
+        return self.checkpoint.provenance.groups
+
     @torch.inference_mode()
     def predict(self, recording: RawRecording) -> Prediction:
-        """Return a recording's label, by the same vote of its clips as in `motion-pde test`."""
+        """Return a recording's label, by the same vote of its clips as in `motion-pde test`.
+
+        Unless the model labels groups, each of several people is labelled as if they were alone.
+        The surest of them is returned, and its `people` has everyone's answers.
+        """
         self.require_head()
         self.require_not_detector()
-        return self._classify(self._read(recording))
+        if self.labels_groups:
+            return self._classify(self._read(recording))
+
+        people = self.preprocessor.read_people(self.locate(recording))
+        if None in people:
+            self.preprocessor.require_modality(people[None].content, self.checkpoint.profile)
+            return self._classify(people[None].content)
+
+        answers = [replace(self._label(each), person=number) for number, each in people.items()]
+        surest = Prediction.of_people(answers)
+        faults = [answer.reason for answer in answers if answer.reason != STANDS_BY]
+        if faults and surest.label is None:
+            raise InputError(faults[0])
+        return surest
 
     @torch.inference_mode()
     def embed(self, recording: RawRecording) -> np.ndarray:
@@ -119,7 +144,7 @@ class Model:
         return feature
 
     def detect(self, recording: RawRecording) -> list[Action]:
-        """Return the actions in an untrimmed recording, in order."""
+        """Return the actions in an untrimmed recording, in the order of their starts."""
         return self.scan(recording).actions
 
     def scan(self, recording: RawRecording) -> Detections:
@@ -128,16 +153,22 @@ class Model:
         The recording goes through a stream, so that depth maps are read one at a time.
         """
         stream = self._make_stream(ends_only=True)
-        events: list[Event] = []
+        actions: list[Action] = []
         frames, largest_frame = 0, np.empty(0)
-        for frame in self.preprocessor.each_frame(self._locate(recording)):
-            events += stream.push(frame).events
-            frames += 1
-            largest_frame = max(largest_frame, frame, key=np.size)
+        with self.preprocessor.open(self.locate(recording)) as opened:
+            times = self.preprocessor.clock(opened).times
+            for frame in self.preprocessor.each_frame(opened):
+                events = stream.push(frame, None if times is None else times[frames]).events
+                actions += _ended(events, stream.lone_person)
+                frames += 1
+                largest_frame = max(largest_frame, frame, key=np.size)
         self.preprocessor.require_modality_of_frame(largest_frame, self.checkpoint.profile)
 
-        events += stream.finish()
-        actions = [event.action for event in events if event.kind == "end"]
+        actions += _ended(stream.finish(), stream.lone_person)
+        if stream.has_seen_several:
+            actions.sort(key=lambda action: (action.start, action.person))
+        else:
+            actions = [replace(action, person=None) for action in actions]
 
         if stream.refusals and not actions:
             raise InputError(stream.refusals[0])
@@ -160,14 +191,7 @@ class Model:
         if self.checkpoint.is_detector:
             raise InputError(f"{self.checkpoint.path} is a detector. Use `motion-pde detect`")
 
-    def _make_stream(self, ends_only: bool) -> Stream:
-        self.require_head()
-        profile = self.checkpoint.profile
-        if self.checkpoint.is_detector:
-            return DetectorStream(self.network, self.preprocessor, profile)
-        return ClassifierStream(self.network, self.preprocessor, profile, self._classify, ends_only)
-
-    def _locate(self, recording: RawRecording) -> Any:
+    def locate(self, recording: RawRecording) -> Any:
         """Return a path as a `Source`, and arrays as they are."""
         if isinstance(recording, str | PathLike):
             recording = file_source(Path(), str(recording))
@@ -175,11 +199,36 @@ class Model:
             _require_no_other_modality(recording, self.checkpoint.modality)
         return recording
 
+    def _make_stream(self, ends_only: bool) -> Stream:
+        self.require_head()
+        network, preprocessor, profile = self.network, self.preprocessor, self.checkpoint.profile
+        observer = preprocessor.observer(profile)
+
+        def follow(start: int) -> Follower:
+            if self.checkpoint.is_detector:
+                return DetectorFollower(network, preprocessor, observer, start)
+            return ClassifierFollower(
+                network, preprocessor, observer, start, profile, self._classify, ends_only
+            )
+
+        return Stream(observer, follow, preprocessor.dataset, self.labels_groups)
+
     def _read(self, recording: RawRecording) -> Any:
         """Return a whole recording, cleaned as the cache would hold it."""
-        content = self.preprocessor.read(self._locate(recording))
+        content = self.preprocessor.read(self.locate(recording))
         self.preprocessor.require_modality(content, self.checkpoint.profile)
         return content
+
+    def _label(self, person: Person) -> Prediction:
+        """Return the label of one of several people, or the reason why they get none."""
+        if not person.moves:
+            return Prediction.without_label(self.classes, "no action", STANDS_BY)
+        if person.fault:
+            return Prediction.without_label(self.classes, "no action", person.fault)
+        try:
+            return self._classify(person.content)
+        except InputError as error:
+            return Prediction.without_label(self.classes, "no action", str(error))
 
     def _classify(self, content: Any) -> Prediction:
         """Return the label of a cleaned recording, unless it is too unlike the training data."""
@@ -190,6 +239,12 @@ class Model:
         self.preprocessor.require_plausible(content, self.checkpoint.profile, mean_pose)
         probabilities = self.network.probabilities(self.preprocessor.scoring_inputs(content))
         return Prediction.from_probabilities(self.classes, probabilities.numpy())
+
+
+def _ended(events: Sequence[Event], lone_person: int | None) -> list[Action]:
+    """Return the actions that have ended. One that has no `person` yet is the `lone_person`'s."""
+    actions = [event.action for event in events if event.kind == "end"]
+    return [replace(action, person=action.person or lone_person) for action in actions]
 
 
 def _sensor_source(sensor: Mapping[str, Any], modality: Modality) -> SettingSource:

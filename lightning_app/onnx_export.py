@@ -39,7 +39,7 @@ def to_onnx(model: Model) -> OnnxFile:
         InputError: If the network cannot be converted, or the graph gives other logits.
     """
     generator = torch.Generator().manual_seed(0)
-    noise = torch.rand(3, *model.preprocessor.clip_shape, 3, generator=generator)
+    noise = torch.rand(3, *model.preprocessor.input_shape, 3, generator=generator)
     clips = (noise - 0.5) * torch.tensor(BODY_EXTENTS)
 
     proto = _trace(model, clips[:2])

@@ -10,12 +10,16 @@ from datamodules.errors import InputError
 
 State = Literal["nobody", "no action", "action"]
 
+NOBODY = "nobody is in view"
+STANDS_BY = "no action: they only stand by"
+
 
 @dataclass(frozen=True)
 class Action:
     """An action in a long recording. Its frames count from 0, and the `end` is excluded.
 
     Attributes:
+        start_seconds, end_seconds: The same two moments, in seconds from the first frame.
         person: The number of whoever does it, or None if the action is of everyone in view.
     """
 
@@ -23,6 +27,8 @@ class Action:
     start: int
     end: int
     probability: float
+    start_seconds: float = 0.0
+    end_seconds: float = 0.0
     person: int | None = None
 
 
@@ -97,7 +103,7 @@ class Prediction:
     def as_action(self, start: int, end: int) -> Action:
         """Return the predicted class as an action in the frames from `start` to `end`."""
         assert self.label is not None
-        return Action(self.label, start, end, self.probability, self.person)
+        return Action(self.label, start, end, self.probability)
 
 
 def require_finite(outputs: np.ndarray) -> None:

@@ -1,325 +1,179 @@
-"""Finding actions in a recording that comes frame by frame. `Model.detect` runs a stream, too.
+"""Who does what in a recording that comes frame by frame. `Model.detect` runs a stream, too."""
 
-A detector's stream labels the window around each frame. A classifier was trained on cut clips and
-has never seen anyone idle, so its stream takes an action to be a movement between two pauses.
-"""
-
-from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any
 
 import numpy as np
 import torch
 
-from datamodules.errors import InputError
-from datamodules.listing.rows import NO_ACTION, folded
-from datamodules.live import Moment, Watcher
-from datamodules.points.live import LiveWindow
-from datamodules.preprocessor import Preprocessor
-from datamodules.shapes import Profile
-from lightning_app.detection import TrackedAction, Tracker, labelled_span
-from lightning_app.network.classifier import Network
-from lightning_app.prediction import Action, Event, Prediction, require_finite
-from motion_pde.encoder import MotionPointNet
-from motion_pde.sliding import SlidingEncoder
+from datamodules.description import Description
+from datamodules.formats.times import Resampler
+from datamodules.live import Observer
+from lightning_app.followers import Follower
+from lightning_app.prediction import NOBODY, Event, Prediction
 
-# How a classifier's stream cuts actions out of a recording.
-MIN_MOVEMENT_SECONDS = 0.25
-MIN_PAUSE_SECONDS = 0.55
-MARGIN_SECONDS = 0.25  # an action begins this long before its movement, and ends this long after
-REFRESH_SECONDS = 0.15  # between two previews that classify the whole action so far
-MAX_LENGTH_RATIO = 1.5  # a movement is cut at so many times the longest training recording
-
-# To a tracker, movement is a single class beside no action.
-MOVING = np.array([1.0, 0.0])
-STILL = np.array([0.0, 1.0])
+MAX_ABSENCE_SECONDS = 2  # beyond the stream's delay, after which a person's follower is dropped
 
 
-class Stream(ABC):
+@dataclass
+class _Followed:
+    """A person's `follower`, and the number of the frame in which they were `last_seen`."""
+
+    follower: Follower
+    last_seen: int
+
+
+class Stream:
     """Tells what happens in a recording that comes frame by frame. Get one from `Model.stream`.
+
+    It begins with one follower, of everyone in view. Unless the model labels groups, each person
+    gets a follower of their own from the first frame that shows two at once.
+
+    Args:
+        observer: Cleans the frames, and tells the people apart.
+        follow: Returns a new follower, given the number of the first frame that it will take.
+        dataset: The description of the sensor and the classes.
+        groups: Whether the model labels everyone together.
 
     Attributes:
         delay: The seconds from an action's end to its event.
-        refusals: Why movements got no label, if the stream has no `cancel` event to tell of them.
+        lone_person: The number of whoever was in view last, before two were there at once.
+        has_seen_several: Whether people are followed one by one, so that answers have a `person`.
     """
 
-    def __init__(self, watcher: Watcher, classes: list[str], delay: float) -> None:
-        self._watcher = watcher
-        self._classes = classes
-        self.delay = delay
-        self.refusals: list[str] = []
+    def __init__(
+        self,
+        observer: Observer,
+        follow: Callable[[int], Follower],
+        dataset: Description,
+        groups: bool,
+    ) -> None:
+        self._observer = observer
+        self._follow = follow
+        self._dataset = dataset
+        self._groups = groups
+
+        first = follow(0)
+        self._followed: dict[int | None, _Followed] = {None: _Followed(first, 0)}
+        self._resampler = Resampler(dataset.frame_rate, observer.between)
+        self._length = 0  # in frames at the model's rate, as followers count them
+        self._nobody = Prediction.without_label(dataset.classes, "nobody", NOBODY)
+        self._latest = self._nobody
+        self._past_refusals: list[str] = []  # of the followers that have been dropped
+
+        self.delay = first.delay
+        self.lone_person: int | None = None
+        self.has_seen_several = False
+
+    @property
+    def refusals(self) -> list[str]:
+        """Why movements got no label, if the stream has no `cancel` event to tell of them."""
+        followers = [followed.follower for followed in self._followed.values()]
+        return self._past_refusals + [why for each in followers for why in each.refusals]
 
     @torch.inference_mode()
-    def push(self, frame: np.ndarray | None) -> Prediction:
+    def push(self, frame: np.ndarray | None, time: float | datetime | None = None) -> Prediction:
         """Add a frame, and return what is happening now, with any actions that started or ended.
 
         Args:
             frame: A depth map (height, width), a cloud (points, 3), or joints (joints, 3) or
                 (people, joints, 3). For skeletons, None is a frame with nobody in it.
+            time: When it was taken, in seconds or as a datetime. Give it with every frame or with
+                none. Without it, frames are taken to come at the `frame_rate`.
 
         Raises:
-            InputError: If the frame is refused. The stream is then as it was before.
+            InputError: If the frame or its time is refused. The stream goes on without it.
         """
-        self._watcher.push(frame)
-        prediction, events = self._advance(frame)
-        return replace(prediction, events=tuple(events))
+        events = []
+        for cleaned in self._resampler.push(self._observer.clean(frame), time):
+            self._latest, news = self._advance(cleaned)
+            events += news
+        return replace(self._latest, events=tuple(map(self._in_pushed_frames, events)))
 
     @torch.inference_mode()
     def finish(self) -> tuple[Event, ...]:
         """Return the events that are still due when the recording ends."""
-        return tuple(self._remaining_events())
-
-    @abstractmethod
-    def _advance(self, frame: Any) -> tuple[Prediction, list[Event]]:
-        """Return the prediction and the events for the frame that the watcher has just taken."""
-
-    @abstractmethod
-    def _remaining_events(self) -> list[Event]:
-        """Return the events of the recording's last frames."""
-
-    def _without_label(self, is_anyone_there: bool, reason: str = "") -> Prediction:
-        """Return the prediction for a frame that shows no action."""
-        if is_anyone_there:
-            return Prediction.without_label(self._classes, "no action", reason or "no action")
-        return Prediction.without_label(self._classes, "nobody", reason or "nobody is in view")
-
-
-class DetectorStream(Stream):
-    """A detector's stream. It labels a frame once the rest of the frame's window has come.
-
-    It finds the same actions as `motion-pde test` does in the whole recording.
-    """
-
-    def __init__(self, network: Network, preprocessor: Preprocessor, profile: Profile) -> None:
-        offsets, frame_rate = preprocessor.offsets, preprocessor.dataset.frame_rate
-
-        self._network = network
-        self._tracker = Tracker.for_durations(preprocessor.durations, frame_rate)
-        self._hop = preprocessor.hop
-        self._lookahead = max(int(offsets[-1]), self._hop)
-        self._position = 0  # the frame that the next window labels
-        self._is_anyone_there = False
-
-        memory = self._lookahead - int(offsets[0]) + 1
-        delay = (self._lookahead + self._tracker.gap + self._hop) / frame_rate
-        watcher = preprocessor.watcher(memory, profile)
-        super().__init__(watcher, list(preprocessor.dataset.classes), delay)
-
-    def _advance(self, frame: Any) -> tuple[Prediction, list[Event]]:
         events = []
-        if self._position + self._lookahead < self._watcher.length:
-            events = self._label_next_window()
+        for person, followed in self._followed.items():
+            events += _of_person(followed.follower.finish(), person)
+        return tuple(map(self._in_pushed_frames, events))
 
-        if current := self._tracker.current:
-            return Prediction.from_probabilities(self._classes, current.probabilities), events
-        return self._without_label(self._is_anyone_there), events
+    def _advance(self, cleaned: Any) -> tuple[Prediction, list[Event]]:
+        """Hand each follower its part of a cleaned frame, and return their answers together."""
+        parts = self._parts_of(cleaned)
+        for person in parts:
+            if person not in self._followed:
+                self._followed[person] = _Followed(self._new_follower(), self._length)
+            self._followed[person].last_seen = self._length
 
-    def _remaining_events(self) -> list[Event]:
+        answers, events = [], []
+        for person, followed in self._followed.items():
+            answer, news = followed.follower.push(parts.get(person, self._observer.nobody()))
+            events += _of_person(news, person)
+            if person is None or answer.state != "nobody":
+                answers.append(replace(answer, person=person))
+
+        self._length += 1
+        events += self._drop_absent()
+        if not answers:
+            return self._nobody, events
+        return Prediction.of_people(answers), events
+
+    def _parts_of(self, cleaned: Any) -> dict[int | None, Any]:
+        """Return the parts of a cleaned frame, by the keys of the followers that take them."""
+        if self._groups:
+            return {None: cleaned}
+
+        people = self._observer.people_in(cleaned)
+        if len(people) > 1 and not self.has_seen_several:
+            self.has_seen_several = True
+            so_far = self._followed.pop(None)
+            if self.lone_person is not None:
+                self._followed[self.lone_person] = so_far
+        if self.has_seen_several:
+            return {person: people[person] for person in sorted(people)}
+
+        if not people:
+            return {None: cleaned}
+        [(self.lone_person, part)] = people.items()
+        return {None: part}
+
+    def _new_follower(self) -> Follower:
+        """Return a follower of someone who comes in the next frame."""
+        if self._length == 0:
+            return self._follow(0)
+
+        # An empty frame first tells it that they have just arrived, as it would if they were alone.
+        follower = self._follow(self._length - 1)
+        follower.push(self._observer.nobody())
+        return follower
+
+    def _drop_absent(self) -> list[Event]:
+        """Stop following those who have gone, and return their last events."""
+        oldest = self._length - self._dataset.frames_in(self.delay + MAX_ABSENCE_SECONDS)
         events = []
-        while self._position < self._watcher.length:
-            events += self._label_next_window()
-        return events + [self._event(action) for action in self._tracker.finish()]
-
-    def _label_next_window(self) -> list[Event]:
-        """Classify the next window, and return the events that follow from it."""
-        clip, present = self._watcher.window(self._position)
-        self._is_anyone_there = bool(present[0])
-        if self._is_anyone_there:
-            probabilities = self._network(clip)[0].softmax(0).numpy()
-            require_finite(probabilities)
-        else:
-            probabilities = np.zeros(len(self._classes) + 1)
-            probabilities[-1] = 1
-
-        start, end = labelled_span(self._position, self._hop, self._watcher.length)
-        self._position += self._hop
-        return [self._event(action) for action in self._tracker.push(start, end, probabilities)]
-
-    def _event(self, tracked: TrackedAction) -> Event:
-        prediction = Prediction.from_probabilities(self._classes, tracked.probabilities)
-        action = prediction.as_action(tracked.start, tracked.end)
-        return Event("end" if tracked.has_ended else "start", action)
-
-
-class WindowPreview:
-    """Labels a movement that is under way by the latest window of depth maps or clouds.
-
-    With Motion PointNet, a new frame costs only the window's last few slots.
-
-    Attributes:
-        sliding: What Motion PointNet remembers of earlier windows, or None if windows are encoded
-            whole.
-    """
-
-    def __init__(self, network: Network, window: LiveWindow) -> None:
-        self.network = network
-        self.window = window
-        self.sliding = None
-        if isinstance(network.encoder, MotionPointNet) and window.shares_frames:
-            self.sliding = SlidingEncoder(network.encoder)
-
-    def update(self, frame: Any) -> str:
-        """Take the frame that the watcher has just judged. Return why it gets no label, or ""."""
-        fault = self.window.update(frame)
-        if self.sliding:
-            self.sliding.forget(self.window.stale_before)
-        return fault
-
-    def probabilities(self, start: int) -> np.ndarray:
-        """Return the probabilities (classes,) of the latest window, whatever the action's start."""
-        frames = self.window.window()
-        if self.sliding:
-            features = self.sliding.encode(frames, self.window.clouds)
-        else:
-            features = self.network.encoder(self.window.clouds(frames)[None]).features
-        return self.network.logits("max", features, {})[0].softmax(0).numpy()
-
-
-class ActionPreview:
-    """Labels a movement that is under way by all of it so far, a few times a second."""
-
-    def __init__(self, network: Network, preprocessor: Preprocessor, watcher: Watcher) -> None:
-        self.network = network
-        self.preprocessor = preprocessor
-        self.watcher = watcher
-        self._latest = np.empty(0)
-        self._refresh_at = 0  # the length of the stream at which `_latest` is out of date
-
-    def update(self, frame: Any) -> str:
-        """Return "": every frame that the watcher accepts can be labelled."""
-        return ""
-
-    def probabilities(self, start: int) -> np.ndarray:
-        """Return the probabilities (classes,) of the action that began at the frame `start`."""
-        now = self.watcher.length
-        if now >= self._refresh_at:
-            inputs = self.preprocessor.scoring_inputs(self.watcher.recording(start, now))
-            self._latest = self.network.probabilities(inputs).numpy()
-            self._refresh_at = now + self.preprocessor.frames_in(REFRESH_SECONDS)
-        return self._latest
-
-
-class ClassifierStream(Stream):
-    """A classifier's stream. It cuts out each movement, and labels it as a recording of its own.
-
-    Args:
-        classify: Returns the prediction for a recording that the preprocessor has read.
-        ends_only: Give only `end` events, and spend no time on labelling an action under way.
-
-    Attributes:
-        preview: What labels an action that is under way, or None with `ends_only`.
-    """
-
-    def __init__(
-        self,
-        network: Network,
-        preprocessor: Preprocessor,
-        profile: Profile,
-        classify: Callable[[Any], Prediction],
-        ends_only: bool = False,
-    ) -> None:
-        frames_in = preprocessor.frames_in
-        longest = profile["frames"][-1] if "frames" in profile else frames_in(10)
-        max_frames = max(round(MAX_LENGTH_RATIO * preprocessor.step * longest), frames_in(2))
-        self._tracker = Tracker(
-            frames_in(MIN_MOVEMENT_SECONDS), frames_in(MIN_PAUSE_SECONDS), max_frames=max_frames
-        )
-        self._margin = frames_in(MARGIN_SECONDS)
-        self._classify = classify
-
-        watcher = preprocessor.watcher(max_frames + frames_in(4), profile)
-        delay = (self._tracker.gap + watcher.lag - self._margin) / watcher.rate
-        super().__init__(watcher, list(preprocessor.dataset.classes), delay)
-
-        self.preview = None if ends_only else _make_preview(network, preprocessor, watcher)
-        self._announced: Action | None = None  # by the latest `start` event
-        self._previous_end = 0  # of the latest action, which the next may not overlap
-
-        self._is_anyone_there = False
-        self._is_arriving = True  # whoever is in view has not stood still yet
-        self._last_stood = 0  # the length of the stream when someone was last there, not walking
-
-    def _advance(self, frame: Any) -> tuple[Prediction, list[Event]]:
-        moment = self._watcher.judge()
-        fault = self.preview.update(frame) if self.preview else ""
-        self._follow_presence(moment)
-
-        is_acting = moment.moving and not self._is_arriving and not fault
-        judged = max(self._watcher.length - 1 - self._watcher.lag, 0)
-        events = self._events(
-            self._tracker.push(judged, judged + 1, MOVING if is_acting else STILL)
-        )
-
-        movement = self._tracker.current
-        if movement and self.preview and not fault:
-            return self._label_so_far(movement), events
-        return self._without_label(moment.present, fault), events
-
-    def _remaining_events(self) -> list[Event]:
-        return self._events(self._tracker.finish())
-
-    def _follow_presence(self, moment: Moment) -> None:
-        """Note when someone arrives and when they stand, as walking in or out is no action."""
-        now = self._watcher.length
-        self._is_anyone_there = moment.present
-        if moment.present and not moment.walking:
-            self._last_stood = now
-            self._is_arriving = False
-        elif not moment.present and now - self._last_stood > self._tracker.gap:
-            self._is_arriving = True
-
-    def _events(self, movements: list[TrackedAction]) -> list[Event]:
-        """Return the events for the movements that have just started or ended."""
-        events = []
-        for movement in movements:
-            if movement.has_ended:
-                if action := self._label_whole(movement):
-                    events.append(Event("end", action))
-                elif self._announced:
-                    events.append(Event("cancel", self._announced))
-            elif self.preview:
-                so_far = self._label_so_far(movement)
-                self._announced = so_far.as_action(self._start_of(movement), self._watcher.length)
-                events.append(Event("start", self._announced))
+        for person, followed in list(self._followed.items()):
+            if followed.last_seen < oldest - 1:
+                events += _of_person(followed.follower.finish(), person)
+                self._past_refusals += followed.follower.refusals
+                del self._followed[person]
         return events
 
-    def _start_of(self, movement: TrackedAction) -> int:
-        """Return the first frame of the action to which a movement belongs."""
-        return max(movement.start - self._margin, self._previous_end)
-
-    def _label_so_far(self, movement: TrackedAction) -> Prediction:
-        assert self.preview
-        probabilities = self.preview.probabilities(self._start_of(movement))
-        return Prediction.from_probabilities(self._classes, probabilities)
-
-    def _label_whole(self, movement: TrackedAction) -> Action | None:
-        """Return the action that a finished movement was, or None if it was no action."""
-        end = movement.end
-        if not self._is_anyone_there:  # walking out of the picture is no part of the action
-            end = min(end, self._last_stood - self._watcher.lag)
-        if end - movement.start < self._tracker.min_frames:
-            return None
-
-        start = self._start_of(movement)
-        end = min(end + self._margin, self._watcher.length)
-        self._previous_end = end
-        try:
-            action = self._classify(self._watcher.recording(start, end)).as_action(start, end)
-        except InputError as error:
-            if not self.preview:  # a live stream's memory must not grow
-                self.refusals.append(f"frames {start} to {end}: {error}")
-            return None
-
-        # A classifier may have been given "no action" as one of its classes.
-        return None if folded(action.label) == NO_ACTION else action
+    def _in_pushed_frames(self, event: Event) -> Event:
+        """Return a follower's event with its span in the frames as they came, and in seconds."""
+        action, resampler = event.action, self._resampler
+        action = replace(
+            action,
+            start=resampler.frame_of_tick(action.start),
+            end=resampler.frame_of_tick(action.end),
+            start_seconds=round(resampler.seconds_of_tick(action.start), 3),
+            end_seconds=round(resampler.seconds_of_tick(action.end), 3),
+        )
+        return replace(event, action=action)
 
 
-def _make_preview(
-    network: Network, preprocessor: Preprocessor, watcher: Watcher
-) -> WindowPreview | ActionPreview:
-    """Return a preview by the latest window, or by the whole action if clips are not windows."""
-    window = watcher.live_window()
-    if window is None:
-        return ActionPreview(network, preprocessor, watcher)
-    return WindowPreview(network, window)
+def _of_person(events: list[Event], person: int | None) -> list[Event]:
+    """Return a follower's `events` with the number of the `person` whom it follows."""
+    return [replace(event, action=replace(event.action, person=person)) for event in events]

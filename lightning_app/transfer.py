@@ -56,6 +56,7 @@ class StoredWeights:
         """`others` are the task's further modules, such as `learner`, by their names."""
         require_same_encoder(checkpoint, target.settings)
         self.path, self.state = checkpoint.path, dict(checkpoint.state)
+        network.relate_people(f"{BACKBONE_PREFIX}partner" in self.state)
 
         before, now = checkpoint.provenance.dataset.get("layout"), target.layout
         self.has_same_joints = before is None or now is None or before == now

@@ -1,13 +1,16 @@
 """A small peer of the skeleton transformer, which learns better from few recordings."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import conv1d
 
 __all__ = ["TemporalConvNet"]
 
 SPEED_GAIN = 8  # which makes a step between two frames about as large as a pose
+FIRST_WEIGHT = "layers.0.weight"
 
 
 class TemporalConvNet(nn.Module):
@@ -17,6 +20,10 @@ class TemporalConvNet(nn.Module):
         width: Channels of each convolution.
         depth: How many there are.
         kernel: Frames that each sees.
+
+    Attributes:
+        partner: (width, inputs, kernel), the first convolution's weights for a second body. Only a
+            network that learns from groups has them, and a loaded state brings or removes them.
     """
 
     def __init__(self, width: int = 128, depth: int = 3, kernel: int = 5) -> None:
@@ -25,16 +32,37 @@ class TemporalConvNet(nn.Module):
         for layer in range(depth):
             convolution = nn.LazyConv1d(width, kernel, 1 + bool(layer), kernel // 2)
             self.layers.extend([convolution, nn.GroupNorm(1, width), nn.GELU()])
+        self.partner: nn.Parameter | None
+        self.register_parameter("partner", None)
 
     def forward(self, clips: Tensor) -> Tensor:
         """`clips` (batch, time, joints, 3) to features (batch, times, 1, width).
 
         It sees the pose about its centre, the path of that centre, and the speed of every joint.
         """
-        centre = clips.mean(2, keepdim=True)
-        speed = SPEED_GAIN * torch.cat([clips[:, 1:] - clips[:, :-1], 0 * clips[:, :1]], 1)
-        rows = torch.cat([clips - centre, centre - centre[:, :1], speed], 2).flatten(2)
-        return self.layers(rows.mT).mT[:, :, None]
+        return self.layers(_channels(clips, clips)).mT[:, :, None]
+
+    def with_partners(self, clips: Tensor, partners: Tensor, is_paired: Tensor) -> Tensor:
+        """Return the features (batch, times, 1, width) of bodies, each seen with a second as one.
+
+        Args:
+            clips: (batch, time, joints, 3).
+            partners: The second body of each, of the same shape and in the same coordinates.
+            is_paired: (batch,), False for a body that is alone. Its partner is ignored.
+        """
+        assert self.partner is not None
+        beside = _channels(partners, clips) * is_paired[:, None, None]
+        hidden = self.layers[0](_channels(clips, clips))
+        hidden = hidden + conv1d(beside, self.partner, padding=self.partner.shape[2] // 2)
+        return self.layers[1:](hidden).mT[:, :, None]
+
+    def set_partner(self, wanted: bool) -> None:
+        """Add or remove the weights for a second body. New ones are zero, and change no feature."""
+        if not wanted:
+            self.partner = None
+        elif self.partner is None:
+            first = self.get_parameter(FIRST_WEIGHT)
+            self.partner = nn.Parameter(torch.zeros_like(first), first.requires_grad)
 
     def for_joints(
         self, state: Mapping[str, Tensor], sources: Sequence[int] | None
@@ -47,13 +75,32 @@ class TemporalConvNet(nn.Module):
             sources: For each joint that the state was trained on, the joint of this network's
                 clips to read in its place. With None, the first layer stays as it is here.
         """
-        name = "layers.0.weight"
-        own = self.state_dict()[name]
-        if sources is None:
-            return {**state, name: own}
+        fitted = dict(state)
+        for name, own in self.state_dict().items():
+            if name in (FIRST_WEIGHT, "partner"):
+                fitted[name] = own if sources is None else _moved(state[name], own.shape, sources)
+        return fitted
 
-        joints = own.shape[1] // 3 // 2  # the inputs are each joint's pose, the centre, and speeds
-        rows = torch.tensor([*sources, joints, *(joints + 1 + joint for joint in sources)])
-        moved = state[name].new_zeros(own.shape).unflatten(1, (-1, 3))
-        moved.index_add_(1, rows, state[name].unflatten(1, (-1, 3)))
-        return {**state, name: moved.flatten(1, 2)}
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any, **kwargs: Any) -> Any:
+        self.set_partner(f"{prefix}partner" in state_dict)
+        return super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+
+def _channels(clips: Tensor, reference: Tensor) -> Tensor:
+    """Return the first layer's input (batch, inputs, time) for `clips` (batch, time, joints, 3).
+
+    The pose is taken about the centre of the `reference` body, which has the same shape.
+    """
+    centre = clips.mean(2, keepdim=True)
+    pose = clips - reference.mean(2, keepdim=True)
+    speed = SPEED_GAIN * torch.cat([clips[:, 1:] - clips[:, :-1], 0 * clips[:, :1]], 1)
+    return torch.cat([pose, centre - centre[:, :1], speed], 2).flatten(2).mT
+
+
+def _moved(weight: Tensor, shape: torch.Size, sources: Sequence[int]) -> Tensor:
+    """Return a first layer's `weight` in a new `shape`, reading the joints `sources`."""
+    joints = shape[1] // 3 // 2  # the inputs are each joint's pose, the centre, and speeds
+    rows = torch.tensor([*sources, joints, *(joints + 1 + joint for joint in sources)])
+    moved = weight.new_zeros(shape).unflatten(1, (-1, 3))
+    moved.index_add_(1, rows, weight.unflatten(1, (-1, 3)))
+    return moved.flatten(1, 2)

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from datamodules.compiling import jit
 from datamodules.errors import InputError
-from datamodules.live import Movement, Watcher
-from datamodules.points.cleaning import Cleaner, as_frame, presence
+from datamodules.live import Movement, Observer, Person, Watcher
+from datamodules.points.cleaning import Cleaner, as_frame, presence, trimmed
 from datamodules.points.clips import Scale
-from datamodules.points.video import JoinedVideo, Video
+from datamodules.points.video import DepthVideo, JoinedVideo, PointVideo, Video, rest_of
 from datamodules.scene.rest import MIN_BODY_POINTS, PAUSE_FRAMES, Sphere, SphereFollower
 from datamodules.shapes import Profile, ShapeStatistics
 
@@ -25,14 +25,69 @@ CELLS = 96  # along each axis
 MOVED_SHARE = 0.012  # of a body's points, that are in a new place when it moves
 
 
-class PointWatcher(Watcher):
-    """Watches depth maps or clouds. It keeps each frame as a `Video` of one frame."""
+class PointObserver(Observer):
+    """Observes depth maps or clouds. A cleaned frame is a `Video` of one frame."""
 
-    def __init__(self, preprocessor: "PointPreprocessor", memory: int, profile: Profile) -> None:
-        super().__init__(preprocessor.dataset, memory)
+    def __init__(self, preprocessor: "PointPreprocessor", profile: Profile) -> None:
         self.preprocessor = preprocessor
-        self.profile = profile
-        self.cleaner = Cleaner(preprocessor.dataset)
+        self._profile = {trait: ends for trait, ends in profile.items() if trait != "frames"}
+        self._cleaner = Cleaner(preprocessor.dataset)
+        self._raw_frame = np.empty((0, 3))
+
+    def clean(self, frame: np.ndarray) -> DepthVideo | PointVideo:
+        raw_frame = as_frame(frame)
+        cleaned = self._cleaner.clean_frame(raw_frame)
+        self._raw_frame = raw_frame
+        return cleaned
+
+    def people_in(self, cleaned: DepthVideo | PointVideo) -> dict[int, Video]:
+        people = cleaned.people
+        if len(people) == 1:
+            return {people[0]: cleaned}
+        return {person: cleaned.of_person(person) for person in people}
+
+    def nobody(self) -> PointVideo:
+        return PointVideo(np.zeros((0, 3), np.float32), np.zeros(1, int))
+
+    def watcher(self, memory: int, start: int = 0) -> "PointWatcher":
+        return PointWatcher(self, memory, start)
+
+    def separate(self, video: DepthVideo | PointVideo) -> dict[int | None, Person]:
+        """Return each person of a whole `video`, or nobody unless two are ever there at once."""
+        alone = {number: video.of_person(number) for number in video.people}
+        in_view = np.sum([each.counts > 0 for each in alone.values()], 0)
+        if in_view.max() < 2:
+            return {}
+        return {number: self._person(each) for number, each in alone.items()}
+
+    def _person(self, video: DepthVideo | PointVideo) -> Person:
+        """Return one of several people, given a `video` of their points alone."""
+        count, rest = len(video.counts), rest_of(video)
+        frames = (video.during(slice(frame, frame + 1), rest) for frame in range(count))
+        moves = self.watcher(memory=count).sees_movement(frames)
+        try:
+            return Person(trimmed(video, self.preprocessor.dataset), moves)
+        except InputError as error:
+            return Person(None, moves, str(error))
+
+    def fault_of(self, body: Video) -> str:
+        """Return what is wrong with the latest frame's axes or a resting `body` in it, or ""."""
+        try:
+            self._cleaner.settle_axes([self._raw_frame])
+            ShapeStatistics.of(1, body.cloud(0).T, 1).require_like(self._profile)
+        except InputError as error:
+            return str(error)
+        return ""
+
+
+class PointWatcher(Watcher):
+    """Watches the depth maps or clouds that an `observer` has cleaned."""
+
+    def __init__(self, observer: PointObserver, memory: int, start: int = 0) -> None:
+        preprocessor = observer.preprocessor
+        super().__init__(preprocessor.dataset, memory, start)
+        self.observer = observer
+        self.preprocessor = preprocessor
         self.spheres = deque[Sphere](maxlen=memory)  # around the points of the kept frames
         self.min_body_points = min(MIN_BODY_POINTS, preprocessor.settings.points)
         self._thinned_clouds = deque[np.ndarray](maxlen=self.lag + 1)
@@ -50,9 +105,6 @@ class PointWatcher(Watcher):
 
     def live_window(self) -> "LiveWindow":
         return LiveWindow(self)
-
-    def _clean(self, frame: np.ndarray) -> Video:
-        return self.cleaner.clean_frame(as_frame(frame))
 
     def _movement(self) -> Movement | None:
         cloud = self.frames[-1].cloud(0)
@@ -91,7 +143,6 @@ class LiveWindow:
     def __init__(self, watcher: PointWatcher) -> None:
         self._watcher = watcher
         self._clips = watcher.preprocessor.clips
-        self._profile = {name: ends for name, ends in watcher.profile.items() if name != "frames"}
         self.stale_before = 0
         self.shares_frames = self._clips.normalisation != "clip"
 
@@ -102,8 +153,8 @@ class LiveWindow:
         self._is_body_checked = False
         self._fault = ""
 
-    def update(self, frame: np.ndarray) -> str:
-        """Take the raw frame that the watcher has just judged.
+    def update(self) -> str:
+        """Take the frame that the watcher has just judged.
 
         Returns:
             Why the window can get no label, or "" if it can.
@@ -119,7 +170,7 @@ class LiveWindow:
                 self._is_body_checked = False
             is_at_rest = not is_rescaled or len(self._recent) == 1
             if is_at_rest and not self._is_body_checked:
-                self._fault = self._fault_of(frame, video)
+                self._fault = self._watcher.observer.fault_of(video)
                 self._is_body_checked = not self._fault
         return self._fault
 
@@ -154,15 +205,6 @@ class LiveWindow:
         cloud = self._clips.sample(video, np.array([0]), seeds=video.counts)[0]
         self._recent.append((cloud, count > 0))
         return self._follower.push(sphere)
-
-    def _fault_of(self, frame: np.ndarray, video: Video) -> str:
-        """Return what is wrong with the axes or the shape of a body at rest, or ""."""
-        try:
-            self._watcher.cleaner.settle_axes([as_frame(frame)])
-            ShapeStatistics.of(1, video.cloud(0).T, 1).require_like(self._profile)
-        except InputError as error:
-            return str(error)
-        return ""
 
 
 @jit

@@ -17,6 +17,7 @@ from datamodules.formats.frames import Frames, at_rate, clock_of
 from datamodules.formats.source import MAX_JOINTS, MAX_LONG_FRAMES, Source, require_frame_count
 from datamodules.formats.times import Clock
 from datamodules.listing.rows import Row
+from datamodules.live import Person
 from datamodules.points.cleaning import (
     Cleaner,
     as_frame,
@@ -27,7 +28,7 @@ from datamodules.points.cleaning import (
 )
 from datamodules.points.clips import Clips, augment, random_speed
 from datamodules.points.codec import StoredVideo, encode_video
-from datamodules.points.live import PointWatcher
+from datamodules.points.live import PointObserver
 from datamodules.points.signatures import frame_signatures_of, signatures_of_frames
 from datamodules.points.video import DepthVideo, PointVideo, Video, rest_of
 from datamodules.preprocessor import (
@@ -110,7 +111,7 @@ class PointPreprocessor(Preprocessor):
     def is_recording(self, source: Source) -> bool:
         return self.dataset.reader.is_recording(source)
 
-    def read(self, recording: Source | Frames) -> Video:
+    def read(self, recording: Source | Frames) -> DepthVideo | PointVideo:
         with self.open(recording) as frames:
             return clean_recording(at_rate(frames, self.dataset.frame_rate), self.dataset)
 
@@ -157,6 +158,9 @@ class PointPreprocessor(Preprocessor):
 
     def decode_untrimmed(self, cache: "OpenCache", pieces: Sequence[Stored]) -> Video:
         return self.decode(cache, pieces)
+
+    def count_people(self, decoded: Video, frames: Sequence[int]) -> int:
+        return 1
 
     def _convert_in_pieces(self, frames: Frames) -> Iterator[Piece]:
         cleaner, has_points = self._cleaner_for(frames), False
@@ -227,8 +231,12 @@ class PointPreprocessor(Preprocessor):
 
     # Using a trained model
 
-    def watcher(self, memory: int, profile: Profile) -> PointWatcher:
-        return PointWatcher(self, memory, profile)
+    def read_people(self, recording: Source | Frames) -> dict[int | None, Person]:
+        video = self.read(recording)
+        return self.observer({}).separate(video) or {None: Person(video)}
+
+    def observer(self, profile: Profile) -> PointObserver:
+        return PointObserver(self, profile)
 
     def shape_of(self, content: Video) -> ShapeStatistics:
         frames = round(len(content.counts) / self.step)

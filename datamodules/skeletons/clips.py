@@ -155,7 +155,7 @@ def pack_people(examples: Sequence[np.ndarray]) -> dict[str, Tensor]:
     return {"clips": torch.from_numpy(np.concatenate(examples)), "people": people}
 
 
-def liveliest(poses: np.ndarray, frame: int) -> np.ndarray:
+def liveliest(poses: np.ndarray, frame: int, with_partner: bool = False) -> np.ndarray:
     """Return a detector's clip (time, joints, 3): whoever is in one `frame` and moves most.
 
     The clip is centred on that frame and has the standard size. With nobody there it is zero.
@@ -163,14 +163,30 @@ def liveliest(poses: np.ndarray, frame: int) -> np.ndarray:
     Args:
         poses: (time, bodies, joints, 3), with NaN for what is unseen.
         frame: The frame that the clip is labelled by.
+        with_partner: Follow the joints with those of the nearest other person, or with themselves
+            again if there is nobody else. The clip then has twice the joints.
     """
-    present = np.flatnonzero(~np.isnan(poses[frame, :, :, 0]).all(1))
-    bodies = [fill_gaps(poses[:, body].copy()) for body in present]
-    if not bodies:
-        return np.zeros((len(poses), *poses.shape[2:]), np.float32)
+    bodies = [fill_gaps(poses[:, body].copy()) for body in bodies_in(poses[frame])]
+    bodies = bodies or [np.zeros((len(poses), *poses.shape[2:]), np.float32)]
 
     body = bodies[0] if len(bodies) == 1 else max(bodies, key=lambda each: each.var(0).sum())
-    return (body - body[frame].mean(0)) * np.float32(MEAN_RADIUS / (radius_of(body) or 1))
+    centre, clip = body[frame].mean(0), body
+    if with_partner:
+        others = [each for each in bodies if each is not body] or [body]
+        partner = min(others, key=lambda each: np.linalg.norm(each[frame].mean(0) - centre))
+        clip = np.concatenate([body, partner], 1)
+    return (clip - centre) * np.float32(MEAN_RADIUS / (radius_of(body) or 1))
+
+
+def bodies_in(pose: np.ndarray) -> list[int]:
+    """Return the indices of the bodies that are seen in a `pose` (bodies, joints, 3).
+
+    A body that only repeats an earlier one is left out.
+    """
+    firsts: dict[bytes, int] = {}
+    for index in np.flatnonzero(~np.isnan(pose[..., 0]).all(1)).tolist():
+        firsts.setdefault(pose[index].tobytes(), index)
+    return list(firsts.values())
 
 
 def radius_of(body: np.ndarray) -> float:

@@ -2,19 +2,20 @@
 
 from collections import deque
 from statistics import median
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 from datamodules.errors import InputError
 from datamodules.formats.skeleton import SkeletonReader, Tracks
-from datamodules.live import Movement, Watcher
+from datamodules.live import Movement, Observer, Person, Watcher
 from datamodules.shapes import Profile
 from datamodules.skeletons.cleaning import People, poses_of, require_3d, standard_people
-from datamodules.skeletons.clips import radius_of
-from datamodules.skeletons.tracks import MAX_PEOPLE
+from datamodules.skeletons.clips import bodies_in, radius_of
+from datamodules.skeletons.tracks import MAX_PEOPLE, pose_between, require_mostly_seen
 
 if TYPE_CHECKING:
     from datamodules.skeletons.preprocessor import SkeletonPreprocessor
@@ -24,43 +25,112 @@ NOISE_MARGIN = 1.5  # times the usual jitter of a joint, by which they must move
 JOINTS_PER_FASTEST = 8  # one in so many joints counts among the fastest, and at least two do
 JITTER_SECONDS = 2  # over which the usual jitter is taken
 
+# Telling people apart. Distances are in body radii.
+MAX_STEP = 2.0  # from where a person was last seen, to a body at another index that is still them
+INDEX_CHANGE = 0.5  # counts as so much distance, so that a tracker's own order is trusted first
+REMEMBERED_SECONDS = 2
+
 
 class CleanPose(np.ndarray):
-    """A frame (bodies, joints, 3) from `poses_of`, which a watcher need not clean again."""
+    """A frame (bodies, joints, 3) from `poses_of`, which an observer need not clean again."""
 
 
-class SkeletonWatcher(Watcher):
-    """Watches skeletons. Each body must keep its index from frame to frame.
+class Sighting(NamedTuple):
+    """A `body` (joints, 3), its index among the bodies of a frame, and that `frame`'s number."""
 
-    It keeps a frame as (bodies, joints, 3), with NaN for what is unseen.
+    body: np.ndarray
+    index_in_frame: int
+    frame: int
+
+
+class SkeletonObserver(Observer):
+    """Observes skeletons. A cleaned frame is (bodies, joints, 3), with NaN for what is unseen.
+
+    A person's number is 1 more than the index at which they first come, unless that is taken. They
+    keep it if a tracker moves them to another index, as it may when it has lost someone.
     """
 
-    def __init__(self, preprocessor: "SkeletonPreprocessor", memory: int, profile: Profile) -> None:
-        super().__init__(preprocessor.dataset, memory)
+    def __init__(self, preprocessor: "SkeletonPreprocessor", profile: Profile) -> None:
         self._preprocessor = preprocessor
         self._dataset = preprocessor.dataset
         self._trained_depths = profile.get("depth_ratio")
-        self._jitters = deque[float](maxlen=preprocessor.frames_in(JITTER_SECONDS))
         self._has_seen_body = False
 
-    def recording(self, start: int, end: int) -> People:
-        layout = self._dataset.layout
-        tracks = Tracks(self._poses(range(start, end)).swapaxes(0, 1), layout)
-        people, placement = standard_people(
-            tracks, layout, centred=True, phantoms=self._dataset.phantoms
-        )
-        return People(people, placement.metre)
+        self._frames = 0
+        self._latest: dict[int, Sighting] = {}  # of each person who is remembered
 
-    def window(self, frame: int) -> tuple[Tensor, np.ndarray]:
-        poses = self._poses(frame + self._preprocessor.offsets)
-        return self._preprocessor.cut_windows(poses, np.arange(len(poses))[None])
-
-    def _clean(self, frame: ArrayLike | None) -> np.ndarray:
+    def clean(self, frame: ArrayLike | None) -> np.ndarray:
         pose = frame.view(np.ndarray) if isinstance(frame, CleanPose) else self._pose_of(frame)
         if not self._has_seen_body and not np.isnan(pose).all():
             self._require_trained_dimensions(pose)
             self._has_seen_body = True
         return pose
+
+    def people_in(self, cleaned: np.ndarray) -> dict[int, np.ndarray]:
+        oldest = self._frames - self._dataset.frames_in(REMEMBERED_SECONDS)
+        self._latest = {n: seen for n, seen in self._latest.items() if seen.frame >= oldest}
+        sightings = [Sighting(cleaned[i], i, self._frames) for i in bodies_in(cleaned)]
+        self._frames += 1
+
+        people = {}
+        for sighting, known in zip(sightings, self._recognise(sightings), strict=True):
+            number = known or self._new_number(sighting.index_in_frame)
+            self._latest[number] = sighting
+            people[number] = sighting.body[None]
+        return people
+
+    def nobody(self) -> np.ndarray:
+        return np.zeros((0, self._dataset.joints, 3), np.float32)
+
+    def between(self, earlier: np.ndarray, later: np.ndarray, share: float | None) -> np.ndarray:
+        return pose_between(earlier, later, share)
+
+    def watcher(self, memory: int, start: int = 0) -> "SkeletonWatcher":
+        return SkeletonWatcher(self._preprocessor, memory, start)
+
+    def separate(self, poses: np.ndarray) -> dict[int | None, Person]:
+        """Return each person of a whole recording, or nobody unless two are ever there at once.
+
+        The `poses` (frames, bodies, joints, 3) are those of `poses_of`.
+        """
+        frames = [self.people_in(pose) for pose in poses]
+        if all(len(people) < 2 for people in frames):
+            return {}
+
+        absent = np.full_like(poses[0, :1], np.nan)
+        return {
+            number: self._person(np.array([each.get(number, absent) for each in frames]))
+            for number in sorted(set[int]().union(*frames))
+        }
+
+    def _person(self, poses: np.ndarray) -> Person:
+        """Return one of several people, given their `poses` (frames, 1, joints, 3)."""
+        moves = self.watcher(memory=len(poses)).sees_movement(poses)
+        xyz, layout = poses.swapaxes(0, 1), self._dataset.layout
+        try:
+            require_mostly_seen(xyz, True, self._dataset.frame_rate)
+            people, placement = standard_people(Tracks(xyz, layout), layout, centred=True)
+        except InputError as error:
+            return Person(None, moves, str(error))
+        return Person(People(people, placement.metre), moves)
+
+    def _recognise(self, sightings: list[Sighting]) -> list[int | None]:
+        """Return the number of the remembered person whom each sighting shows, or else None."""
+        numbers = list(self._latest)
+        # The further columns stand for newcomers, and cost more than any match that is allowed.
+        costs = np.full((len(sightings), len(numbers) + len(sightings)), MAX_STEP + 1)
+        for row, sighting in enumerate(sightings):
+            costs[row, : len(numbers)] = [_mismatch(sighting, self._latest[n]) for n in numbers]
+
+        _, columns = linear_sum_assignment(costs)
+        return [numbers[column] if column < len(numbers) else None for column in columns]
+
+    def _new_number(self, index: int) -> int:
+        """Return the number for a body at an `index` who is none of the remembered people."""
+        number = index + 1
+        while number in self._latest:
+            number += 1
+        return number
 
     def _pose_of(self, frame: ArrayLike | None) -> np.ndarray:
         """Return a raw frame ([bodies,] joints, 3), or None for nobody, as a clean pose."""
@@ -69,7 +139,7 @@ class SkeletonWatcher(Watcher):
         except ValueError as error:
             raise InputError("its bodies differ in shape. Give NaN for the unseen") from error
         if not bodies.size:
-            return np.zeros((0, self._dataset.joints, 3), np.float32)
+            return self.nobody()
 
         shape = bodies.shape
         if bodies.ndim == 2:
@@ -89,6 +159,37 @@ class SkeletonWatcher(Watcher):
         if self._trained_depths and is_3d != (self._trained_depths[1] > 0):
             given, learned = ("3D", "2D") if is_3d else ("2D", "3D")
             raise InputError(f"its joints are {given}, and the model has learned {learned} ones")
+
+
+def _mismatch(now: Sighting, before: Sighting) -> float:
+    """Return the cost of taking two sightings for one person, which is inf if they cannot be."""
+    joints, earlier = (body[~np.isnan(body[:, 0])] for body in (now.body, before.body))
+    step = float(np.linalg.norm(joints.mean(0) - earlier.mean(0))) / (radius_of(joints) or 1)
+    if now.index_in_frame == before.index_in_frame:
+        return min(step, MAX_STEP)
+    return step + INDEX_CHANGE if step < MAX_STEP else np.inf
+
+
+class SkeletonWatcher(Watcher):
+    """Watches skeletons. Each body must keep its index from frame to frame."""
+
+    def __init__(self, preprocessor: "SkeletonPreprocessor", memory: int, start: int = 0) -> None:
+        super().__init__(preprocessor.dataset, memory, start)
+        self._preprocessor = preprocessor
+        self._dataset = preprocessor.dataset
+        self._jitters = deque[float](maxlen=preprocessor.frames_in(JITTER_SECONDS))
+
+    def recording(self, start: int, end: int) -> People:
+        layout = self._dataset.layout
+        tracks = Tracks(self._poses(range(start, end)).swapaxes(0, 1), layout)
+        people, placement = standard_people(
+            tracks, layout, centred=True, phantoms=self._dataset.phantoms
+        )
+        return People(people, placement.metre)
+
+    def window(self, frame: int) -> tuple[Tensor, np.ndarray]:
+        poses = self._poses(frame + self._preprocessor.offsets)
+        return self._preprocessor.cut_windows(poses, np.arange(len(poses))[None])
 
     def _movement(self) -> Movement | None:
         before, now = self._poses([self.length - 1 - self.lag, self.length - 1])

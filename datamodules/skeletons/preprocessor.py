@@ -18,6 +18,7 @@ from datamodules.formats.assembly import Tracks
 from datamodules.formats.source import Source
 from datamodules.formats.times import Clock
 from datamodules.listing.rows import Row
+from datamodules.live import Person
 from datamodules.preprocessor import (
     DETECTOR_FRAMES_IN_WORDS,
     ClipDescription,
@@ -51,7 +52,7 @@ from datamodules.skeletons.layouts import (
     mapping,
     names_of,
 )
-from datamodules.skeletons.live import CleanPose, SkeletonWatcher
+from datamodules.skeletons.live import CleanPose, SkeletonObserver
 from datamodules.skeletons.tracks import no_body
 
 if TYPE_CHECKING:
@@ -131,11 +132,7 @@ class SkeletonPreprocessor(Preprocessor):
 
     def read(self, recording: RawSkeleton) -> People:
         tracks = self.read_tracks(recording)
-        if len(tracks.labels) > 1:
-            raise InputError(
-                f"its label column has {len(tracks.labels)} values, so it is not one action. "
-                "`motion-pde detect` finds the actions in it"
-            )
+        _require_one_action(tracks)
         people, placement = described_people(tracks, self.dataset)
         return People(people, placement.metre)
 
@@ -231,6 +228,11 @@ class SkeletonPreprocessor(Preprocessor):
         [piece] = pieces
         return StoredPoses(cache, piece)
 
+    def count_people(self, decoded: People | StoredPoses, frames: Sequence[int]) -> int:
+        if isinstance(decoded, People):
+            return len(decoded.xyz)
+        return max(len(clips.bodies_in(decoded[frame : frame + 1][0])) for frame in frames)
+
     # Clips of one action
 
     def training_clip(self, people: People, rng: np.random.Generator) -> np.ndarray:
@@ -250,7 +252,8 @@ class SkeletonPreprocessor(Preprocessor):
         return clips.pack_people([self.scoring_clip(content)])
 
     def _action(self, people: People) -> np.ndarray:
-        together = clips.drawn_together(people.xyz, self.dataset.spacing)
+        spacing = 1 if self.relates_people else self.dataset.spacing
+        together = clips.drawn_together(people.xyz, spacing)
         return clips.without_idle_ends(together, self.dataset.frame_rate)
 
     # A detector's windows
@@ -270,7 +273,8 @@ class SkeletonPreprocessor(Preprocessor):
     ) -> tuple[Tensor, np.ndarray]:
         start = int(windows.min())
         poses = untrimmed[start : int(windows.max()) + 1]
-        cut = np.stack([clips.liveliest(poses[w - start], self._labelled_frame) for w in windows])
+        frame, pair = self._labelled_frame, self.relates_people
+        cut = np.stack([clips.liveliest(poses[window - start], frame, pair) for window in windows])
         return torch.from_numpy(cut), np.array([clip.any() for clip in cut])
 
     def training_window(
@@ -297,8 +301,18 @@ class SkeletonPreprocessor(Preprocessor):
 
     # Using a trained model
 
-    def watcher(self, memory: int, profile: Profile) -> SkeletonWatcher:
-        return SkeletonWatcher(self, memory, profile)
+    def read_people(self, recording: RawSkeleton) -> dict[int | None, Person]:
+        tracks = self.read_tracks(recording)
+        if len(tracks.xyz) > 1:
+            _require_one_action(tracks)
+            require_3d(tracks, self.dataset)
+            poses = poses_of(resampled(tracks, self.dataset.frame_rate), self.dataset)
+            if people := self.observer({}).separate(poses):
+                return people
+        return {None: Person(self.read(tracks))}
+
+    def observer(self, profile: Profile) -> SkeletonObserver:
+        return SkeletonObserver(self, profile)
 
     def shape_of(self, content: People) -> ShapeStatistics:
         frames, first_pose = content.xyz.shape[1], content.xyz[0, 0]
@@ -365,6 +379,11 @@ class SkeletonPreprocessor(Preprocessor):
             place,
             DETECTOR_FRAMES_IN_WORDS if is_detector else middle,
         ]
+        if self.relates_people:
+            steps.append(
+                "That body is whoever moves most. After its joints put those of the nearest other "
+                "person, moved and scaled by the same amounts, or else its own again."
+            )
         return ClipDescription(settings, " ".join(steps))
 
     def drawable(self, clip: np.ndarray) -> np.ndarray:
@@ -373,6 +392,14 @@ class SkeletonPreprocessor(Preprocessor):
     @property
     def bones(self) -> Sequence[Sequence[int]]:
         return self.dataset.connections
+
+
+def _require_one_action(tracks: Tracks) -> None:
+    if len(tracks.labels) > 1:
+        raise InputError(
+            f"its label column has {len(tracks.labels)} values, so it is not one action. "
+            "`motion-pde detect` finds the actions in it"
+        )
 
 
 def _has_empty_frames(recording: RawSkeleton) -> TypeGuard[list[Any]]:

@@ -268,7 +268,7 @@ def export(options: Namespace) -> int:
     content, difference = to_onnx(model)
     write_whole(out, content)
 
-    frames, points = model.preprocessor.clip_shape
+    frames, points = model.preprocessor.input_shape
     if options.json:
         shape = ["batch", frames, points, 3]
         say(json.dumps({"out": str(out), "clips": shape, "difference": difference}))

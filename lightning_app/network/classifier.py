@@ -7,7 +7,16 @@ import torch
 from torch import Tensor, nn
 
 from datamodules.local_batch import LocalBatch
-from lightning_app.network.encoders import Encoder, Inputs, Readout, Vote, encode, read_out
+from lightning_app.network.encoders import (
+    Encoder,
+    Inputs,
+    Readout,
+    Vote,
+    encode,
+    read_out,
+    relating_network,
+    small_convolution,
+)
 
 
 class Head(nn.Module):
@@ -69,6 +78,26 @@ class Network(nn.Module):
         self.has_frozen_encoder = True
         self.get_submodule("encoder").requires_grad_(False).eval()
 
+    @property
+    def relates_people(self) -> bool:
+        """Whether the encoder sees the people of an example together, and not each one alone."""
+        return relating_network(self.encoder) is not None
+
+    def relate_people(self, wanted: bool) -> None:
+        """Make the encoder see people together or each one alone, if it has that choice."""
+        if convolution := small_convolution(self.encoder):
+            convolution.set_partner(wanted)
+
+    def adapt_to(self, groups: bool) -> None:
+        """Get ready to train on `groups`, or on one person at a time.
+
+        Only labels teach an encoder how people relate, and a frozen one keeps what it has learned.
+        """
+        if not self.heads or self.readouts[0] == "raw":
+            self.relate_people(False)
+        elif not self.has_frozen_encoder:
+            self.relate_people(groups)
+
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
         if self.has_frozen_encoder:
@@ -76,7 +105,10 @@ class Network(nn.Module):
         return self
 
     def forward(self, clips: Tensor) -> Tensor:
-        """Return the logits (batch, classes) of `clips` (batch, time, points or joints, 3)."""
+        """Return the logits (batch, classes) of `clips` (batch, time, points or joints, 3).
+
+        A network that relates people also takes the joints of several, one body after another.
+        """
         if clips.ndim != 4 or clips.shape[3] != 3:
             shape = tuple(clips.shape)
             raise ValueError(f"clips are (batch, time, points or joints, 3), not {shape}")

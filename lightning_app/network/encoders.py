@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from motion_pde.tokens import Tokens
+from skeleton_idem.baselines import TemporalConvNet
 from skeleton_idem.encoder import PatchEncoder, SkeletonEncoder, TransformerSettings
 
 Inputs = Mapping[str, Any]
@@ -20,6 +21,7 @@ Vote = Literal["probability", "logit"]
 
 AVERAGED_AXES = {"mean": (1, 2), "joints": (1,), "time": (2,)}
 WINDOWS_AT_ONCE = 8
+SAME_PLACE = 1e-3  # metres. Two bodies whose centres stay this near are one body, given twice
 
 
 class Encoder(Protocol):
@@ -37,7 +39,8 @@ class Encoder(Protocol):
 def encode(encoder: Encoder, inputs: Inputs) -> Tensor:
     """Return the features (batch, time, place, channel) of each example's tokens.
 
-    If an example has several people, their features are averaged.
+    If an example has several people, their features are averaged. An encoder that relates people
+    sees each of them together with the nearest other one, so a pair is seen in both orders.
     """
     if "windows" in inputs:
         frames, windows = inputs["frames"], inputs["windows"]
@@ -46,14 +49,56 @@ def encode(encoder: Encoder, inputs: Inputs) -> Tensor:
         groups = windows.split(WINDOWS_AT_ONCE)
         return torch.cat([encoder(frames[group]).features for group in groups])
 
-    features, people = encoder(inputs["clips"]).features, inputs.get("people")
-    if people is None or len(people) == len(features):
-        return features
+    clips, people = inputs["clips"], inputs.get("people")
+    relating = relating_network(encoder)
+    if people is None:
+        if relating is None:
+            return encoder(clips).features
+        assert isinstance(encoder, SkeletonBackbone)
+        return _encode_joined(relating, clips, encoder.places)
 
     first, last = people[:, 0], people[:, 1].contiguous()
-    examples = torch.searchsorted(last, torch.arange(len(features), device=features.device))
+    examples = torch.searchsorted(last, torch.arange(len(clips), device=clips.device))
+    features = encoder(clips).features if relating is None else _related(relating, clips, examples)
+    if len(people) == len(features):
+        return features
+
     totals = features.new_zeros(len(people), *features.shape[1:]).index_add(0, examples, features)
     return totals / (last - first + 1)[:, None, None, None]
+
+
+def small_convolution(encoder: Encoder) -> TemporalConvNet | None:
+    """Return the small convolution within an encoder. No other network can relate people."""
+    network = encoder.backbone.network if isinstance(encoder, SkeletonBackbone) else None
+    return network if type(network) is TemporalConvNet else None
+
+
+def relating_network(encoder: Encoder) -> TemporalConvNet | None:
+    """Return the small convolution within an encoder, if it sees two bodies as one."""
+    network = small_convolution(encoder)
+    return network if network is not None and network.partner is not None else None
+
+
+def _related(network: TemporalConvNet, bodies: Tensor, examples: Tensor) -> Tensor:
+    """Return the features of each body, seen with the nearest other body of its example.
+
+    Args:
+        bodies: (bodies, time, joints, 3).
+        examples: (bodies,), the index of the example that each belongs to.
+    """
+    paths = bodies.mean(2)
+    squares = (paths[:, None] - paths).square().sum(3).mean(2)
+    is_other = (examples[:, None] == examples) & (squares > SAME_PLACE**2)
+    nearest = squares.masked_fill(~is_other, math.inf).argmin(1)
+    return network.with_partners(bodies, bodies[nearest], is_other.any(1))
+
+
+def _encode_joined(network: TemporalConvNet, clips: Tensor, joints: int) -> Tensor:
+    """Return the features of `clips` (batch, time, people * joints, 3), one body after another."""
+    people = clips.shape[2] // joints
+    bodies = clips.unflatten(2, (people, joints)).transpose(1, 2).flatten(0, 1)
+    examples = torch.arange(bodies.shape[0], device=clips.device) // people
+    return _related(network, bodies, examples).unflatten(0, (-1, people)).mean(1)
 
 
 def read_out(readout: Readout, features: Tensor, inputs: Inputs) -> Tensor:

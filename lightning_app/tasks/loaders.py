@@ -35,6 +35,11 @@ def given_selection(trainer: Trainer, needs: Needs) -> Selection | None:
     return None if batches is None else batches.selection
 
 
+def is_given_datamodule(trainer: Trainer) -> bool:
+    """Return whether the running call has a DataModule, whose loaders will suit the task."""
+    return isinstance(_given(trainer), ActionDataModule)
+
+
 def training_loader(trainer: Trainer) -> Any:
     """Return the loader that `fit` trains on. Lightning is asked for it early, if need be."""
     trainer.fit_loop.setup_data()

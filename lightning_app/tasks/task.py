@@ -150,7 +150,12 @@ class Task(LightningModule):
         """What the task asks of a DataModule. The loaders read this."""
         durations = (self.provenance.data or {}).get("durations")
         seen = tuple(map(read_seen, self.provenance.seen))
-        return Needs(labels=self._has_head, seen=seen, durations=durations and tuple(durations))
+        return Needs(
+            labels=self._has_head,
+            seen=seen,
+            durations=durations and tuple(durations),
+            relates_people=self._is_built and self.network.relates_people,
+        )
 
     def bind(self, data: DataSettings) -> None:
         """Refuse data that does not fit, and take from it what the arguments left open."""
@@ -197,7 +202,19 @@ class Task(LightningModule):
         self._require_built()
         if stage == "fit":
             preflight.require_imported_losses(self.settings, self)
+            self._adapt_to_people()
         self.trainer.precision_plugin.convert_module(self)  # or float64 would resume as float32
+
+    def _adapt_to_people(self) -> None:
+        """Fit the network to groups or to single people, once there is a cache to tell which.
+
+        A loader that was made beforehand has settled whether its clips are for relating people.
+        """
+        selection = loaders.given_selection(self.trainer, self.needs)
+        if selection is not None:
+            is_settled = not loaders.is_given_datamodule(self.trainer)
+            can_relate = selection.needs.relates_people or not is_settled
+            self.network.adapt_to(groups=can_relate and selection.shows_groups)
 
     def _build(self, data: DataSettings | None) -> None:
         self.network = build_network(self.settings, self.num_classes, self.clip_shape)
@@ -306,6 +323,7 @@ class Task(LightningModule):
         provenance.data = to_plain(data) | {"root": data.root and str(data.location.absolute())}
         provenance.fingerprint = selection.catalogue.fingerprint
         provenance.profile = selection.profile()
+        provenance.groups = selection.shows_groups
         provenance.seed = _global_seed()
         seen = selection.seen().to_plain()
         if seen not in provenance.seen:
@@ -520,6 +538,11 @@ class Task(LightningModule):
         """Refuse a loader whose data does not fit. `bind` has seen only the call's first one."""
         sizes = self.num_classes, self.clip_shape
         preflight.require_matching_data(self.settings, selection.settings, *sizes)
+        if selection.needs.relates_people != self.network.relates_people:
+            raise InputError(
+                "this loader was made for a network that sees groups in another way. Pass the "
+                "DataModule itself, or ask it for the loader with needs=task.needs"
+            )
 
     def _target(self, data: DataSettings | None) -> Target:
         return Target(self.settings, data, self.num_classes)

@@ -68,7 +68,8 @@ def fit_encoder_statistics(network: Network, trainer: Trainer) -> None:
     encoder = network.get_submodule("encoder")
     if isinstance(encoder, PatchEncoder):
         clips = [batch["local"].gather(batch["clips"]) for batch in _some_batches(trainer)]
-        encoder.fit_statistics(torch.cat(clips))
+        # A detector's window may hold two bodies, one after the other.
+        encoder.fit_statistics(torch.cat(torch.cat(clips).split(encoder.places, 2)))
     update_bn((batch["clips"] for batch in _some_batches(trainer)), encoder)
 
 

@@ -188,3 +188,8 @@ def test_a_finished_run_holds_on_another_machine_but_not_for_other_recordings(
     assert "already finished" in cli(*command, "--data.dataset.instructions=Ask.").err
     write(tmp_path / "a01_s01_e01_sdepth.mat", moving_block())
     cli(*command, "--data.root", tmp_path).refused("other recordings")
+
+
+@pytest.mark.parametrize("run", ["points", "skeleton/2-probe", "custom", "skeleton-detector"])
+def test_a_stored_model_of_single_people_labels_each_person(run):
+    assert not Model.load(LATEST / run / "last.ckpt").labels_groups

@@ -68,12 +68,13 @@ def visit():
 
 
 def test_the_live_window_follows_someone_to_where_they_come_to_rest(msr, visit):
-    watcher = msr.preprocessor.watcher(memory=10, profile=msr.checkpoint.profile)
+    observer = msr.preprocessor.observer(msr.checkpoint.profile)
+    watcher = observer.watcher(memory=10)
     window = watcher.live_window()
     for frame in visit[:-6]:
-        watcher.push(frame)
+        watcher.push(observer.clean(frame))
         watcher.judge()
-        window.update(frame)
+        window.update()
 
     # The latest frame shows the body at rest, on which every cloud is to be centred.
     latest = window.clouds(window.window())[-1].numpy()

@@ -8,7 +8,7 @@ from datamodules.demo import perform
 from lightning_app import InputError, Model
 from lightning_app.checkpoint import Checkpoint
 from lightning_app.config.sources import python_source
-from lightning_app.streams import WindowPreview
+from lightning_app.followers import WindowPreview
 from motion_pde.sliding import SlidingEncoder
 
 FIGURE = perform(1, 1, 1)
@@ -70,19 +70,20 @@ def test_the_latest_window_reuses_its_work_and_keeps_no_more_as_it_goes_on(monke
 
     monkeypatch.setattr(SlidingEncoder, "_pool", counted)
     model = Model.load("msr")
-    watcher = model.preprocessor.watcher(memory=10, profile=model.checkpoint.profile)
+    observer = model.preprocessor.observer(model.checkpoint.profile)
+    watcher = observer.watcher(memory=10)
     preview = WindowPreview(model.network, watcher.live_window())
 
     kept = []
     for index in range(120):
         frame = FIGURE[index % len(FIGURE)]
-        watcher.push(frame)
+        watcher.push(observer.clean(frame))
         watcher.judge()
-        assert preview.update(frame) == ""
+        assert preview.update() == ""
         preview.probabilities(start=0)
         remembered = index + 1 - preview.window.stale_before
         kept.append((remembered, len(preview.sliding.points), len(preview.sliding.features)))
 
     assert pooled[-3:] == [2, 3, 4]
     assert len(set(kept[60:])) == 1
-    assert model.stream().preview.sliding
+    assert model.stream()._followed[None].follower.preview.sliding
