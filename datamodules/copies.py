@@ -157,14 +157,16 @@ def _find_shared_frames(wanted: Traces, known: Traces, settled: Sequence[int]) -
 
     is_open = np.arange(len(texts)) >= first_wanted
     is_open[first_wanted + np.array(settled, int)] = False
-    is_asked = is_open[owners] & ~_is_common(groupings, owners)
+    is_rare = ~_is_common(groupings, owners)
+    is_asked = is_open[owners] & is_rare
 
     pairs = [found for buckets in groupings for found in buckets.pairs(is_asked, known_frames)]
     own, other = np.concatenate(pairs, axis=1)
     is_same = np.bitwise_count(signatures[own] ^ signatures[other]) <= MAX_FLIPPED_BITS
 
     found: dict[int, int] = {}
-    for frames, original in _runs(own[is_same], other[is_same], owners):
+    sizes = np.bincount(owners[is_rare], minlength=len(texts))
+    for frames, original in _runs(own[is_same], other[is_same], owners, sizes):
         index = int(owners[frames[0]]) - first_wanted
         if index in found or _are_of_one_file(wanted, index, known, original):
             continue
@@ -174,7 +176,7 @@ def _find_shared_frames(wanted: Traces, known: Traces, settled: Sequence[int]) -
 
 
 def _runs(
-    own: np.ndarray, other: np.ndarray, owners: np.ndarray
+    own: np.ndarray, other: np.ndarray, owners: np.ndarray, sizes: np.ndarray
 ) -> Iterator[tuple[np.ndarray, int]]:
     """Yield each long run of a recording's frames that lie close together in another one too.
 
@@ -182,6 +184,7 @@ def _runs(
         own: (n,), frames of wanted recordings.
         other: (n,), for each of those a known frame that is the same.
         owners: (all frames,), the recording of each frame.
+        sizes: (recordings,), how many frames of each are not common ones.
 
     Yields:
         The frames of `own` in a run, and the known recording. The longest run comes first.
@@ -195,7 +198,6 @@ def _runs(
     starts = np.flatnonzero(begins)
     lengths = np.diff(starts, append=len(own))
 
-    sizes = np.bincount(owners)
     shorter = np.minimum(sizes[owners[own[starts]]], sizes[owners[other[starts]]])
     long_runs = np.flatnonzero(lengths >= np.minimum(MIN_RUN, MIN_RUN_SHARE * shorter))
     for run in long_runs[np.argsort(-lengths[long_runs], kind="stable")]:

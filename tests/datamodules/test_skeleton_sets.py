@@ -135,9 +135,8 @@ def test_a_second_slot_that_copies_the_first_is_nobody(tmp_path):
 def test_a_packed_file_is_not_loaded_whole(tmp_path):
     x = np.zeros((200, 300, 150), np.float32)
     x[:, :20, :75] = person().reshape(20, 75)
-    np.savez(
-        tmp_path / "a.npz", x_train=x, y_train=np.eye(60)[[0] * 200], x_test=x[:1, :15], y_test=[0]
-    )
+    other = np.pad(person(subject=2).reshape(1, 20, 75), [(0, 0), (0, 0), (0, 75)])
+    np.savez(tmp_path / "a.npz", x_train=x, y_train=np.eye(60)[[0] * 200], x_test=other, y_test=[0])
     data = data_at(tmp_path / "a.npz")
     tracemalloc.start()
     recordings = data.select().recordings("train")
