@@ -77,7 +77,7 @@ def mmpose(path, people, rng=None, names=None):
     for frame, present in frames_of(people, rng):
         instances = [
             {
-                "keypoints": np.nan_to_num(body).tolist(),
+                "keypoints": np.nan_to_num(body, nan=77).tolist(),
                 "keypoint_scores": scored(body)[:, -1].tolist(),
             }
             for _, body in present

@@ -6,11 +6,11 @@ which axis points up, so the floor shows it: a laboratory has its origin there.
 
 import re
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from io import TextIOWrapper
-from itertools import dropwhile, islice, takewhile
+from itertools import dropwhile, islice, pairwise, takewhile
 from typing import IO, Any, cast, get_args
 
 import numpy as np
@@ -54,9 +54,11 @@ def read_trc(file: IO[bytes]) -> JointRows:
     header = list(islice(lines, 4))
     if len(header) < 4 or not _first_word(header[2]).startswith("frame"):
         raise InputError("it lacks a TRC header, with the rows DataRate and Frame#")
-    keys, values, titles, _ = ([cell.strip() for cell in line.cells] for line in header)
+    keys, values, titles, axes = ([cell.strip() for cell in line.cells] for line in header)
     facts = dict(zip(map(str.lower, keys), values, strict=False))
     names = [title for title in titles[2:] if title]
+    if not re.fullmatch("(XYZ)+", "".join(axis[:1] for axis in axes).upper()):
+        raise InputError(f"line {header[3].number} does not give each marker's X, Y and Z in turn")
 
     width = 2 + 3 * len(names)
     body = list(lines)
@@ -77,11 +79,10 @@ def read_trc(file: IO[bytes]) -> JointRows:
 
 def is_vicon(first_lines: Sequence[Line]) -> bool:
     """Return whether a table begins as Vicon Nexus exports it: a section's title, and its rate."""
-    if len(first_lines) < 2:
-        return False
-    title, rate = first_lines[:2]
-    rates = [cell.strip() for cell in rate.cells if cell.strip()]
-    return _is_section_title(title) and len(rates) == 1 and bool(NUMBER.fullmatch(rates[0]))
+    return any(
+        _is_section_title(title) and NUMBER.fullmatch(" ".join(rate.cells).strip())
+        for title, rate in pairwise(first_lines)
+    )
 
 
 def read_vicon(lines: Iterable[Line]) -> JointRows:
@@ -220,12 +221,13 @@ def _subjects(names: Sequence[str]) -> list[dict[str, int]]:
     """
     labelled = {name for name in names if not UNLABELLED_MARKER.fullmatch(name)} or set(names)
     subjects: dict[str, dict[str, int]] = defaultdict(dict)
+    occurrences: Counter[str] = Counter()  # old C3D files cut names to four letters
     for index, name in enumerate(names):
+        occurrences[name] += 1
         subject, _, marker = name.rpartition(":")
-        if marker in subjects.get(subject, ()):
-            raise InputError(f"two of its points are called {marker}")
         if name in labelled:
-            subjects[subject][marker] = index
+            unique = marker if occurrences[name] == 1 else f"{marker} ({occurrences[name]})"
+            subjects[subject][unique] = index
     if not subjects:
         raise InputError("it has no markers")
 
@@ -297,14 +299,16 @@ def _read_table(
 
     Args:
         may_end_early: Whether a row may omit whole markers at its end.
-        may_go_on: Whether a row may have further values.
+        may_go_on: Whether a row may have any further values. Whole markers that have no name may
+            always follow.
     """
     require_frame_count(len(lines), MAX_LONG_FRAMES)
     require_byte_count(4 * len(lines) * width)
     for number, cells in lines:
         lacking = width - len(cells)
         is_cut = lacking > 0 and (not may_end_early or (lacking % 3 and cells[-1].strip()))
-        if is_cut or (any(map(str.strip, cells[width:])) and not may_go_on):
+        further = sum(1 for cell in cells[width:] if cell.strip())
+        if is_cut or (further % 3 and not may_go_on):
             raise InputError(f"line {number} has {len(cells)} values, not {width}")
         cells.extend([""] * lacking)
 
@@ -331,7 +335,7 @@ def _open_c3d(file: IO[bytes]) -> Any:
             return 1, 0
 
     # It warns of missing descriptions, and of truncation, which is checked here.
-    warnings.filterwarnings("ignore", category=UserWarning, module="c3d")
+    warnings.filterwarnings("ignore", module="c3d")
     return MarkerReader(file)
 
 

@@ -24,12 +24,12 @@ from datamodules.formats.source import (
 )
 from datamodules.formats.times import times_in_names
 from datamodules.sensor import MILLIMETRE
-from datamodules.skeletons.layouts import JOINTS, LayoutName
+from datamodules.skeletons.layouts import JOINTS, Layout, LayoutName
 
 POSE_KEY = re.compile(
     rb'"(instance_info|keypoint_id2name|instances|k4abt_sdk_version|joint_positions|bone_list'
     rb'|timestamp_usec|pose_keypoints\w*|keypoint_scores)"|"(people|bodies)"\s*:\s*\[\s*\]'
-    rb'|"bodies"\s*:\s*\[\s*\{\s*"joints"|\A\W*\[\s*\{[^{}]*"image_id"'
+    rb'|"bodies"\s*:\s*\[\s*\{\s*"joints"|\A[^{]*\[\s*\{[^{}]*"image_id"'
 )
 """Finds the keys by which a pose tool's JSON differs from settings and notes."""
 WHOLE_RECORDING_KEY = re.compile(rb'"(frames|frame_id|image_id|meta_info|k4abt_sdk_version)"')
@@ -149,11 +149,15 @@ def _read_azure(content: dict[str, Any]) -> JointRows:
     entries = content["frames"]
     frames = _listed_frames(entries)
     detections = [
-        Detection(frame, np.array(body["joint_positions"], np.float32), person=body.get("body_id"))
+        Detection(
+            frame,
+            np.array(body["joint_positions"], np.float32),
+            person=_track_id(body.get("body_id")),
+        )
         for frame, entry in zip(frames, entries, strict=True)
         for body in entry["bodies"] or []
     ]
-    layout = content.get("joint_names") or "azure_kinect"
+    layout: Layout = [str(name) for name in content.get("joint_names", [])] or "azure_kinect"
     rows = _rows(detections, frames, Metadata(layout, MILLIMETRE, "azure-kinect"))
 
     microseconds = np.array([entry.get("timestamp_usec") for entry in entries], float)
@@ -183,7 +187,7 @@ def _mmpose_rows(
     detections: list[Detection], frames: Sequence[int], meta_info: dict[str, Any]
 ) -> JointRows:
     by_number = meta_info.get("keypoint_id2name", {})
-    names = [by_number[number] for number in sorted(by_number, key=int)]
+    names = [str(by_number[number]) for number in sorted(by_number, key=int)]
     if detections and detections[0].coordinates.shape[-1] == 3:
         # Its 17 joints in 3D are those of Human3.6M, and not COCO's.
         return _rows(detections, frames, Metadata(names or None, axes=MMPOSE_3D_AXES))
@@ -274,13 +278,13 @@ def _openpose_names(counts: dict[str, int]) -> list[str]:
 
 def _track_id(value: Any) -> int | None:
     """Return the id in a number or a list of one. Tools that follow nobody write -1."""
-    ids = np.ravel([] if value is None else value)
+    ids = np.array([] if value is None else value, float).ravel()
     return int(ids[0]) if len(ids) == 1 and ids[0] >= 0 and ids[0] % 1 == 0 else None
 
 
 def _listed_frames(entries: Sequence[dict[str, Any]]) -> list[int]:
     """Return the frame, from 0, of each entry of a list that also has the frames of nobody."""
-    numbers = [entry.get("frame_id", position) for position, entry in enumerate(entries)]
+    numbers = [int(entry.get("frame_id", index)) for index, entry in enumerate(entries)]
     if len(set(numbers)) < len(numbers):
         raise InputError("a frame_id stands in it twice, as if it held several recordings")
     return _count_from(np.array(numbers, int), min(numbers))
@@ -422,7 +426,7 @@ def _number_frames(names: list[str], first: int | None) -> tuple[list[int], np.n
 
     columns = list(zip(*(re.findall(r"\d+", name) for name in names), strict=False))
     counters = [column for column in columns if len(set(column)) > 1] or columns[-1:]
-    if len(series) > 1 or len(counters) != 1:
+    if len(series) > 1 or len(counters) != 1 or len(set(map(int, counters[0]))) < len(names):
         raise InputError(
             f"its frames, such as {min(names)} and {max(names)}, are not one numbered series. "
             "Give each video a folder or a file of its own"

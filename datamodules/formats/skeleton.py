@@ -42,6 +42,8 @@ from datamodules.formats.workbook import WORKBOOK_SUFFIXES, may_hold_coordinates
 MAX_PEOPLE_IN_ARRAY = 10  # an array that seems to have more has its axes in another order
 EXPECTED_SHAPES = "(frames, joints, 3) or (people, frames, joints, 3)"
 
+TITLE_LINES = 10  # in which a table shows that it is Vicon's
+
 KINECT_V1_JOINTS = 20
 KINECT_V2_JOINTS = 25
 MSR_COLUMNS = 4  # x, y, z and a confidence, with a row for each joint
@@ -181,7 +183,7 @@ class SkeletonReader:
     def _read_table(self, file: IO[bytes], source: Source) -> JointRows:
         """Read any table. Those of MSR Action3D and PKU-MMD are known by their name or width."""
         remaining = read_any_table(file, source.suffix, keep_gaps=True)
-        first = list(islice(remaining, 2))
+        first = list(islice(remaining, TITLE_LINES))
         lines = chain(first, remaining)
         if is_vicon(first):
             return read_vicon(line for line in lines if any(line.cells))

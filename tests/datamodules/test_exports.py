@@ -188,9 +188,9 @@ def test_c3d_says_what_is_up_where_no_floor_shows_it(tmp_path, screen):
 
 
 def test_a_model_s_angles_and_unlabelled_markers_are_no_joints(tmp_path):
-    names = ["LASI", "KneeAngles", "*2", "RASI"]
-    path = exports.c3d(tmp_path / "a", standing()[:, :, :4], names, ANGLES=["Actor 0:KneeAngles"])
-    assert tracks_in(path).layout == ["LASI", "RASI"]
+    names = ["LASI", "KneeAngles", "*2", "RASI", "RASI"]
+    path = exports.c3d(tmp_path / "a", standing()[:, :, :5], names, ANGLES=["Actor 0:KneeAngles"])
+    assert tracks_in(path).layout == ["LASI", "RASI", "RASI (2)"]
     assert mapping(["LASI", "RASI"], ["Anna:RASI", "Anna:LASI"]) == [1, 0]
 
 
@@ -310,7 +310,7 @@ def test_a_truncated_file_is_refused_by_name(tmp_path, form):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.fbx", "x", r"\.fbx is not one of the formats .* docs|docs/extending.md"),
+        ("a.fbx", "x", ".fbx is not one of the formats .*docs/extending.md"),
         ("a.json", '{"fps": 30}', "not the JSON of OpenPose.*docs/extending.md"),
         ("a.json", '{"people": []}', "one frame. Give the folder"),
         ("a.json", '[{"image_id": 1, "keypoints": [1, 2]}]', "does not hold whole keypoints"),
@@ -325,6 +325,14 @@ def test_a_truncated_file_is_refused_by_name(tmp_path, form):
 def test_a_file_that_is_no_recording_is_refused_with_the_cause(tmp_path, name, content, cause):
     with pytest.raises(InputError, match=f"{name}: .*({cause})"):
         read_skeleton(saved(tmp_path / name, content))
+
+
+@pytest.mark.parametrize("stray", ["other_1.txt", "take3_1.txt", "take2_01.txt"])
+def test_a_folder_with_the_frames_of_several_videos_is_refused(tmp_path, stray):
+    exports.ultralytics(tmp_path, random_people(np.random.default_rng(0), 17, 2))
+    saved(tmp_path / stray, (tmp_path / "take2_1.txt").read_bytes())
+    with pytest.raises(InputError, match="Give each video a folder"):
+        read_skeleton(tmp_path)
 
 
 def test_a_folder_s_damaged_frame_is_named(tmp_path):
