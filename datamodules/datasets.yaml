@@ -125,8 +125,8 @@ depth-folder:
   folder: recordings
   instructions: >
     Lay the recordings out as ROOT/train/CLASS/RECORDING and ROOT/test/CLASS/RECORDING, or list
-    them in ROOT/labels.csv by path and label. A recording is a folder of 16-bit PNG frames, or an
-    .npy of (frames, height, width).
+    them in ROOT/labels.csv by path and label. A recording is a folder of PNG, TIFF, PGM or EXR
+    frames, or an .npy of (frames, height, width).
   classes: []
   camera: {fx: null, fy: null, cx: null, cy: null}  # 60 degrees across, and any size
   unit: 0.001
@@ -237,8 +237,8 @@ skeleton-folder:
   folder: recordings
   instructions: >
     Lay the recordings out as ROOT/train/CLASS/RECORDING and ROOT/test/CLASS/RECORDING, or list
-    them in ROOT/labels.csv by path and label. A recording is an .npy of (frames, joints, 3), or a
-    CSV file with a row a frame.
+    them in ROOT/labels.csv by path and label. A recording is an .npy of (frames, joints, 3), a
+    table, or what a pose tool or motion capture writes (docs/formats.md).
   classes: []
   layout: 0  # as the files have it
   unit: 1
