@@ -125,8 +125,8 @@ depth-folder:
   folder: recordings
   instructions: >
     Lay the recordings out as ROOT/train/CLASS/RECORDING and ROOT/test/CLASS/RECORDING, or list
-    them in ROOT/labels.csv by path and label. A recording is a folder of PNG, TIFF, PGM or EXR
-    frames, or an .npy of (frames, height, width).
+    them in ROOT/labels.csv by path and label. A recording is a folder of 16-bit PNG frames or of
+    TIFF, PGM or EXR ones, or an .npy of (frames, height, width).
   classes: []
   camera: {fx: null, fy: null, cx: null, cy: null}  # 60 degrees across, and any size
   unit: 0.001
