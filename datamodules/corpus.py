@@ -11,7 +11,7 @@ from typing import Any
 from datamodules import migrate
 from datamodules.cache import FORMAT, cache_folder
 from datamodules.cache.access import OpenCache
-from datamodules.cache.build import Converter, Recipe, update_cache
+from datamodules.cache.build import Converter, Recipe, depends_on_frame_rate, update_cache
 from datamodules.cache.index import (
     Index,
     IndexQuery,
@@ -30,13 +30,15 @@ from datamodules.formats.source import Source, close_zips, suffixes_under, why_b
 from datamodules.listing.by_folder import list_custom
 from datamodules.listing.by_name import list_depth_set, list_skeleton_set
 from datamodules.listing.rows import (
+    NO_ACTION,
     ListedRow,
     Listing,
     ProtocolName,
     Subject,
     distinct,
-    group_by_file,
+    folded,
 )
+from datamodules.listing.spans import SpanPlacer
 from datamodules.preprocessor import Preprocessor
 from datamodules.skeletons.codec import standard_pieces
 from datamodules.splits import recall_sides, remember_sides
@@ -72,7 +74,7 @@ class Corpus:
         """
         listing = self._list()
         for note in listing.notes:
-            log.info("%s", note)
+            log.warning("%s", note)
 
         if listing.sources:
             cache = self._build(listing)
@@ -102,7 +104,8 @@ class Corpus:
 
         labels = [row.label for row in rows]
         labels += [span.label for row in rows for span in row.actions or ()]
-        return distinct(str(label) for label in labels)
+        names = distinct(str(label) for label in labels)
+        return [name for name in names if not (self.untrimmed and folded(name) == NO_ACTION)]
 
     def sources(self) -> list[Source]:
         """Return the file of each row, in order. There are none if the raw files are gone."""
@@ -175,18 +178,20 @@ class Corpus:
             return Listing()
 
         if dataset.is_custom:
-            listing = list_custom(self.root, preprocessor.suffixes, preprocessor.is_recording)
-        elif isinstance(dataset, SkeletonDescription):
-            listing = list_skeleton_set(dataset, self.root, self.protocol)
-        else:
-            assert isinstance(dataset, DepthDescription)
-            listing = list_depth_set(dataset, self.root)
-        return group_by_file(listing) if self.untrimmed else listing
+            return list_custom(self.root, preprocessor.suffixes, preprocessor.is_recording)
+        if isinstance(dataset, SkeletonDescription):
+            return list_skeleton_set(dataset, self.root, self.protocol)
+        assert isinstance(dataset, DepthDescription)
+        return list_depth_set(dataset, self.root)
 
     def _build(self, listing: Listing) -> OpenCache:
         path = self._folder / index_name(self._labelling, listing.protocol, self.root)
-        recipe = Recipe.of(self._dataset, self.preprocessor.cache_revision)
-        converter = Converter(self._convert, recipe, to_plain(self._dataset))
+        dataset, preprocessor = self._dataset, self.preprocessor
+        recipe = Recipe.of(dataset, preprocessor.cache_revision)
+        placer = SpanPlacer(
+            preprocessor.open, preprocessor.clock, dataset.frame_rate, self.untrimmed
+        )
+        converter = Converter(self._convert, recipe, placer, to_plain(dataset))
         try:
             return update_cache(path, self.root, listing, converter)
         finally:
@@ -198,10 +203,10 @@ class Corpus:
             tracks = listed.excerpt.read()
             return standard_pieces(tracks, self._dataset.layout, listed.excerpt.centred)
 
-        assert listed.source is not None
+        recording = listed.source if listed.opened is None else listed.opened
         if self.untrimmed:
-            return self.preprocessor.convert_untrimmed(listed.source, listed.row)
-        return self.preprocessor.convert(listed.source, listed.row)
+            return self.preprocessor.convert_untrimmed(recording, listed.row)
+        return self.preprocessor.convert(recording, listed.row)
 
     # Standing in for raw files that are gone
 
@@ -243,6 +248,8 @@ class Corpus:
             return
 
         wanted = to_plain(self._dataset)
+        if not depends_on_frame_rate(self._dataset):
+            wanted["frame_rate"] = noted.get("frame_rate")
         if keys := differing_keys(noted, wanted):
             key = keys[0]
             raise InputError(

@@ -16,7 +16,6 @@ import torch
 from torch import Tensor
 
 from datamodules.catalogue import Catalogue, Recording
-from datamodules.errors import InputError
 from datamodules.listing.rows import Split
 from datamodules.points.preprocessor import PointPreprocessor
 from datamodules.preprocessor import Inputs, Preprocessor
@@ -31,7 +30,6 @@ MIN_COVERED_SHARE = 0.25  # of a typical recording, by one point cloud clip
 
 WINDOWS_INSIDE_ACTION = 3  # in each epoch. Two more are from near the action's ends
 WINDOW_SPEED = 0.45  # the logarithm of a window's playback speed is uniform within this
-MIN_USUAL_ACTION = 6  # frames. Shorter actions suggest labels that count seconds
 MAX_OPEN_RECORDINGS = 64
 
 
@@ -332,18 +330,9 @@ class DetectionWindows(Examples):
 
 
 def action_durations(catalogue: Catalogue, recordings: Sequence[Recording]) -> list[float]:
-    """Return the seconds of a short, a usual and a long action in untrimmed `recordings`.
-
-    Raises:
-        InputError: If the actions are so short that their labels must have counted seconds.
-    """
+    """Return the seconds of a short, a usual and a long action in untrimmed `recordings`."""
     rate = catalogue.dataset.frame_rate
     lengths = [end - start for r in recordings for _, start, end in catalogue.actions(r)]
-    if lengths and np.median(lengths) < min(MIN_USUAL_ACTION, rate / 4):
-        raise InputError(
-            f"an action lasts {np.median(lengths):g} frames as a rule. In labels.csv, start and "
-            "end count frames, not seconds"
-        )
     return (np.quantile(lengths or [round(rate)], (0.05, 0.5, 0.95)) / rate).round(3).tolist()
 
 

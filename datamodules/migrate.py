@@ -270,6 +270,7 @@ def _was_made_with(path: Path, index: Index, recipe: Recipe) -> bool:
     recipes = [recipe._replace(revision=revision) for revision in range(recipe.revision, 0, -1)]
     if recipe.listing_settings[0] is None:  # before `columns`, skeletons had no such settings
         recipes += [earlier._replace(listing_settings=[]) for earlier in recipes]
+    recipes += [earlier._replace(frame_rate=None) for earlier in recipes]  # which came later
     return any(index_version(stamps, protocol, each) == index.version for each in recipes)
 
 

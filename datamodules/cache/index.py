@@ -36,6 +36,7 @@ LISTING_KEYS = (
     "layout",
     "packed",
     "long_videos",
+    "frame_rate",
 )
 
 Checksums = dict[str, list[Any]]  # by a file's name: [[size, stamp], checksum]

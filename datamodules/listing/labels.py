@@ -3,54 +3,70 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from datamodules.errors import InputError
-from datamodules.formats.csv_rows import MISSING, read_lines
+from datamodules.formats.csv_rows import Line, read_lines
 from datamodules.formats.source import Source, naming, opened
-from datamodules.listing.rows import Row, folded
+from datamodules.formats.workbook import WORKBOOK_SUFFIXES, read_workbook
+from datamodules.listing.columns import (
+    LABEL_HEADINGS,
+    PATH_HEADINGS,
+    LabelTable,
+    is_headed,
+    key_of_heading,
+)
+from datamodules.listing.rows import ListedRow, Row, folded
+from datamodules.listing.span_columns import is_about_time, pair_events, take_spans
 
+LABEL_SUFFIXES = (".csv", ".tsv", *WORKBOOK_SUFFIXES)
 MAX_TABLE_BYTES = 2**26
 DEPTH_FOLDER = re.compile(r"\D*depth\D*", re.IGNORECASE)
 SPLIT_NAME = re.compile(r"(train|test|val)(ing|id|idation)?[-_ ]?(set|data)?", re.IGNORECASE)
-NO_LABEL = ("na", "n/a", "#n/a", "nan")  # "none" may well be a class
+ABSOLUTE_PATH = re.compile("/|[a-z]:/|file:/", re.IGNORECASE)
+# An annotation tool names the video that was watched, or its own file, and not the recording.
+ANNOTATED_SUFFIX = re.compile(r"\.(mp4|avi|mov|mkv|mpe?g|m4v|wmv|webm|eaf)$", re.IGNORECASE)
 
-Cells = dict[str, str]  # one line of the table, by the names of its columns
+
+class Labels(NamedTuple):
+    """The `rows` that a table lists, still without their sources, and its `unused` headings."""
+
+    rows: list[ListedRow]
+    unused: list[str]
 
 
-def rows_by_table(table: Source, recordings: Sequence[Source]) -> list[Row]:
-    """Return the rows that a `labels.csv` lists. Where it gives no split, their folders may.
+def read_labels(source: Source, recordings: Sequence[Source]) -> Labels:
+    """Return what a `labels.csv` lists. Where it gives no split, the recordings' folders may.
 
     A row keeps the path that the table gives if that leads to none of the `recordings`.
 
     Raises:
-        InputError: A line is wrong, or no line leads to any of the `recordings`.
+        InputError: A column or a line is wrong, or no line leads to any of the `recordings`.
     """
-    names = {source.name for source in recordings}
-    loose_names = _loose_names(recordings)
-    folders = split_folders(names)
+    locator = _Locator(PurePosixPath(source.name).parent, recordings)
+    folders = split_folders(locator.names)
 
-    rows: dict[str, tuple[int, Row]] = {}
-    with naming(table):
-        lines = _read_table(table)
-        has_splits = any(cells.get("split") for _, cells in lines)
-        for line, cells in lines:
-            row = _parse_line(line, cells, has_splits)
-            path = posixpath.normpath(PurePosixPath(table.name).parent / row.path)
-            if path not in names:
-                path = loose_names.get(folded(path), path)
-            split_of_folder, _ = folders.get(path, ("", ()))
-            located = row._replace(path=path, split=row.split or split_of_folder)
+    rows: dict[object, tuple[int, ListedRow]] = {}
+    with naming(source):
+        table = _read_table(source)
+        for line, listed in _rows_of(table, locator):
+            row, span = listed.row, listed.span
+            split_of_folder, _ = folders.get(row.path, ("", ()))
+            row = row._replace(split=row.split or split_of_folder)
 
-            first_line, first = rows.setdefault(located.name, (line, located))
-            if folded(repr(first)) != folded(repr(located)):
+            identity = row.name, span.seconds if span else None
+            first_line, first = rows.setdefault(identity, (line, listed._replace(row=row)))
+            if folded(repr(first.row)) != folded(repr(row)):
                 raise InputError(f"lines {first_line} and {line} disagree about {row.path}")
 
-        if recordings and rows and not any(row.path in names for _, row in rows.values()):
-            line, row = next(iter(rows.values()))
-            raise InputError(f"no path leads to a recording, such as {row.path} in line {line}")
-    return [row for _, row in rows.values()]
+        paths = {listed.row.path for _, listed in rows.values()}
+        if recordings and rows and paths.isdisjoint(locator.names):
+            line, listed = next(iter(rows.values()))
+            example = f"{listed.row.path} in line {line}"
+            raise InputError(f"no path leads to a recording, such as {example}")
+    return Labels([listed for _, listed in rows.values()], table.unused_headings())
 
 
 def split_folders(paths: Iterable[str]) -> dict[str, tuple[str, tuple[str, ...]]]:
@@ -69,15 +85,51 @@ def split_folders(paths: Iterable[str]) -> dict[str, tuple[str, tuple[str, ...]]
     return found
 
 
+class _Locator:
+    """Finds the recordings that the cells of a table in `folder` name."""
+
+    def __init__(self, folder: PurePosixPath, recordings: Sequence[Source]) -> None:
+        self.folder = folder
+        self.names = {source.name for source in recordings}
+        self._loose_names = _loose_names(recordings)
+
+    def as_written(self, cell: str) -> str:
+        """Return the path from the root that a cell gives, whether or not anything is there."""
+        return posixpath.normpath(self.folder / cell.replace("\\", "/"))
+
+    def find(self, cell: str) -> str | None:
+        """Return the name of the recording that a cell leads to, or None."""
+        if self.as_written(cell) in self.names:
+            return self.as_written(cell)
+
+        path = cell.replace("\\", "/")
+        paths = [path] if path else []
+        if ABSOLUTE_PATH.match(path) or ANNOTATED_SUFFIX.search(path):
+            # It is a path on the annotator's machine, of which only the end holds here.
+            parts = ANNOTATED_SUFFIX.sub("", path).split("/")
+            paths += ["/".join(parts[start:]) for start in range(len(parts))]
+
+        found = (self._loose_names.get(folded(self.as_written(each))) for each in paths)
+        return next(filter(None, found), None)
+
+    def only_recording(self) -> str:
+        """Return the path from `folder` of the one recording in it, or raise InputError."""
+        below = [name for name in self.names if PurePosixPath(name).is_relative_to(self.folder)]
+        if len(below) > 1:
+            raise InputError(f"it has no column path, and {len(below)} recordings lie beside it")
+        # With none, the raw files are gone, and a cache may stand in.
+        return str(PurePosixPath(below[0]).relative_to(self.folder)) if below else "."
+
+
 def _loose_names(recordings: Sequence[Source]) -> dict[str, str]:
     """Return the recordings' names by the other ways, all folded, in which a table may give them.
 
-    A table may name the take that holds a depth folder, leave out a suffix where that is not
-    ambiguous, and use any letter case.
+    A table may name the take that holds a folder of depth frames or of Ultralytics' `labels`, leave
+    out a suffix where that is not ambiguous, and use any letter case.
     """
     names = {}
     for source in recordings:
-        if DEPTH_FOLDER.fullmatch(source.stem):
+        if DEPTH_FOLDER.fullmatch(source.stem) or source.stem == "labels":
             names[folded(str(PurePosixPath(source.name).parent))] = source.name
 
     bare = {source.name: folded(source.name).removesuffix(source.suffix) for source in recordings}
@@ -87,68 +139,44 @@ def _loose_names(recordings: Sequence[Source]) -> dict[str, str]:
     return names | {folded(source.name): source.name for source in recordings}
 
 
-def _parse_line(line: int, cells: Cells, has_splits: bool) -> Row:
-    """Return the row of one line, with its path still as the table gives it."""
-    path = cells["path"].replace("\\", "/")
-    if not path:
-        raise InputError(f"line {line} has no path")
+def _rows_of(table: LabelTable, locator: _Locator) -> Iterator[tuple[int, ListedRow]]:
+    """Yield the number and the row of each line, and leave the table with its unused columns."""
+    pair_events(table)
+    labels, subjects = table.take_labels(), table.take_subjects()
+    spans = take_spans(table)
+    paths = table.take_paths(locator.find)
+    if paths is None:  # ELAN's export of one file does not name that file
+        paths = [locator.only_recording()] * len(labels)
+    sides = table.take_sides(labels)
 
-    label = _name_in(cells["label"], NO_LABEL)
-    subject = _name_in(cells.get("subject", ""), MISSING)
-
-    split = SPLIT_NAME.fullmatch(cells.get("split", ""))
-    if cells.get("split") and not split:
-        raise InputError(f"line {line}: the split is train or test, not {cells['split']}")
-    if label and has_splits and not split:
-        raise InputError(f"line {line} has no split, and other lines have one")
-
-    start, end = _parse_span(line, cells)
-    return Row(path, label, subject, split[1].lower() if split else "", start, end)
-
-
-def _name_in(cell: str, blanks: Iterable[str]) -> str:
-    """Return the name in a cell, or nothing if the cell holds one of the words for a blank."""
-    name = " ".join(cell.split())  # a no-break space must not make another name
-    return "" if name.casefold() in blanks else name
+    lines = zip(table.numbers, paths, labels, subjects, sides, spans, strict=True)
+    for line, cell, label, subject, side, span in lines:
+        if not cell:
+            raise InputError(f"line {line} has no path")
+        row = Row(locator.find(cell) or locator.as_written(cell), label, subject, side)
+        if span and span.frames:
+            row = row._replace(start=span.frames[0], end=span.frames[1])
+        yield line, ListedRow(row, span=span)
 
 
-def _parse_span(line: int, cells: Cells) -> tuple[int | None, int | None]:
-    """Return a line's first frame and end frame, or None twice if it labels its whole file."""
-    start_cell, end_cell = cells.get("start", ""), cells.get("end", "")
-    if start_cell.casefold() in MISSING and end_cell.casefold() in MISSING:
-        return None, None
+def _read_table(source: Source) -> LabelTable:
+    """Return the lines below the header. Titles may precede that."""
+    with opened(source, LABEL_SUFFIXES, MAX_TABLE_BYTES) as file:
+        if source.suffix in WORKBOOK_SUFFIXES:
+            read = read_workbook(file, is_wanted=lambda head: any(map(_is_header, head)))
+        else:
+            read = read_lines(file)
+        lines = [Line(number, [cell.strip() for cell in cells]) for number, cells in read]
 
-    start, end = _frame_number(start_cell), _frame_number(end_cell)
-    if start is None or end is None or start >= end:
-        raise InputError(f"line {line}: start and end must be frame numbers, with start before end")
-    return start, end
-
-
-def _frame_number(cell: str) -> int | None:
-    match = re.fullmatch(r"(\d+)([.,]0+)?", cell)
-    return int(match[1]) if match else None
-
-
-def _read_table(table: Source) -> list[tuple[int, Cells]]:
-    """Return the number and the cells of each line below the header. Titles may precede that."""
-    with opened(table, [".csv"], MAX_TABLE_BYTES) as file:
-        lines = [(line, [cell.strip() for cell in cells]) for line, cells in read_lines(file)]
-
-    for position, (_, cells) in enumerate(lines):
-        header = [_column_name(cell) for cell in cells]
-        if "path" in header and "label" in header:
-            if repeated := [name for name in Row._fields if header.count(name) > 1]:
-                raise InputError(f"it has two columns called {repeated[0]}")
-            return [(line, _by_column(header, line, row)) for line, row in lines[position + 1 :]]
+    for position, line in enumerate(lines):
+        if _is_header(line):
+            return LabelTable(line.cells, lines[position + 1 :])
     raise InputError("no row names the columns path and label")
 
 
-def _column_name(heading: str) -> str:
-    """Return the field of `Row` that a heading stands for, or else the heading in lower case."""
-    return re.sub(r"^(start|end)[ _]?frame$", r"\1", heading.casefold())
-
-
-def _by_column(header: list[str], line: int, cells: list[str]) -> Cells:
-    if any(cells[len(header) :]):
-        raise InputError(f"line {line} has more cells than the header")
-    return dict.fromkeys(header, "") | dict(zip(header, cells, strict=False))
+def _is_header(line: Line) -> bool:
+    """Return whether a line names a column of labels, and one of paths or of times."""
+    keys = [key_of_heading(cell) for cell in line.cells]
+    if not any(is_headed(key, LABEL_HEADINGS) for key in keys):
+        return False
+    return any(is_headed(key, PATH_HEADINGS) for key in keys) or any(map(is_about_time, line.cells))

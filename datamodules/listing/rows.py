@@ -1,13 +1,12 @@
-"""The rows that every data set is listed as: how their names compare, and how they are grouped."""
+"""The rows that every data set is listed as, and how their names compare."""
 
 from __future__ import annotations
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import groupby, pairwise
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from natsort import natsorted, ns
 
@@ -42,6 +41,21 @@ class Span(NamedTuple):
     label: str | int
     start: int
     end: int
+
+
+class WrittenSpan(NamedTuple):
+    """A span as a `line` of `labels.csv` gives it: in `frames`, in `seconds` or in both.
+
+    Attributes:
+        rate: The frames a second that the line gives, if it does.
+        may_be_seconds: Whether its numbers are only taken for frames because no unit is named.
+    """
+
+    line: int
+    frames: tuple[int, int] | None
+    seconds: tuple[float, float] | None
+    rate: float | None
+    may_be_seconds: bool
 
 
 class Row(NamedTuple):
@@ -105,6 +119,8 @@ class ListedRow(NamedTuple):
         fault: Why the recording cannot be used, if listing it has shown that.
         part: Tells the recordings of one source apart, where their spans do not.
         excerpt: The recording itself, if the source need not be read again.
+        span: The span that `labels.csv` gives. The row has its frames once it has been placed.
+        opened: The raw recording of the whole source, while that is open for all its spans.
     """
 
     row: Row
@@ -112,6 +128,8 @@ class ListedRow(NamedTuple):
     fault: InputError | None = None
     part: str = ""
     excerpt: Excerpt | None = None
+    span: WrittenSpan | None = None
+    opened: Any = None
 
 
 class Listing(NamedTuple):
@@ -123,8 +141,8 @@ class Listing(NamedTuple):
             is out of date.
         protocol: The protocol, if another one would give other rows.
         broken: Zips and folders that could not be looked into.
-        notes: What to tell the user about files that were passed over.
-        tables: The files called `labels.csv`, even if all their recordings are gone.
+        notes: What to tell the user about files and columns that were passed over.
+        tables: The tables of labels, even if all their recordings are gone.
     """
 
     sources: Sequence[Source] = ()
@@ -155,65 +173,3 @@ def distinct(names: Iterable[str]) -> list[str]:
     commonest_last = sorted(counts, key=lambda name: (counts[name], name))
     spellings = {folded(name): name for name in commonest_last}
     return natsorted(spellings.values(), alg=ns.IGNORECASE)
-
-
-def group_by_file(listing: Listing) -> Listing:
-    """Return the listing for detection: one row for each file, with all the file's actions."""
-    if isinstance(listing.rows, Iterator):  # it must stay lazy, and already runs file by file
-        return listing._replace(rows=_joined(listing.rows, any_class=""))
-
-    labels = (str(listed.row.label) for listed in listing.rows if listed.row.label)
-    any_class = next((label for label in labels if folded(label) != NO_ACTION), "")
-    by_path = sorted(listing.rows, key=lambda listed: listed.row.path)
-    return listing._replace(rows=list(_joined(by_path, any_class)))
-
-
-def _joined(rows: Iterable[ListedRow], any_class: str) -> Iterator[ListedRow]:
-    """Yield one row for each run of rows that have the same path.
-
-    Args:
-        any_class: The label of a file in which "no action" is all that is labelled. It only marks
-            the file as labelled.
-    """
-    for _, group in groupby(rows, lambda listed: listed.row.path):
-        of_file = list(group)
-        first = of_file[0]
-        file_rows = [listed.row for listed in of_file]
-        actions = _actions(file_rows)
-
-        label: str | int = ""
-        if actions:
-            label = actions[0].label
-        elif any(row.label for row in file_rows):
-            label = any_class
-
-        row = first.row._replace(label=label, start=None, end=None, actions=actions)
-        fault = first.fault or _contradiction(file_rows, actions)
-        yield ListedRow(row, first.source, fault, part="untrimmed")
-
-
-def _actions(rows: Sequence[Row]) -> list[Span]:
-    """Return the actions that the rows of one file label, in the order of their starts."""
-    spans = [
-        Span(row.label, row.start or 0, WHOLE if row.end is None else row.end)
-        for row in rows
-        if row.label and folded(str(row.label)) != NO_ACTION
-    ]
-    return sorted((span for span in spans if span.start < span.end), key=lambda span: span.start)
-
-
-def _contradiction(rows: Sequence[Row], actions: Sequence[Span]) -> InputError | None:
-    """Return why the rows of one file cannot be one recording, or None if they can."""
-    labelled = [row for row in rows if row.label]
-    if len({(subject_key(row.subject), row.split) for row in labelled}) > 1:
-        return InputError("its rows name several subjects or splits")
-
-    blank = [row for row in rows if row.end and not row.label]
-    if labelled and blank:
-        return InputError(f"its row from frame {blank[0].start} has no label")
-
-    overlapping = [later for earlier, later in pairwise(actions) if earlier.end > later.start]
-    is_benchmark = rows[0].identity is not None  # whose published labels are taken as they are
-    if overlapping and not is_benchmark:
-        return InputError(f"two of its actions overlap, at frame {overlapping[0].start}")
-    return None

@@ -136,9 +136,9 @@ def prepare(cli, tmp_path):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("file,class\na.npy,wave", "path and label"),
+        ("where,what\na.npy,wave", "path and label"),
         (TABLE + "c.npy,clap,2,test", "lines 4 and 7 disagree"),
-        (TABLE + "f.npy,clap,2,dev", "line 7: the split is train or test"),
+        (TABLE + "f.npy,clap,2,maybe", "line 7: the split is train or test"),
         (TABLE + "f.npy,clap,2,", "line 7 has no split"),
         (TABLE + "f.npy,clap, twice,2,test", "line 7 has more cells"),
         (TABLE + "gone.npy,clap,2,test", "gone.npy: labels.csv lists it"),
