@@ -4,8 +4,11 @@ Frames count from 0, and the end of a span is excluded.
 """
 
 import math
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -217,6 +220,20 @@ def find_segments(
     ]
 
 
+class _SegmentIndex:
+    """Finds the segments around some frames by bisection. The segments may overlap each other."""
+
+    def __init__(self, segments: Sequence[Segment]) -> None:
+        self._segments = sorted(segments, key=lambda segment: segment.start)
+        self._starts = [segment.start for segment in self._segments]
+        self._latest_ends = list(accumulate((segment.end for segment in self._segments), max))
+
+    def near(self, other: Segment) -> list[Segment]:
+        """Return a short run of the segments, in order, that has all which overlap `other`."""
+        first = bisect_right(self._latest_ends, other.start)
+        return self._segments[first : bisect_left(self._starts, other.end)]
+
+
 class Timeline(NamedTuple):
     """The `true` actions in a recording of so many `frames`, and the actions that were `found`."""
 
@@ -231,21 +248,25 @@ class Timeline(NamedTuple):
         return int((self._frame_labels(self.true) == self._frame_labels(self.found)).sum())
 
     def hits(self, min_overlap: float) -> list[bool]:
-        """Return, for each found action, whether it matches a true action of its class.
+        """Return, for each found action, whether it matches a true action, by MS-TCN's rule.
 
-        A true action matches only once, and the likeliest found actions choose first.
+        A found action takes the true action of its class that it overlaps best. If another has
+        taken that one, it is a false alarm, whatever else it overlaps. The likeliest choose first,
+        which changes the mean average precision but not the number of hits.
         """
-        unmatched: dict[int, list[Segment]] = {}
+        by_class = defaultdict(list)
         for segment in self.true:
-            unmatched.setdefault(segment.label, []).append(segment)
+            by_class[segment.label].append(segment)
+        indexes = {label: _SegmentIndex(segments) for label, segments in by_class.items()}
 
         hits = [False] * len(self.found)
+        taken = set()
         for index, found in sorted(enumerate(self.found), key=lambda pair: -pair[1].probability):
-            candidates = unmatched.get(found.label, [])
+            candidates = indexes[found.label].near(found) if found.label in indexes else []
             best = max(candidates, key=found.overlap, default=None)
-            if best is not None and found.overlap(best) >= min_overlap:
+            if best and found.overlap(best) >= min_overlap and best not in taken:
                 hits[index] = True
-                candidates.remove(best)
+                taken.add(best)
         return hits
 
     def _frame_labels(self, segments: Sequence[Segment]) -> np.ndarray:
