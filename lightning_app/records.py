@@ -6,6 +6,7 @@ from io import StringIO
 from pathlib import Path
 from typing import Any
 
+from datamodules.errors import InputError
 from datamodules.files import write_whole
 
 FORMULA_STARTS = tuple("=+-@\t\r")
@@ -35,8 +36,12 @@ def write_rows(path: Path, rows: Iterable[Sequence[Any]]) -> None:
 
 
 def read_rows(path: Path) -> list[list[str]]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        rows = [row for row in csv.reader(file) if row]
+    """Return the rows of a CSV file that are not empty. Raise InputError if it is not UTF-8."""
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            rows = [row for row in csv.reader(file) if row]
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise InputError(f"{path} is not a CSV file in UTF-8") from error
     return [[_as_written(cell) for cell in row] for row in rows]
 
 

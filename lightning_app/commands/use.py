@@ -36,7 +36,7 @@ SENSOR_HELP = (
     " .depth_range, .box, .whole_scene and .columns."
 )
 GENERATE_HELP = "It also takes --seed_everything, --data.dataset.* and --model.adaptation.*."
-ACTIONS_HEADER = ["path", "label", "start", "end", "probability"]
+ACTIONS_HEADER = ["path", "label", "start", "end", "probability", "start_seconds", "end_seconds"]
 
 Answer = TypeVar("Answer")
 
@@ -228,8 +228,16 @@ def detect(options: Namespace) -> int:
 
 
 def _is_table_of_actions(path: Path) -> bool:
-    """Return whether a file begins with the header that `detect` writes."""
-    return any(row[: len(ACTIONS_HEADER)] == ACTIONS_HEADER for row in read_rows(path)[:1])
+    """Return whether a file begins with a header that `detect` writes, or once wrote."""
+    try:
+        rows = read_rows(path)
+    except InputError:  # `detect` wrote UTF-8, so another program has saved this
+        return False
+    return bool(rows) and rows[0] in (
+        [*ACTIONS_HEADER, "person"],
+        ACTIONS_HEADER,
+        ACTIONS_HEADER[:5],
+    )
 
 
 def _fields_of(path: str, action: Action) -> dict[str, Any]:
@@ -244,8 +252,9 @@ def _print_actions(path: str, actions: Sequence[Action], as_json: bool) -> None:
             say(json.dumps(_fields_of(path, action)))
         else:
             frames = f"frames {action.start} to {action.end}"
+            seconds = f"{action.start_seconds:.2f} to {action.end_seconds:.2f} s"
             whose = _whose(path, action.person)
-            say(f"{whose}: {action.label} in {frames} ({action.probability:.1%})")
+            say(f"{whose}: {action.label} in {frames}, {seconds} ({action.probability:.1%})")
     if not actions and not as_json:
         say(f"{path}: no action")
 
