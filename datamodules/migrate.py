@@ -280,7 +280,7 @@ def _was_made_with(path: Path, index: Index, recipe: Recipe) -> bool:
 def read_seen(plain: Mapping[str, Any]) -> Seen:
     """Return one stage's record of its training data, from a checkpoint of any version."""
     if "marks" in plain:
-        lacking_in_version_2 = {
+        lacking_in_version_2: dict[str, Any] = {
             "has_nameless": not (plain["subjects"] or plain.get("benchmark")),
             "benchmark": None,
             "frame_signatures": (),
