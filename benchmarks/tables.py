@@ -22,7 +22,7 @@ import numpy as np
 
 from datamodules import read_skeleton
 from datamodules.errors import InputError
-from datamodules.skeletons.layouts import mapping
+from datamodules.skeletons.layouts import Layout, mapping
 from lightning_app import Model
 from lightning_app.detection import Segment, detection_scores
 
@@ -65,10 +65,13 @@ def rates(scratch: Path, checkpoint: str, folder: str) -> Iterator[dict[str, obj
         yield {"rate": rate} | {how: round(100 * f1, 1) for how, f1 in scores.items()}
 
 
-def even_subjects(folder: str) -> Iterator[tuple[int, np.ndarray]]:
+def even_subjects(folder: str, layout: Layout) -> Iterator[tuple[int, np.ndarray]]:
     """Yield the class and the poses (frames, 20, 3) of each of UTD-MHAD's test recordings."""
     for path in sorted(Path(folder).glob("a*_s[2468]_*.mat")):
-        yield int(path.stem.split("_")[0][1:]) - 1, read_skeleton(path)[0]
+        yield (
+            int(path.stem.split("_")[0][1:]) - 1,
+            read_skeleton(path)[0][:, mapping("utd", layout)],
+        )
 
 
 def outcome(model: Model, recording: Path | np.ndarray, label: int) -> str:
@@ -80,10 +83,10 @@ def outcome(model: Model, recording: Path | np.ndarray, label: int) -> str:
 
 
 def drops(scratch: Path, checkpoint: str, folder: str) -> Iterator[dict[str, object]]:
-    """Drop three in four frames at random from one half of each recording, as a busy webcam does."""
+    """Drop three in four frames from one half of each recording, as a busy webcam does."""
     model, rng = Model.load(checkpoint), np.random.default_rng(0)
     counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for label, poses in even_subjects(folder):
+    for label, poses in even_subjects(folder, model.preprocessor.dataset.layout):
         frames = np.arange(len(poses))
         is_busy = (frames < len(poses) / 2) == rng.choice([True, False])
         kept = frames[~is_busy | (rng.random(len(poses)) < 0.25)]
@@ -101,7 +104,7 @@ def orders(scratch: Path, checkpoint: str, folder: str) -> Iterator[dict[str, ob
     """Give each recording as an array, in four orders of its joints."""
     model, rng = Model.load(checkpoint), np.random.default_rng(0)
     counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for label, poses in even_subjects(folder):
+    for label, poses in even_subjects(folder, "utd"):
         known = {layout: mapping("utd", layout) for layout in ("utd", "kinect_v1", "msr")}
         for name, order in (known | {"random": rng.permutation(20)}).items():
             counts[name][outcome(model, poses[:, order], label)] += 1

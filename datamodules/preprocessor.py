@@ -261,7 +261,7 @@ class Preprocessor:
     def require_joint_order(
         self, recording: Any, profile: Profile, mean_pose: np.ndarray | None = None
     ) -> None:
-        """Refuse a raw recording whose unnamed joints are evidently not in the model's order.
+        """Refuse a recording, raw or as content, whose unnamed joints are not in a model's order.
 
         The other arguments are those of `require_plausible`.
         """

@@ -215,6 +215,17 @@ class Selection:
         """Return whether weights that have `seen` these stages may know someone in `split`."""
         return leaks.may_share_people(self.catalogue, seen, self.trained_on(), split)
 
+    def require_joint_order(self, split: Split, profile: Profile) -> None:
+        """Refuse to score `split` if the joints of most of it are not in a `profile`'s order."""
+        contents, faults = list(self._sample(self.recordings(split))), []
+        for content in contents:
+            try:
+                self.preprocessor.require_joint_order(content, profile)
+            except InputError as error:
+                faults.append(error)
+        if 2 * len(faults) > len(contents):
+            raise InputError(f"{self._settings.location}: {faults[0]}")
+
     def warnings(self) -> list[str]:
         """Return what looks wrong with the data, though it can be trained on."""
         warnings = [*self._missing_classes(), *self._shared_subjects()]

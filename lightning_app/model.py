@@ -2,7 +2,8 @@
 
 import json
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -122,7 +123,8 @@ class Model:
         if self.labels_groups:
             return self._classify(self._read(recording))
 
-        people = self.preprocessor.read_people(self.locate(recording))
+        with self._open(recording) as opened:
+            people = self.preprocessor.read_people(opened)
         if None in people:
             self.preprocessor.require_modality(people[None].content, self.checkpoint.profile)
             return self._classify(people[None].content)
@@ -155,7 +157,7 @@ class Model:
         stream = self._make_stream(ends_only=True)
         actions: list[Action] = []
         frames, largest_frame = 0, np.empty(0)
-        with self.preprocessor.open(self.locate(recording)) as opened:
+        with self._open(recording) as opened:
             times = self.preprocessor.clock(opened).times
             for frame in self.preprocessor.each_frame(opened):
                 events = stream.push(frame, None if times is None else times[frames]).events
@@ -213,9 +215,23 @@ class Model:
 
         return Stream(observer, follow, preprocessor.dataset, self.labels_groups)
 
+    @property
+    def _mean_pose(self) -> np.ndarray | None:
+        """The training data's mean skeleton (joints, 3), which the skeleton transformer keeps."""
+        mean_pose = getattr(self.network.encoder, "mean_pose", None)
+        return None if mean_pose is None else mean_pose.numpy()
+
+    @contextmanager
+    def _open(self, recording: RawRecording) -> Iterator[Any]:
+        """Open a raw recording, unless its joints are in another order than the model's."""
+        with self.preprocessor.open(self.locate(recording)) as opened:
+            self.preprocessor.require_joint_order(opened, self.checkpoint.profile, self._mean_pose)
+            yield opened
+
     def _read(self, recording: RawRecording) -> Any:
         """Return a whole recording, cleaned as the cache would hold it."""
-        content = self.preprocessor.read(self.locate(recording))
+        with self._open(recording) as opened:
+            content = self.preprocessor.read(opened)
         self.preprocessor.require_modality(content, self.checkpoint.profile)
         return content
 
@@ -232,11 +248,7 @@ class Model:
 
     def _classify(self, content: Any) -> Prediction:
         """Return the label of a cleaned recording, unless it is too unlike the training data."""
-        # The skeleton transformer keeps its training data's mean pose, which shows what is up.
-        mean_pose = getattr(self.network.encoder, "mean_pose", None)
-        if mean_pose is not None:
-            mean_pose = mean_pose.numpy()
-        self.preprocessor.require_plausible(content, self.checkpoint.profile, mean_pose)
+        self.preprocessor.require_plausible(content, self.checkpoint.profile, self._mean_pose)
         probabilities = self.network.probabilities(self.preprocessor.scoring_inputs(content))
         return Prediction.from_probabilities(self.classes, probabilities.numpy())
 

@@ -23,7 +23,7 @@ from datamodules.skeletons.clips import Placement
 from datamodules.skeletons.layouts import (
     JOINTS,
     Layout,
-    is_pictured,
+    has_y_down,
     joint_indices,
     mapping,
     recognised,
@@ -205,7 +205,7 @@ def with_layout_of(
 
     # The description's axes also serve for arrays and streams, which state none.
     stated = {tracks.axes and name_of(matrix_of(tracks.axes)) for tracks in recordings}
-    if stated == {"opencv"} and not is_pictured(dataset.layout):
+    if stated == {"opencv"} and not has_y_down(dataset.layout):
         return replace(dataset, axes="opencv")
     recordings = [tracks for tracks in recordings if tracks.axes is None]
     if isinstance(layout, str) or not recordings:
@@ -213,7 +213,7 @@ def with_layout_of(
 
     lean = np.median([_trunk(tracks)[1] for tracks in recordings])
     if lean > UPRIGHT_COSINE:
-        return replace(dataset, axes="kinect") if is_pictured(dataset.layout) else dataset
+        return replace(dataset, axes="kinect") if has_y_down(dataset.layout) else dataset
     is_flat = not any(np.nan_to_num(tracks.xyz[..., 2]).any() for tracks in recordings)
     # Where the hips are out of the picture, only the tracker tells that y points down.
     is_from_picture = is_flat or (not lean and _with_mediapipe_names(layout) != layout)

@@ -10,12 +10,14 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 from datamodules.errors import InputError
-from datamodules.formats.skeleton import SkeletonReader, Tracks
+from datamodules.formats.assembly import MAX_PEOPLE, Tracks
+from datamodules.formats.skeleton import SkeletonReader
 from datamodules.live import Movement, Observer, Person, Watcher
 from datamodules.shapes import Profile
 from datamodules.skeletons.cleaning import People, poses_of, require_3d, standard_people
 from datamodules.skeletons.clips import bodies_in, radius_of
-from datamodules.skeletons.tracks import MAX_PEOPLE, pose_between, require_mostly_seen
+from datamodules.skeletons.joint_order import MEASURED_FRAMES, require_joint_order
+from datamodules.skeletons.tracks import pose_between, require_mostly_seen
 
 if TYPE_CHECKING:
     from datamodules.skeletons.preprocessor import SkeletonPreprocessor
@@ -55,6 +57,9 @@ class SkeletonObserver(Observer):
         self._dataset = preprocessor.dataset
         self._trained_depths = profile.get("depth_ratio")
         self._has_seen_body = False
+        self._profile = profile
+        # The latest bodies of raw frames, until they have shown that their joints are in order.
+        self._unchecked: deque[np.ndarray] | None = deque(maxlen=MEASURED_FRAMES)
 
         self._frames = 0
         self._latest: dict[int, Sighting] = {}  # of each person who is remembered
@@ -64,6 +69,8 @@ class SkeletonObserver(Observer):
         if not self._has_seen_body and not np.isnan(pose).all():
             self._require_trained_dimensions(pose)
             self._has_seen_body = True
+        if not isinstance(frame, CleanPose):
+            self._require_joint_order(pose)
         return pose
 
     def people_in(self, cleaned: np.ndarray) -> dict[int, np.ndarray]:
@@ -152,6 +159,15 @@ class SkeletonObserver(Observer):
         if not self._has_seen_body:
             require_3d(tracks, self._dataset)
         return poses_of(tracks, self._dataset)[:, 0]
+
+    def _require_joint_order(self, pose: np.ndarray) -> None:
+        """Refuse a clean `pose` if the bones of the stream's first bodies show another order."""
+        if self._unchecked is None:
+            return
+        self._unchecked.extend(pose[bodies_in(pose)])
+        if len(self._unchecked) == MEASURED_FRAMES:
+            require_joint_order(np.stack(self._unchecked), self._dataset.layout, self._profile)
+            self._unchecked = None
 
     def _require_trained_dimensions(self, pose: np.ndarray) -> None:
         """Refuse 2D joints if the model has learned 3D ones, and the other way round."""

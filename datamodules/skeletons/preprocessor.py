@@ -327,8 +327,11 @@ class SkeletonPreprocessor(Preprocessor):
         return super().profile_of(recordings) | bone_profile(bodies)
 
     def require_joint_order(
-        self, recording: RawSkeleton, profile: Profile, mean_pose: np.ndarray | None = None
+        self, recording: RawSkeleton | People, profile: Profile, mean_pose: np.ndarray | None = None
     ) -> None:
+        if isinstance(recording, People):
+            require_joint_order(recording.xyz[0], self.dataset.layout, profile, mean_pose)
+            return
         if _has_empty_frames(recording):  # a stream judges its own frames
             return
         tracks, layout = self.read_tracks(recording), self.dataset.layout

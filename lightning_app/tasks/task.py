@@ -179,7 +179,11 @@ class Task(LightningModule):
         """Take a checkpoint's weights, to score them on `data` and not to train them."""
         learner = getattr(self, "learner", None)
         load_exactly(checkpoint, self.network, self._target(data), learner)
-        self.provenance, self._is_untrained = Provenance(seen=checkpoint.provenance.seen), False
+        stored = checkpoint.provenance
+        self.provenance = Provenance(
+            seen=stored.seen, fingerprint=stored.fingerprint, profile=stored.profile
+        )
+        self._is_untrained = False
         self.eval().requires_grad_(False)
 
     def configure_callbacks(self) -> list[Callback]:
@@ -363,6 +367,8 @@ class Task(LightningModule):
             self._require_matching(selection)
             preflight.require_scorable(self.settings, self.provenance, selection)
             selection.require_unseen(batches.split, self.needs.seen)
+            if self.provenance.fingerprint not in (None, selection.catalogue.fingerprint):
+                selection.require_joint_order(batches.split, self.provenance.profile)
             self._warn(preflight.clip_warnings(self.provenance, selection.settings))
 
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:

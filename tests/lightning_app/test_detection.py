@@ -165,6 +165,43 @@ def test_a_detector_takes_another_frame_rate_and_its_stream_keeps_its_delay(dete
 
 
 @pytest.mark.slow
+def test_a_detector_follows_the_times_and_answers_in_the_files_own_frames(detector):
+    xyz, actions = session(9, count=3, seconds=(1, 2))
+    # The first half comes at 60 frames a second, and the rest at 10.
+    at = np.r_[0 : len(xyz) // 2 : 1 / 3, len(xyz) // 2 : len(xyz) : 2]
+    poses, seconds = xyz[at.astype(int)], 1_700_000_000 + at / 20
+    header = ",".join(["timestamp", *(f"{axis}{joint}" for joint in range(25) for axis in "xyz")])
+    table = np.c_[1000 * seconds, poses.reshape(len(at), -1)]
+    np.savetxt("r.csv", table, "%.6f", ",", header=header, comments="")
+
+    model = Model.load(detector / "last.ckpt")
+    found = model.detect("r.csv")
+    assert f1_of(found, [(name, *np.searchsorted(at, span)) for name, *span in actions], 50) == 1
+    for action in found:
+        assert action.start_seconds == pytest.approx(at[action.start] / 20, abs=0.1)
+
+    stream = model.stream()
+    events = [event for answer in map(stream.push, poses, seconds) for event in answer.events]
+    ended = [event.action for event in [*events, *stream.finish()] if event.kind == "end"]
+    assert [(a.label, a.start, a.end) for a in ended] == [(a.label, a.start, a.end) for a in found]
+
+
+@pytest.mark.slow
+def test_shuffled_joints_are_refused_in_a_file_a_stream_and_a_data_set(cli, root, detector):
+    order, model = np.random.default_rng(0).permutation(25), Model.load(detector / "last.ckpt")
+    shutil.copytree(root, "shuffled")
+    for path in Path("shuffled").glob("*.npy"):
+        np.save(path, np.load(path)[:, order])
+
+    with pytest.raises(InputError, match="not in the model's order"):
+        model.detect("shuffled/5.npy")
+    with pytest.raises(InputError, match="not in the model's order"):
+        list(map(model.stream().push, np.load("shuffled/5.npy")))
+    outcome = cli("test", "--ckpt_path", detector / "last.ckpt", "--data.root", "shuffled")
+    assert outcome.status and "not in the model's order" in outcome.err
+
+
+@pytest.mark.slow
 def test_a_detector_scores_the_same_on_two_ranks_and_from_python(root, detector):
     expected = json.loads((detector / "result.json").read_text())
     result, _ = on_ranks(
