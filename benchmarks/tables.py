@@ -10,6 +10,7 @@
 
 import csv
 import json
+import logging
 import sys
 import tempfile
 import time
@@ -24,7 +25,7 @@ from datamodules import read_skeleton
 from datamodules.errors import InputError
 from datamodules.skeletons.layouts import Layout, mapping
 from lightning_app import Model
-from lightning_app.detection import Segment, detection_scores
+from lightning_app.detection import Segment, Timeline, detection_scores
 
 RATE = 30  # of both data sets
 
@@ -44,6 +45,7 @@ def rates(scratch: Path, checkpoint: str, folder: str) -> Iterator[dict[str, obj
         for row in csv.DictReader(file):
             if row["split"] == "test":
                 spans[row["path"]].append((row["label"], int(row["start"]), int(row["end"])))
+    logging.disable(logging.WARNING)  # of each file's label column
     recordings = {name: read_skeleton(Path(folder, name))[0] for name in spans}
 
     for rate in (10, 30, 60):
@@ -59,8 +61,11 @@ def rates(scratch: Path, checkpoint: str, folder: str) -> Iterator[dict[str, obj
                     Segment(model.classes.index(label), *np.searchsorted(at, span).tolist())
                     for label, *span in spans[name]
                 ]
-                found = model.scan(table if how == "times" else poses)
-                timelines[how].append(found.timeline(name, model.classes)._replace(true=true))
+                found = [
+                    Segment(model.classes.index(each.label), each.start, each.end, each.probability)
+                    for each in model.detect(table if how == "times" else poses)
+                ]
+                timelines[how].append(Timeline(name, len(poses), true, found))
         scores = {how: detection_scores(each, rate)["f1_50"] for how, each in timelines.items()}
         yield {"rate": rate} | {how: round(100 * f1, 1) for how, f1 in scores.items()}
 
@@ -83,20 +88,18 @@ def outcome(model: Model, recording: Path | np.ndarray, label: int) -> str:
 
 
 def drops(scratch: Path, checkpoint: str, folder: str) -> Iterator[dict[str, object]]:
-    """Drop three in four frames from one half of each recording, as a busy webcam does."""
+    """Drop frames at random from one half of each recording, as a webcam does while it is busy."""
     model, rng = Model.load(checkpoint), np.random.default_rng(0)
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for label, poses in even_subjects(folder, model.preprocessor.dataset.layout):
+        counts["none dropped"][outcome(model, poses, label)] += 1
         frames = np.arange(len(poses))
         is_busy = (frames < len(poses) / 2) == rng.choice([True, False])
-        kept = frames[~is_busy | (rng.random(len(poses)) < 0.25)]
-        recordings = {
-            "all frames": poses,
-            "dropped, with no times": poses[kept],
-            "dropped, with times": write_table(scratch / "r.csv", poses[kept], time=kept / RATE),
-        }
-        for how, recording in recordings.items():
-            counts[how][outcome(model, recording, label)] += 1
+        for share in (0.5, 0.75):
+            kept = frames[~is_busy | (rng.random(len(poses)) >= share)]
+            table = write_table(scratch / "r.csv", poses[kept], time=kept / RATE)
+            counts[f"{share:.0%} dropped, no times"][outcome(model, poses[kept], label)] += 1
+            counts[f"{share:.0%} dropped, with times"][outcome(model, table, label)] += 1
     return iter({"recordings": how, **count} for how, count in counts.items())
 
 

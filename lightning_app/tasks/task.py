@@ -180,9 +180,10 @@ class Task(LightningModule):
         learner = getattr(self, "learner", None)
         load_exactly(checkpoint, self.network, self._target(data), learner)
         stored = checkpoint.provenance
-        self.provenance = Provenance(
-            seen=stored.seen, fingerprint=stored.fingerprint, profile=stored.profile
-        )
+        self.provenance = Provenance(seen=stored.seen, fingerprint=stored.fingerprint)
+        # The profile counts the joints in the order in which they were learned.
+        if stored.dataset.get("layout") == getattr(data.dataset, "layout", None):
+            self.provenance.profile = stored.profile
         self._is_untrained = False
         self.eval().requires_grad_(False)
 
