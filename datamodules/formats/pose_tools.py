@@ -261,7 +261,7 @@ def _openpose_part(person: dict[str, Any], part: str, is_3d: bool) -> np.ndarray
     keys = [f"{part}_keypoints_2d", f"{part}_keypoints"]  # the second until version 1.3
     if part == "pose":
         keys.append("joints")  # AlphaPose's --format cmu
-    values = next((person[key] for key in keys if person.get(key)), [])
+    values: list[float] = next((person[key] for key in keys if person.get(key)), [])
     return np.array(values, np.float32).reshape(-1, 3)
 
 

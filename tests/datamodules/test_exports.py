@@ -10,7 +10,7 @@ import exports
 import numpy as np
 import pytest
 from exports import depth_folder, saved
-from own import depth_of
+from own import depth_of, write_pngs
 from skeletons import person
 
 from datamodules import read_points, read_skeleton
@@ -429,3 +429,13 @@ def test_a_model_sees_one_recording_alike_in_any_unit_and_axes(cli, tmp_path):
     ]
     found = predictions(cli, fit(cli, root, tmp_path / "run"), *paths)
     assert len(found) == 4 and np.ptp([each["probability"] for each in found]) < 1e-4
+
+
+def test_depth_in_metres_is_labelled_as_the_same_in_millimetres(cli, tmp_path):
+    depth = depth_of(frames=8)
+    millimetres = write_pngs(tmp_path / "png", depth)
+    metres = depth_folder(
+        tmp_path / "exr", ".exr", [exports.exr({"Z": z}) for z in in_metres(depth)]
+    )
+    one, other = predictions(cli, "msr", "--data.dataset.unit=0.001", millimetres, metres)
+    assert one | {"path": ""} == other | {"path": ""}
