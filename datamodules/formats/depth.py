@@ -89,6 +89,9 @@ class DepthReader:
             yield read_frame_folder(source, self.frame_pattern, self.unit)
             return
 
+        if source.suffix in FRAME_SUFFIXES and source.suffix not in self.suffixes:
+            raise InputError("it holds one frame. Give the folder, with a file for each")
+
         is_custom = source.suffix in self.custom_readers
         is_lazy = source.suffix in LAZY_SUFFIXES and not is_custom
         with opened(source, self.suffixes, MAX_LONG_BYTES if is_lazy else MAX_BYTES) as file:

@@ -29,25 +29,34 @@ class PysklRecording(NamedTuple):
     Attributes:
         source: The recording's entry in the file.
         label: Its class, or "" if it has none.
-        split_names: The names of the pickle's splits that list it, such as xsub_train.
+        split_names: The names of the pickle's splits that list it, such as xsub_train, or None if
+            the pickle has no splits.
     """
 
     source: Source
     label: str
-    split_names: list[str]
+    split_names: list[str] | None
 
     @property
     def split(self) -> str:
-        """The recording's side: "train", "val" or "test", or "" if no split lists it.
+        """The recording's side: "train", "val" or "test", or "" if it needs none.
 
         Raises:
-            InputError: It is both trained on and scored, as under two protocols.
+            InputError: It is both trained on and scored, as under two protocols. Or it has a label,
+                and the pickle's splits give it no side.
         """
+        if self.split_names is None:
+            return ""
         sides = {side.lower() for name in self.split_names for side in SIDE.findall(name)[:1]}
         if "train" in sides and len(sides) > 1:
             raise InputError(
-                f"{self.source.entry} is in its splits {some(self.split_names)}. Keep one "
-                "training and one test split, or list its recordings in labels.csv"
+                f"it is in the splits {some(self.split_names)}. Keep one training and one test "
+                "split, or give the split in labels.csv"
+            )
+        if self.label and not sides:
+            raise InputError(
+                "it is in no split called train, val or test. Add it to one, or list the "
+                "recordings that you want in labels.csv"
             )
         return min(sides, default="")  # test wins over val
 
@@ -72,7 +81,11 @@ def list_pyskl(source: Source) -> list[PysklRecording]:
     """
     annotations, split_names = parsed(source, _read_content)
     return [
-        PysklRecording(source.with_entry(name), _label_of(annotation), split_names.get(name, []))
+        PysklRecording(
+            source.with_entry(name),
+            _label_of(annotation),
+            split_names.get(name, []) if split_names else None,
+        )
         for name, annotation in annotations.items()
     ]
 

@@ -97,7 +97,10 @@ class SkeletonReader:
     def read_rows(self, source: Source) -> JointRows:
         """Read a file in any of the formats, as far as its rows."""
         if source.is_folder:
-            return read_pose_files(self._pose_files(source))
+            # A run of Ultralytics has its frames in a folder called labels.
+            labels = [each for each in source.files() if each.is_folder and each.stem == "labels"]
+            files = self._pose_files(source)
+            return read_pose_files(self._pose_files(labels[0]) if labels and not files else files)
         if source.suffix in PYSKL_SUFFIXES and source.suffix not in self.custom_readers:
             return read_pyskl_entry(source)
 

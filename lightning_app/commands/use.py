@@ -81,13 +81,14 @@ class RecordingArguments:
                     yield path, answer
 
     def _recordings_in(self, name: str) -> dict[str, Source]:
-        """Return the recordings in a folder or a zip by their paths, or else the named one."""
-        from datamodules.formats.source import file_source, why_broken
+        """Return the recordings in a folder, a zip or a pickle by their paths, or the named one."""
+        from datamodules.formats.source import PYSKL_SUFFIXES, file_source, why_broken
         from datamodules.listing.by_folder import find_recordings
 
         source = file_source(Path(), name)
         is_recording = self.preprocessor.is_recording
-        if source.suffix == ".zip" or (source.is_folder and not is_recording(source)):
+        is_pickle = source.suffix in PYSKL_SUFFIXES and not source.entry and is_recording(source)
+        if is_pickle or source.suffix == ".zip" or (source.is_folder and not is_recording(source)):
             contents = find_recordings(Path(name), self.preprocessor.suffixes, is_recording)
             for archive in contents.broken:
                 self._report_failure(archive.path, why_broken(archive))

@@ -104,10 +104,10 @@ def test_ultralytics_text_is_read_back(tmp_path, scores, confidence, tracked):
         assert_same(folder, people)
 
 
-def test_ultralytics_lines_may_lack_their_track_id(tmp_path):
+def test_ultralytics_lines_in_a_run_s_labels_may_lack_their_track_id(tmp_path):
     people = random_people(np.random.default_rng(0), 17, 2)
-    exports.ultralytics(tmp_path, people, confidence=True, tracked=True)
-    exports.ultralytics(tmp_path, people[:, :1], confidence=True)
+    exports.ultralytics(tmp_path / "labels", people, confidence=True, tracked=True)
+    exports.ultralytics(tmp_path / "labels", people[:, :1], confidence=True)
     assert_same(tmp_path, people)
 
 
@@ -439,3 +439,29 @@ def test_depth_in_metres_is_labelled_as_the_same_in_millimetres(cli, tmp_path):
     )
     one, other = predictions(cli, "msr", "--data.dataset.unit=0.001", millimetres, metres)
     assert one | {"path": ""} == other | {"path": ""}
+
+
+@pytest.mark.parametrize(
+    ("split", "cause"),
+    [
+        ({"xsub_train": ["a", "b"], "xview_val": ["b"]}, "in the splits xsub_train, xview_val"),
+        ({"train": ["a"], "val": []}, "in no split"),
+    ],
+)
+def test_a_pyskl_recording_must_be_on_one_side(cli, tmp_path, split, cause):
+    recordings = dict.fromkeys("ab", person()[None])
+    path = exports.pyskl(tmp_path / "own", recordings, {"a": 0, "b": 1}, split)
+    cli("prepare", "-c", "skeleton-folder.yaml", "--data.root", path).refused("own.pkl/b", cause)
+
+
+def test_a_pyskl_pickle_is_a_data_set_with_its_labels_and_split(cli, tmp_path):
+    recordings = {f"clip{n}": 900 * pictured(person(n % 2 + 1, n))[:, :, :17] for n in range(6)}
+    labels = {name: n % 2 for n, name in enumerate(recordings)}
+    split = {"train": list(recordings)[:4], "val": list(recordings)[4:]}
+    path = exports.pyskl(tmp_path / "own", recordings, labels, split)
+
+    checkpoint = fit(cli, path, tmp_path / "run")
+    assert json.loads((tmp_path / "run/result.json").read_text())["recordings"] == 2
+    found = predictions(cli, checkpoint, path)
+    assert [each["path"] for each in found] == [str(path / name) for name in recordings]
+    assert {each["label"] for each in found} <= {"0", "1", None}
