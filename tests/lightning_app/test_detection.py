@@ -98,6 +98,51 @@ def test_the_scores_of_a_worked_example():
     assert (scores["correct"], scores["false_alarms_per_minute"]) == (100, 2)
 
 
+def f1_by_ms_tcn(true, found, min_overlap):
+    """The segmental F1 of Farha and Gall (2019), from its definition and with sets of frames."""
+    frames_of = [set(range(each.start, each.end)) for each in true]
+    taken, false_alarms = set(), 0
+    for action in found:
+        frames = set(range(action.start, action.end))
+        overlaps = [
+            len(frames & other) / len(frames | other) * (each.label == action.label)
+            for each, other in zip(true, frames_of, strict=True)
+        ]
+        best = int(np.argmax(overlaps))
+        if overlaps[best] >= min_overlap and best not in taken:
+            taken.add(best)
+        else:
+            false_alarms += 1
+    precision, recall = len(taken) / (len(taken) + false_alarms), len(taken) / len(true)
+    return 2 * precision * recall / (precision + recall or 1)
+
+
+def test_a_found_action_whose_best_match_is_taken_is_a_false_alarm():
+    true = [Segment(0, 0, 20), Segment(0, 22, 40)]
+    found = [Segment(0, 0, 8, 0.9), Segment(0, 8, 28, 0.8)]
+    assert Timeline("", 40, true, found).hits(0.1) == [True, False]
+
+
+def test_f1_is_that_of_ms_tcn_on_random_timelines():
+    rng = np.random.default_rng(0)
+
+    def segments(longest):  # which may overlap, as PKU-MMD's do
+        starts = np.sort(rng.choice(200, 12, replace=False)).tolist()
+        return [
+            Segment(
+                int(rng.integers(2)), start, start + int(rng.integers(1, longest)), rng.random()
+            )
+            for start in starts
+        ]
+
+    for _ in range(100):
+        true, found = segments(30), segments(50)
+        scores = detection_scores([Timeline("", 250, true, found)], 30)
+        for overlap in (10, 25, 50):
+            expected = f1_by_ms_tcn(true, found, overlap / 100)
+            assert scores[f"f1_{overlap}"] == pytest.approx(expected)
+
+
 def test_the_tracker_bridges_flickers_and_parts_actions_that_touch():
     tracker, frames = Tracker(min_frames=3, gap=3, takeover=3), "..a...aa.abaa...bbbbaaaa"
     steps = (np.eye(3)["ab.".index(letter)] for letter in frames)
@@ -150,6 +195,30 @@ def test_a_detector_is_not_taken_for_a_classifier(cli, root, detector):
 def test_detect_does_not_write_over_another_table(cli, root, detector):
     flags = ["--ckpt_path", detector / "last.ckpt"]
     cli("detect", *flags, root / "5.npy", "--out", root / "labels.csv").refused("no earlier table")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_detect_refuses_to_write_over_a_table_that_excel_saved(cli, root, detector, encoding):
+    content = "path;label;start;end;probability\r\nJosé.npy;leg;1;9;0,9\r\n".encode(encoding)
+    Path("a.csv").write_bytes(content)
+    flags = ["--ckpt_path", detector / "last.ckpt", "--out=a.csv"]
+    cli("detect", *flags, root / "5.npy").refused("a.csv", "no earlier table")
+    assert Path("a.csv").read_bytes() == content
+
+
+@pytest.mark.slow
+def test_detect_gives_seconds_beside_frames_and_its_table_serves_as_labels(cli, root, detector):
+    shutil.copy(root / "5.npy", "5.npy")
+    Path("labels.csv").write_text("path,label,start,end,probability\n")  # as the last release wrote
+    outcome = cli("detect", "--ckpt_path", detector / "last.ckpt", "5.npy", "--out=labels.csv")
+    found = [(int(row["start"]), int(row["end"]), row) for row in rows(Path("labels.csv"))]
+    for start, end, row in found:
+        assert (float(row["start_seconds"]), float(row["end_seconds"])) == (start / 20, end / 20)
+        assert f"frames {start} to {end}, {start / 20:.2f} to {end / 20:.2f} s" in outcome.out
+
+    listed = SkeletonDataModule({"frame_rate": 20}, root=".").catalogue.rows
+    assert found and [(row.start, row.end) for row in listed] == [each[:2] for each in found]
 
 
 @pytest.mark.slow
