@@ -58,6 +58,7 @@ SERIES_PREFERENCES = (
     "depth",  # over colour and infrared
     r"^(?!.*(\(#\)|copy))",  # originals, over "frame (1)" and "frame copy"
 )
+DEPTH_FOLDER = re.compile(r"\D*depth\D*", re.IGNORECASE)  # within a take's folder
 CHOOSE_SERIES = "Name one with --data.dataset.frame_pattern"
 
 
@@ -227,12 +228,13 @@ def read_frame_folder(folder: Source, pattern: str | None, unit: float | None) -
     """Return the recording in a folder that has a file for each frame.
 
     Args:
-        folder: The folder.
+        folder: The folder, or a take's folder that holds it as `depth`.
         pattern: A regular expression for the whole names of the frames. If it is None or matches
             nothing, as in another camera's folder, the frames are the folder's one series of files.
         unit: Metres in one unit of depth. Pictures of floats in metres are converted to it. With
             None, all frames keep the values that their files hold.
     """
+    folder = _depth_folder_of(folder)
     files = _files_matching(folder, pattern) if pattern else []
     if not files:
         files = _only_series(folder)
@@ -269,6 +271,14 @@ def _are_in_metres(maps: Sequence[np.ndarray], unit: float) -> bool:
         if depth.dtype.kind != "f" or (np.isfinite(depth) & (depth > 0)).any():
             return is_in_metres(depth, unit)
     return False
+
+
+def _depth_folder_of(folder: Source) -> Source:
+    """Return the one depth folder in a take's folder, or else the folder itself."""
+    depth = [
+        each for each in folder.files() if each.is_folder and DEPTH_FOLDER.fullmatch(each.stem)
+    ]
+    return depth[0] if len(depth) == 1 else folder
 
 
 def _files_matching(folder: Source, pattern: str) -> list[Source]:

@@ -12,9 +12,10 @@ from natsort import natsorted, ns
 
 from datamodules.errors import InputError, some
 from datamodules.formats.csv_rows import TABLE_SUFFIXES
+from datamodules.formats.frames import DEPTH_FOLDER
 from datamodules.formats.pyskl import PysklRecording, list_pyskl
 from datamodules.formats.source import PYSKL_SUFFIXES, Source, list_sources, naming
-from datamodules.listing.labels import DEPTH_FOLDER, LABEL_SUFFIXES, read_labels, split_folders
+from datamodules.listing.labels import LABEL_SUFFIXES, read_labels, split_folders
 from datamodules.listing.rows import ListedRow, Listing, Row
 
 UNLABELLED_FOLDER = re.compile("unlabell?ed", re.IGNORECASE)
@@ -54,7 +55,7 @@ def list_custom(
         where = "not in labels.csv" if tables else "in no class's folder"
         notes.append(f"Ignoring {len(strays)} that are {where}, such as {strays[0]}.")
     if logs := contents.camera_logs:
-        notes.append(f"Ignoring {len(logs)} tables that describe a camera, such as {logs[0]}.")
+        notes.append(f"Ignoring the tables that describe a camera: {some(logs, 3)}.")
 
     splits = {listed.row.split for listed in rows if listed.row.label}
     if {"val", "test"} <= splits:

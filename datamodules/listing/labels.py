@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from datamodules.errors import InputError
 from datamodules.formats.csv_rows import Line, read_lines
+from datamodules.formats.frames import DEPTH_FOLDER
 from datamodules.formats.source import Source, naming, opened
 from datamodules.formats.workbook import WORKBOOK_SUFFIXES, read_workbook
 from datamodules.listing.columns import (
@@ -23,7 +24,6 @@ from datamodules.listing.span_columns import is_about_time, pair_events, take_sp
 
 LABEL_SUFFIXES = (".csv", ".tsv", *WORKBOOK_SUFFIXES)
 MAX_TABLE_BYTES = 2**26
-DEPTH_FOLDER = re.compile(r"\D*depth\D*", re.IGNORECASE)
 SPLIT_NAME = re.compile(r"(train|test|val)(ing|id|idation)?[-_ ]?(set|data)?", re.IGNORECASE)
 ABSOLUTE_PATH = re.compile("/|[a-z]:/|file:/", re.IGNORECASE)
 # An annotation tool names the video that was watched, or its own file, and not the recording.

@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 from own import depth_of, joints_of, write_pngs, write_table
 
-from datamodules import PointCloudDataModule, SkeletonDataModule
+from datamodules import PointCloudDataModule, SkeletonDataModule, read_points
 from datamodules.errors import InputError
 from datamodules.formats.depth import DepthReader
 from datamodules.formats.skeleton import SkeletonReader
@@ -362,6 +362,7 @@ def test_a_source_that_cannot_be_read_is_the_fault_of_each_of_its_spans(session)
 # What counts as a recording
 
 
+@pytest.mark.slow
 def test_a_phone_scan_is_one_recording(cli, root):
     scan = root / "wave/scan"
     write_pngs(scan / "depth", depth_of(), "{:06}.png")
@@ -373,6 +374,7 @@ def test_a_phone_scan_is_one_recording(cli, root):
 
     catalogue = PointCloudDataModule(root=root).catalogue
     assert [row.path for row in catalogue.rows] == ["wave/scan/depth"]
+    assert len(read_points(scan)) == 6
     assert cli("predict", "--ckpt_path=msr", scan, "--json").json["path"] == str(scan / "depth")
 
 
