@@ -14,13 +14,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from datamodules.module import PointCloudDataModule, SkeletonDataModule
-    from datamodules.reading import read_points, read_skeleton
+    from datamodules.reading import find_people, read_points, read_skeleton
 
-__all__ = ["PointCloudDataModule", "SkeletonDataModule", "read_points", "read_skeleton"]
+__all__ = [
+    "PointCloudDataModule",
+    "SkeletonDataModule",
+    "find_people",
+    "read_points",
+    "read_skeleton",
+]
 
 _MODULES = {
     "PointCloudDataModule": "module",
     "SkeletonDataModule": "module",
+    "find_people": "reading",
     "read_points": "reading",
     "read_skeleton": "reading",
 }

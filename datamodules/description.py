@@ -16,7 +16,7 @@ from datamodules.errors import InputError
 from datamodules.formats.csv_header import parse_columns_setting
 from datamodules.formats.depth import DepthReader
 from datamodules.formats.skeleton import SkeletonReader
-from datamodules.formats.source import MAX_JOINTS, CustomReaders
+from datamodules.formats.source import MAX_JOINTS, CustomReaders, Source, file_source
 from datamodules.listing.rows import Identity, Subject, subject_key
 from datamodules.plugins import find
 from datamodules.scene.axes import matrix_of
@@ -220,7 +220,7 @@ class DepthDescription(Sensor, Description):
     @property
     def is_built_in(self) -> bool:
         """Whether this is one of the built-in benchmarks, whose makers have cut out the people."""
-        return not self.is_custom and any(
+        return not (self.is_custom or self.empty_room) and any(
             (self.name, self.pattern) == (known["name"], known.get("pattern"))
             for known in _built_in_descriptions().values()
         )
@@ -233,7 +233,15 @@ class DepthDescription(Sensor, Description):
 
     @property
     def listing_settings(self) -> list[Any]:
-        return [self.frame_pattern, self.columns] if self.columns else [self.frame_pattern]
+        settings = [self.frame_pattern, self.columns] if self.columns else [self.frame_pattern]
+        if self.empty_room and self.empty_source.size >= 0:
+            settings.append(self.empty_source.checksum())
+        return settings
+
+    @property
+    def empty_source(self) -> Source:
+        """The file or the folder that `empty_room` names."""
+        return file_source(Path(), str(self.empty_room))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -137,6 +137,7 @@ class Sensor:
         up: In place of `axes`: the axis that points up, in a scene that lies along z or y.
         surely_upright: Accept a body that looks head down, or is not in front of the camera.
         whole_scene: Keep floor, walls and furniture, and the frames in which nobody is there.
+        empty_room: A recording of the same view with nobody in it. People then need not move.
         depth_range: Keep only the points whose depth, or z, is within [near, far], in metres.
         box: Keep only the points within [[x, x], [y, y], [z, z]], in metres and the file's axes.
     """
@@ -147,6 +148,7 @@ class Sensor:
     up: Annotated[Axis, Role.SENSOR] = "-y"
     surely_upright: Annotated[bool, Role.SENSOR] = False
     whole_scene: Annotated[bool, Role.SENSOR] = False
+    empty_room: Annotated[str | None, Role.SENSOR] = None
     depth_range: Annotated[list[float] | None, Role.SENSOR] = None
     box: Annotated[list[list[float]] | None, Role.SENSOR] = None
 
@@ -155,6 +157,8 @@ class Sensor:
             raise ValueError("depth_range must be [near, far]")
         if self.box is not None and not (len(self.box) == 3 and all(map(_is_interval, self.box))):
             raise ValueError("box must be [low, high] for each of x, y and z")
+        if self.empty_room and self.whole_scene:
+            raise ValueError("empty_room helps to find people, and whole_scene looks for none")
         chosen_axes(self.axes, self.up, "-y")
 
     @property
@@ -182,7 +186,7 @@ class Sensor:
 
     @property
     def conversion(self) -> dict[str, Any]:
-        """The settings that decide what a file becomes, apart from those about finding people.
+        """The settings that decide what a file becomes, bar `whole_scene` and `surely_upright`.
 
         Cache folders are named by the JSON of this dict, so its keys, their order and the types of
         its numbers must not change. That is also why it keeps `up` apart from `axes`.
@@ -193,6 +197,9 @@ class Sensor:
                 settings[name] = float(settings[name])
         if self.axes:
             settings["axes"] = name_of(matrix_of(self.axes))
+
+        if self.empty_room:
+            settings["empty_room"] = self.empty_room
 
         if self.gain != 1 or self.up != "-y" or self.has_limits:
             settings |= {"unit": float(self.unit), "up": self.up}

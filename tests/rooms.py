@@ -125,7 +125,10 @@ def hand(x=0.0, y=-1.1, z=0.6):
 class Room:
     """The camera is `height` above the origin. At 3 m, its `noise` is so many metres.
 
-    A `stereo` camera's noise comes in blotches, its walls are warped and its depth has steps.
+    A `stereo` camera's noise comes in blotches, its walls are warped and its depth has steps. The other
+    faults are those of real cameras too: no depth beyond its `reach`, a `shadow` without depth
+    beside each outline, so many pixels wide, and `flicker`, the share of the floor that is lost in
+    blotches which come and go. At their rims, such a floor mirrors what is behind it.
     """
 
     things: list = field(default_factory=list)
@@ -141,6 +144,9 @@ class Room:
     flying: float = 0.3
     width: int = 320
     stereo: bool = False
+    reach: float = 8
+    shadow: int = 0
+    flicker: float = 0
 
     def trace(self, things):
         """The exact depth (rows, columns) of `things`, and inf where there is none."""
@@ -158,8 +164,15 @@ class Room:
     def film(self, figures, seed=0):
         """For each exact map of people: the measured depth in millimetres, and where they are."""
         rng, empty = np.random.default_rng(seed), self.empty()
+        is_floor = empty == self.trace([plane(1, 0)])
         for figure in figures:
             depth = np.minimum(figure, empty)
+            lost = np.roll(depth, -self.shadow, 1) < 0.85 * depth
+            if self.flicker:
+                blotches = gaussian_filter(rng.normal(size=depth.shape), self.width / 80)
+                low, rim = np.quantile(blotches, (self.flicker, self.flicker + 0.1))
+                lost |= is_floor & (empty < figure) & (blotches < low)
+                depth = depth * np.where(is_floor & (empty < figure) & (blotches < rim), 1.2, 1)
             beside = np.roll(depth, 1, 1)
             flies = (abs(beside - depth) > 0.2) & (rng.random(depth.shape) < self.flying)
             depth = depth + flies * rng.random(depth.shape) * (beside - depth)
@@ -171,7 +184,7 @@ class Room:
             depth = 350 / np.round(350 / depth) if self.stereo else depth
             specks = rng.random(depth.shape) < self.holes / 20
             depth[specks] = rng.uniform(0.5, 6, specks.sum())
-            depth[(rng.random(depth.shape) < self.holes) | (depth > 8)] = 0
+            depth[(rng.random(depth.shape) < self.holes) | (depth > self.reach) | lost] = 0
             yield (1000 * depth).round().astype("u2"), (figure < empty) & (depth > 0) & ~flies
 
 

@@ -13,6 +13,8 @@ if __name__ == "__main__":
         clips = torch.rand(2, 3, 128, 3, dtype=dtype)
         encoder(clips).features.sum().backward()
         encoder.eval()(clips)
-    model, room = Model.load("msr"), Room()
+    model, room = Model.load("msr"), Room(width=160)
     model.embed(perform(1, 1, 1)[:2])
-    model.embed([depth for depth, _ in room.film([room.trace([person()])])])
+    model.embed(
+        [depth for depth, _ in room.film([room.trace([person(arm=10 * n)]) for n in range(9)])]
+    )

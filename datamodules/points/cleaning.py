@@ -1,104 +1,26 @@
-"""From a camera's frames to the people in them: upright, and from their coming to their going.
-
-A frame is a depth map (height, width) or a cloud (points, 3). What is not geometry is refused.
-"""
+"""From a camera's frames to the people in them: upright, and from their coming to their going."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from datamodules.errors import InputError
-from datamodules.formats.frames import Frames, is_organised
+from datamodules.formats.frames import Frames
 from datamodules.formats.source import MAX_FRAMES, require_frame_count
+from datamodules.points.finder import PeopleFinder
+from datamodules.points.raw import as_frame, has_point, is_cloud, measured, points_of, require_depth
 from datamodules.points.video import DepthVideo, PointVideo, Rest, spheres_of
 from datamodules.scene.axes import NAMED, matrix_of, turned
-from datamodules.scene.people import WARM_UP_FRAMES, PeopleFinder
+from datamodules.scene.cutouts import is_room
 from datamodules.scene.rest import Sphere, resting_frame, stay_of
-from datamodules.scene.upright import corrected_axes
-from datamodules.sensor import Camera, Pinhole, Sensor
+from datamodules.scene.upright import corrected_axes, facing_axes
+from datamodules.sensor import Pinhole, Sensor
 from datamodules.signatures import evenly_spaced
 
-MAX_COORDINATE = 1e9
-MIN_PIXELS_ACROSS = 16
-UNMEASURED = 2**16 - 1  # how some cameras mark a pixel that they could not measure
-WIDENING = 257  # multiplying by it turns 8 bits into 16
-
-PROBED_FRAMES = 4  # by which a recording's axes are judged, and whether it is cut out already
-MIN_DISTANCE, USUAL_DISTANCE, MAX_DISTANCE = 0.2, 3.0, 8.0  # metres from a camera to what it sees
+PROBED_FRAMES = 4  # by which a recording's axes are judged
+MIN_DISTANCE, USUAL_DISTANCE, MAX_DISTANCE = 0.2, 3.0, 8.0  # metres from a camera to a person
 MAX_BYTES_AT_ONCE = 2**31  # 1,000 depth maps of 1280 x 720 fit
-
-
-def as_frame(frame: np.ndarray) -> np.ndarray:
-    """Return a raw frame as a depth map or a cloud, either of which has two axes.
-
-    Raises:
-        InputError: If it is neither.
-    """
-    frame = np.asarray(frame)
-    if frame.dtype.kind not in "uif":
-        raise InputError(f"it holds {frame.dtype} values, not numbers")
-    if frame.ndim == 3 and frame.shape[2] in (3, 4) and frame.dtype.itemsize == 1:
-        raise InputError("it holds colour pictures. Colourised depth is no longer geometry")
-
-    if frame.ndim == 3 and frame.shape[2] == 1:
-        frame = frame[..., 0]
-    elif is_organised(frame.shape) and frame.dtype.kind == "f":
-        frame = frame.reshape(-1, 3)
-
-    if not frame.size:
-        return np.zeros((0, 3), np.float32)
-    if frame.ndim != 2 or (not is_cloud(frame) and min(frame.shape) < MIN_PIXELS_ACROSS):
-        raise InputError(f"a frame is {frame.shape}, not (height, width) or (points, 3)")
-    return frame
-
-
-def is_cloud(frame: np.ndarray) -> bool:
-    """Return whether a frame from `as_frame` is a cloud, and not a depth map."""
-    return frame.shape[1] == 3
-
-
-def require_depth(maps: Sequence[np.ndarray], sensor: Sensor) -> None:
-    """Refuse maps whose values are too few or too small to be depth in the sensor's unit."""
-    highest = max(float(np.max(depth, initial=0, where=depth < np.inf)) for depth in maps)
-    if not highest:
-        return
-
-    is_small = highest * sensor.gain < 256
-    if is_small and any((depth % 1 > 0).any() for depth in maps):
-        advice = "If that is metres, pass --data.dataset.unit 1"
-        raise InputError(f"its depth reaches only {highest:.3g}. {advice}")
-
-    is_widened = highest % WIDENING == 0 and not any((depth % WIDENING).any() for depth in maps)
-    if is_small or is_widened or maps[0].dtype.itemsize == 1:
-        raise InputError("its depth has only 8 bits, as a picture for display has. Save it with 16")
-
-
-def measured(frame: np.ndarray) -> np.ndarray:
-    """Return a cloud without its points at NaN or the origin, or a depth map with 0 for those."""
-    if is_cloud(frame):
-        points = frame[np.isfinite(frame).all(1) & frame.any(1)]
-        largest = abs(points).max(initial=0)
-        if largest > MAX_COORDINATE:
-            raise InputError(f"its coordinates reach {largest:.3g}, which is no place in any unit")
-        return points
-    if frame.dtype.kind == "f":
-        return np.nan_to_num(frame.astype(np.float32), nan=0, posinf=0, neginf=0)
-    return frame * (frame != UNMEASURED) if frame.max() == UNMEASURED else frame
-
-
-def points_of(frame: np.ndarray, camera: Camera) -> np.ndarray:
-    """Return all the measured points (n, 3) of a frame, in its own unit and axes."""
-    frame = measured(frame)
-    if is_cloud(frame):
-        return frame.astype(float)
-
-    height, width = frame.shape
-    pinhole = camera.fitted(width, height)
-    rows, columns = np.nonzero(frame)
-    z = frame[rows, columns].astype(float)
-    x = (columns - pinhole.cx) * z / pinhole.fx
-    y = (rows - pinhole.cy) * z / pinhole.fy
-    return np.stack([x, y, z], 1)
 
 
 class Cleaner:
@@ -114,11 +36,11 @@ class Cleaner:
 
     def __init__(self, sensor: Sensor, as_published: bool = False) -> None:
         self.sensor = sensor
-        self._keeps_everything = as_published or sensor.whole_scene
         self.axes = sensor.orientation
-        self._finder = PeopleFinder()
-        self._is_warmed_up = False
-        self._has_settled_axes = False
+        self._keeps_everything = as_published or sensor.whole_scene
+        self._has_settled_axes = sensor.surely_upright or sensor.whole_scene
+        self._finder: PeopleFinder | None = None
+        self._latest: tuple[Sequence[np.ndarray], Sequence[np.ndarray]] = (), ()
 
     def clean_whole(self, frames: Sequence[np.ndarray]) -> DepthVideo | PointVideo:
         """Return the people of a whole recording, from when they have come until they go."""
@@ -129,61 +51,95 @@ class Cleaner:
 
     def clean_piece(self, frames: Sequence[np.ndarray]) -> DepthVideo | PointVideo:
         """Return the people in the next frames of a recording, with every frame in its place."""
-        if not all(map(is_cloud, frames)):
-            _require_one_shape(frames)
-            require_depth(frames, self.sensor)
-        frames = [measured(frame) for frame in frames]
-
-        occupied = np.flatnonzero([frame.any() for frame in frames])
-        probes = (
-            [frames[i] for i in evenly_spaced(occupied, PROBED_FRAMES)] if len(occupied) else []
-        )
-        if not self._has_settled_axes:
-            self.settle_axes(probes)
-        if self._keeps_everything or all(map(self._is_cut_out, probes)):
-            return self._video(frames)
-
-        if not self._is_warmed_up:
-            for frame in frames[:WARM_UP_FRAMES]:
-                self._people(frame, self._finder)
-            self._is_warmed_up = True
-        people = self._video([self._people(frame, self._finder) for frame in frames])
-
-        # Whatever the user's own limits have cut out of the room is taken on trust.
-        if not people.counts.any() and self.sensor.has_limits and self._limits_cut_out(probes):
-            return self._video(frames)
-        return people
+        frames = self.measured_frames(frames)
+        return self._people(frames, self._persons_in(frames))
 
     def clean_frame(self, frame: np.ndarray) -> DepthVideo | PointVideo:
         """Return the people in the next frame of a stream, as a video of one frame."""
-        frame = measured(frame)
-        if not self._has_settled_axes and frame.any():
-            if not is_cloud(frame):  # later on, a hand near the camera is no sign of 8 bits
-                require_depth([frame], self.sensor)
-            self.settle_axes([frame])
-        kept = frame if self.sensor.whole_scene else self._people(frame, self._finder)
-        return self._video([kept])
+        if self._finder is None and not is_cloud(frame):
+            require_depth(
+                [frame], self.sensor
+            )  # later, a hand near the camera is no sign of 8 bits
+        frames = [measured(frame)]
+        return self._people(frames, self._find(frames))
 
-    def settle_axes(self, frames: Sequence[np.ndarray]) -> None:
-        """Take the axes that these frames show the recording to have.
+    def measured_frames(self, frames: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Return frames from `as_frame` as `measured` does, or refuse them if they are no depth."""
+        if not all(map(is_cloud, frames)):
+            _require_one_shape(frames)
+            require_depth(frames, self.sensor)
+        return [measured(frame) for frame in frames]
+
+    def _persons_in(self, frames: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Return the number of the person at each point of the next `measured` frames, or 0.
+
+        A depth map gets (height, width) of them, and a cloud (points,).
+        """
+        persons = self._find(frames)
+        if self._keeps_everything or not self.sensor.has_limits or any(map(np.any, persons)):
+            return persons
+
+        # Nobody moves. Whatever the user's own limits have cut out of the room is taken on trust.
+        limited = [_only(frame, self._within_limits(frame)) for frame in _probes(frames)]
+        finder = PeopleFinder(self.sensor, self.axes)
+        if self.sensor.empty_room or any(is_room(finder.grid_of(frame)) for frame in limited):
+            return persons
+        return [self._within_limits(frame).astype(np.uint16) for frame in frames]
+
+    def persons_within_limits(self, frames: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Do as `persons_in`, with 0 for whatever the sensor's limits cut away."""
+        persons = self._persons_in(frames)
+        return [each * self._within_limits(f) for f, each in zip(frames, persons, strict=True)]
+
+    def settle_axes(self, _: object = None) -> None:
+        """Take the axes that the latest frames show the recording to have, if they show anyone.
 
         Raises:
             InputError: If the body is not upright in front of the camera, and the axes may not
                 simply be corrected.
         """
-        if not frames:
+        sensor, (frames, persons) = self.sensor, self._latest
+        occupied = np.flatnonzero([each.any() for each in persons])
+        if sensor.surely_upright or sensor.whole_scene or not len(occupied):
             return
-        sensor = self.sensor
-        if not (sensor.surely_upright or sensor.whole_scene):
-            clouds = [points_of(frame, sensor.camera) for frame in frames]
-            distance = float(np.median(np.linalg.norm(np.concatenate(clouds), axis=1)))
-            # A model's unit may not be this camera's, and nothing else depends on it.
-            is_plausible = MIN_DISTANCE < distance * sensor.unit < MAX_DISTANCE
-            unit = sensor.unit if is_plausible else USUAL_DISTANCE / distance
-            if found := corrected_axes(clouds, self.axes, unit):
-                self._require_correctable(found)
-                self.axes = found
+
+        probes = [(frames[i], persons[i] > 0) for i in evenly_spaced(occupied, PROBED_FRAMES)]
+        clouds = [points_of(frame, sensor.camera) for frame, _ in probes]
+        bodies = [points_of(_only(frame, kept), sensor.camera) for frame, kept in probes]
+        distance = float(np.median(np.linalg.norm(np.concatenate(bodies), axis=1)))
+        # A model's unit may not be this camera's, and nothing else depends on it.
+        is_plausible = MIN_DISTANCE < distance * sensor.unit < MAX_DISTANCE
+        unit = sensor.unit if is_plausible else USUAL_DISTANCE / distance
+        clouds, bodies = ([unit * points for points in each] for each in (clouds, bodies))
+        if found := corrected_axes(clouds, bodies, self.axes):
+            self._require_correctable(found)
+            self.axes = found
         self._has_settled_axes = True
+
+    def _find(self, frames: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Return the persons in the next `measured` frames, and settle the axes by the first."""
+        if self._finder is None:
+            probes = _probes(frames)
+            if not probes:
+                return [np.zeros(has_point(frame).shape, np.uint16) for frame in frames]
+            axes = self.axes
+            if is_cloud(probes[0]) and not self._has_settled_axes:
+                axes = facing_axes(np.concatenate(probes), axes)
+            self._finder = PeopleFinder(self.sensor, axes)
+
+        if self._keeps_everything:
+            persons = [has_point(frame).astype(np.uint16) for frame in frames]
+        else:
+            persons = self._finder.find(frames)
+        self._latest = frames, persons
+        if self._has_settled_axes:
+            return persons
+
+        self.settle_axes()
+        if self._has_settled_axes and is_cloud(frames[0]) and self.axes != self._finder.axes:
+            self._finder = None  # it has looked at the clouds in other axes
+            return self._find(frames)
+        return persons
 
     def _require_correctable(self, found: str) -> None:
         """Refuse the axes `found` unless they are a known camera's, and the user has given none.
@@ -204,49 +160,32 @@ class Cleaner:
             "If it really is so, pass --data.dataset.surely_upright true"
         )
 
-    def _is_cut_out(self, frame: np.ndarray) -> bool:
-        """Return whether a frame holds nothing but people."""
-        return np.array_equal(self._people(frame, PeopleFinder()), frame)
-
-    def _limits_cut_out(self, frames: Sequence[np.ndarray]) -> bool:
-        """Return whether the sensor's limits leave nothing of the room in these frames."""
-        limited = self._video(frames)
-        clouds = (limited.cloud(frame).T for frame in range(len(frames)))
-        return all(PeopleFinder().in_cloud(cloud).all() for cloud in clouds)
-
-    def _people(self, frame: np.ndarray, finder: PeopleFinder) -> np.ndarray:
-        """Return a frame with only the points that the `finder` takes for people."""
+    def _within_limits(self, frame: np.ndarray) -> np.ndarray:
+        """Return which points of a frame lie within the sensor's `depth_range` and `box`."""
         if is_cloud(frame):
-            return frame[finder.in_cloud(turned(frame, self.axes))]
-        camera = self._camera_of(frame)
-        return frame * finder.in_depth(frame, camera.fx, camera.cx, camera.cy)
+            return self.sensor.points_within_limits(frame, self.axes)
+        return self.sensor.kept_depth(frame, _camera_of(frame, self.sensor)) > 0
 
-    def _video(self, frames: Sequence[np.ndarray]) -> DepthVideo | PointVideo:
-        """Return frames within the sensor's limits, in a camera's axes."""
-        sensor = self.sensor
-        if is_cloud(frames[0]):
-            clouds = [sensor.kept_points(frame, self.axes) for frame in frames]
-        else:
-            camera = self._camera_of(frames[0])
-            video = DepthVideo.crop([sensor.kept_depth(depth, camera) for depth in frames], camera)
-            if (matrix_of(self.axes) == np.eye(3)).all():
-                return video
-            clouds = [turned(video.cloud(frame).T, self.axes) for frame in range(len(frames))]
-        return PointVideo(np.concatenate(clouds), np.array([len(cloud) for cloud in clouds]))
+    def _people(
+        self, frames: Sequence[np.ndarray], persons: Sequence[np.ndarray]
+    ) -> DepthVideo | PointVideo:
+        """Return the points of the `persons` in some frames, within the sensor's limits."""
+        people, numbers = [], []
+        for frame, each in zip(frames, persons, strict=True):
+            kept = (each > 0) & self._within_limits(frame) if is_cloud(frame) else each > 0
+            people.append(_only(frame, kept))
+            numbers.append(each[kept] if is_cloud(frame) else each)
+        return _video(people, numbers, self.sensor, self.axes)
 
-    def _camera_of(self, depth: np.ndarray) -> Pinhole:
-        height, width = depth.shape
-        return self.sensor.camera.fitted(width, height)
+
+def clean_in_place(frames: Frames, sensor: Sensor) -> DepthVideo | PointVideo:
+    """Return the people in a whole recording's raw frames, with every frame in its place."""
+    return Cleaner(sensor).clean_piece(_whole(frames))
 
 
 def clean_recording(frames: Frames, sensor: Sensor) -> DepthVideo | PointVideo:
     """Return the people in a whole recording's raw frames, from their coming to their going."""
-    require_frame_count(len(frames))
-    if not fits_in_memory(frames):
-        raise InputError(
-            f"its frames take about {_bytes_of(frames):,} bytes, too many to hold at once"
-        )
-    return Cleaner(sensor).clean_whole([as_frame(frame) for frame in frames])
+    return trimmed(clean_in_place(frames, sensor), sensor)
 
 
 def trimmed(video: DepthVideo | PointVideo, sensor: Sensor) -> DepthVideo | PointVideo:
@@ -258,20 +197,18 @@ def trimmed(video: DepthVideo | PointVideo, sensor: Sensor) -> DepthVideo | Poin
     return video.during(*presence(video.counts, spheres_of(video), sensor))
 
 
+def persons_of(frames: Frames, sensor: Sensor) -> list[np.ndarray]:
+    """Return the person at each pixel of a whole recording's raw depth maps, or 0."""
+    cleaner = Cleaner(sensor)
+    return cleaner.persons_within_limits(cleaner.measured_frames(_whole(frames)))
+
+
 def scene_of(frames: Frames, sensor: Sensor) -> DepthVideo | PointVideo:
     """Return every measured point of a recording's raw frames. The room's are of person 0."""
-    cleaner, raw = Cleaner(sensor), [measured(as_frame(frame)) for frame in frames]
-    cleaner.clean_piece(raw)
-    finder = PeopleFinder()
-    everything = Cleaner(Sensor(camera=sensor.camera, unit=sensor.unit))
-    everything.axes = cleaner.axes
-    video = everything._video(raw)
-    if isinstance(video, DepthVideo):
-        persons = [(cleaner._people(frame, finder) > 0).astype(np.uint16) for frame in raw]
-        return DepthVideo.crop(
-            [everything.sensor.kept_depth(d, video.camera) for d in raw], video.camera, persons
-        )
-    return video
+    cleaner = Cleaner(sensor)
+    frames = cleaner.measured_frames(_whole(frames))
+    persons = cleaner.persons_within_limits(frames)
+    return _video(frames, persons, replace(sensor, depth_range=None, box=None), cleaner.axes)
 
 
 def fits_in_memory(frames: Frames) -> bool:
@@ -308,9 +245,58 @@ def nobody_found(sensor: Sensor) -> InputError:
         message += " of a person"
     if sensor.has_limits:
         message += f" within depth_range and box, at a --data.dataset.unit of {sensor.unit:g} m"
+    if not (sensor.whole_scene or sensor.empty_room):
+        message += (
+            ": in a room, people are found by their motion, and nobody moves. If someone is there, "
+            "pass a recording of the room without them as --data.dataset.empty_room"
+        )
     if not sensor.whole_scene:
         message += ". To keep everything in view, pass --data.dataset.whole_scene true"
     return InputError(message)
+
+
+def _whole(frames: Frames) -> list[np.ndarray]:
+    """Return all of a recording's raw frames as `as_frame` does, or refuse too many."""
+    require_frame_count(len(frames))
+    if not fits_in_memory(frames):
+        raise InputError(
+            f"its frames take about {_bytes_of(frames):,} bytes, too many to hold at once"
+        )
+    return [as_frame(frame) for frame in frames]
+
+
+def _probes(frames: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Return a few of the frames that have points, spread over the recording."""
+    occupied = np.flatnonzero([frame.any() for frame in frames])
+    return [frames[i] for i in evenly_spaced(occupied, PROBED_FRAMES)] if len(occupied) else []
+
+
+def _only(frame: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """Return a depth map or a cloud with only the `kept` points."""
+    return frame[kept] if is_cloud(frame) else frame * kept
+
+
+def _video(
+    frames: Sequence[np.ndarray], persons: Sequence[np.ndarray], sensor: Sensor, axes: str
+) -> DepthVideo | PointVideo:
+    """Return frames and their `persons` as a video, in a camera's axes and the kept unit."""
+    if is_cloud(frames[0]):
+        clouds = [sensor.kept_points(frame, axes) for frame in frames]
+    else:
+        camera = _camera_of(frames[0], sensor)
+        maps = [sensor.kept_depth(depth, camera) for depth in frames]
+        video = DepthVideo.crop(maps, camera, persons)
+        if (matrix_of(axes) == np.eye(3)).all():
+            return video
+        clouds = [turned(video.cloud(frame).T, axes) for frame in range(len(frames))]
+        persons = [video.persons_in(frame) for frame in range(len(frames))]
+    counts = np.array([len(cloud) for cloud in clouds])
+    return PointVideo(np.concatenate(clouds), counts, persons=np.concatenate(persons))
+
+
+def _camera_of(depth: np.ndarray, sensor: Sensor) -> Pinhole:
+    height, width = depth.shape
+    return sensor.camera.fitted(width, height)
 
 
 def _bytes_of(frames: Frames) -> int:

@@ -1,207 +1,219 @@
-"""Finding the people in each frame of a recording or a stream.
+"""Finding the people in a recording or a stream by their motion.
 
-A frame is a room if it holds a plane that is larger than any body. Its flat surfaces are taken
-away, with whatever has stood there for a while. Of the blobs that remain, a person is one that has
-come in front of the room, or that is shaped like a body. Any other frame is already cut out.
+Whatever lies in front of the room is a mover, and a mover that keeps changing is alive. Someone who
+walks about is a mover from head to foot. Someone who stays in one place is part of the room, apart
+from a limb, so a mover that never comes free claims the thing that it hangs on.
 """
 
+import math
+from collections.abc import Iterable, Sequence
+from weakref import WeakKeyDictionary
+
 import numpy as np
-from scipy.spatial import ConvexHull
 
-from datamodules.scene.grid import (
-    JUMP,
-    Background,
-    Blobs,
-    Grid,
-    GridLayout,
-    Surfaces,
-    dilate,
-    grid_of_cloud,
-    grid_of_depth,
-)
-from datamodules.scene.planes import Patches, find_patches, shell_of, tolerance_of
+from datamodules.compiling import jit
+from datamodules.scene.bodies import PART, Body, Numbering, Track, Tracker, bodies_of, with_parts
+from datamodules.scene.grid import JUMP, Grid, dilate, surfaces_in
+from datamodules.scene.room import MOVED, CameraCheck, Room
 
-# Areas are in square radians. An adult who is 3 m away covers 0.07, and their hand 0.0015.
-MIN_STILL_AREA = 0.018
-MIN_MOVING_AREA = 0.001
-ARM = 0.3  # how far a body reaches, as a share of its depth
-WARM_UP_FRAMES = 30
-SPECK_CELLS = 3
-MIN_ROOM_POINTS = 256  # a cloud with fewer cannot show both a room and a person
+MIN_AREA = 0.12  # square metres. An adult shows about 0.6, of which an arm is a tenth
+MIN_APPARENT_AREA = 0.02  # square radians: a lone hand is a person if it is so near the camera
+REACH = 0.25  # how far a body leans or steps, as a share of its depth
+MIN_CHANGES = 3  # a thing that is put down somewhere else has made fewer
 
 
-class PeopleFinder:
-    """Takes the frames of one recording in order, and says which of their points are people.
+class _Mover:
+    """What is known of something in front of the room.
 
-    Any unit will do. It remembers one coarse picture of the room, however long the recording.
-    That picture takes some frames to form, so where a recording is whole, show it the first
-    `WARM_UP_FRAMES` frames once beforehand.
-    """
-
-    def __init__(self) -> None:
-        self._layout: GridLayout | None = None
-        self._background: Background | None = None
-        self._last_people: np.ndarray | float = 0.0  # their inverse depth
-
-    def in_depth(self, depth: np.ndarray, fx: float, cx: float, cy: float) -> np.ndarray:
-        """Return which pixels (height, width) to keep of a depth map, in which 0 is no point."""
-        return self._find(grid_of_depth(depth, fx, cx, cy)).reshape(depth.shape) & (depth > 0)
-
-    def in_cloud(self, cloud: np.ndarray) -> np.ndarray:
-        """Return which points (n,) to keep of a finite `cloud` (n, 3) whose z is forward."""
-        if len(cloud) < MIN_ROOM_POINTS:
-            return np.ones(len(cloud), bool)
-        return self._find(grid_of_cloud(cloud, self._layout))
-
-    def _find(self, grid: Grid) -> np.ndarray:
-        """Return which of the grid's points (n,) to keep, and update the background."""
-        if grid.layout != self._layout:
-            self._layout, self._background, self._last_people = grid.layout, None, 0.0
-
-        tolerance = tolerance_of(grid.inverse_depth)
-        patches = find_patches(grid, tolerance)
-        seen = np.count_nonzero(grid.inverse_depth)
-        full = seen > 0.7 * grid.inverse_depth.size and seen * grid.layout.cell**2 > 0.4
-        if not (full or patches.vast.any()):
-            return _without_speckle(grid)
-
-        self._background = self._background or Background(tolerance.shape)
-        room = _Room(grid, tolerance, patches, self._background)
-        people = room.people(abs(grid.inverse_depth - self._last_people) < JUMP * self._last_people)
-        self._last_people = grid.inverse_depth * people
-
-        # While nobody is found, someone who was missed must not become part of the background.
-        unsure = people if people.any() else room.bulky[room.blobs.labels]
-        self._background.learn(grid.inverse_depth, tolerance, (grid.inverse_depth > 0) & ~unsure)
-        return grid.on_surface(people)
-
-
-class _Room:
-    """One frame of a room, split into `blobs`. Each attribute below is a mask (blobs,).
+    Args:
+        picture: The frame before the one in which it appears.
+        around: The greatest inverse depth that fits the surfaces around each of that frame's cells.
 
     Attributes:
-        curved: The blob is no flat surface, nor the rim of one.
-        loose: The blob touches neither floor nor walls, nor anything that has settled.
-        new: Most of the blob has come in front of the background.
-        moving: A part of the blob as large as a hand has come in front of the background.
-        stout: The blob is thicker than the leg of a chair.
-        cropped: The blob runs out of the picture at the top or the side, as a wall does.
-        bulky: The blob is large and solid enough to be a body.
+        touches: (rows, columns), in how many of its changes it has touched the thing in each cell.
+        large_frames: The frames in which it was as large as a person.
+        free_frames: The frames in which it was that large, and hung on no thing.
+        attended_frames: The frames in which it was that large, or was beside a mover that was.
     """
 
-    def __init__(
-        self, grid: Grid, tolerance: np.ndarray, patches: Patches, background: Background
-    ) -> None:
-        inverse_depth, surfaces = grid.inverse_depth, Surfaces(grid.inverse_depth)
-        fixed = shell_of(inverse_depth, tolerance, patches)
-        fixed |= background.settled(inverse_depth, tolerance)
-        flat = patches.flat[patches.labels] & ~fixed
-        curved = (inverse_depth > 0) & ~fixed & ~flat
-        rims = curved & surfaces.grown(fixed | flat) & ~dilate(surfaces.inside(curved))
-        curved &= ~rims
-        arrived = background.arrived(inverse_depth)
+    def __init__(self, picture: np.ndarray, around: np.ndarray) -> None:
+        self.touches = np.zeros(picture.shape, np.int32)
+        self.frames = self.changes = self.large_frames = self.free_frames = self.attended_frames = 0
+        self._at_last_change = np.zeros(0, int), picture, around
 
-        self.inverse_depth, self.tolerance = inverse_depth, tolerance
-        self.blobs = blobs = Blobs(grid, surfaces, curved + np.uint8(2) * (flat | rims))
-        self.core = surfaces.inside(curved)
-        self.curved = blobs.area_in(curved) > 0
-        self.loose = blobs.area_in(surfaces.grown(fixed)) == 0
-        self.new = blobs.area_in(arrived) > blobs.area / 2
-        self.moving = blobs.area_in(surfaces.inside(arrived) & self.core) > MIN_MOVING_AREA
-        inside = blobs.area_in(self.core)
-        self.stout = inside > 0.3 * blobs.area
-        self.cropped = (
-            blobs.area_in(_top_and_sides(inverse_depth > 0)) / blobs.cell > blobs.area**0.5 / 2
-        )
-        self.bulky = (blobs.area > MIN_STILL_AREA) & (inside > 0.55 * blobs.area)
+    def has_changed(self, cells: np.ndarray, picture: np.ndarray, around: np.ndarray) -> bool:
+        """Take the flat indices of its `cells` in the next frame, and count whether it has moved."""
+        cells_before, before, around_before = self._at_last_change
+        come = np.count_nonzero(picture.flat[cells] > around_before.flat[cells])
+        gone = np.count_nonzero(before.flat[cells_before] > around.flat[cells_before])
+        has_changed = max(come, gone) > 0.06 * len(cells)
+        if has_changed or not self.frames:
+            self._at_last_change = cells, picture, around
+        self.frames += 1
+        self.changes += has_changed
+        return has_changed
 
-    def people(self, stayed: np.ndarray) -> np.ndarray:
-        """Return the cells (rows, columns) that show people.
-
-        Args:
-            stayed: The cells that showed people in the last frame, and have kept their depth.
-        """
-        bodies = self.moving.copy()
-        for blob in np.flatnonzero(self.bulky & ~self.moving & ~self.cropped).tolist():
-            bodies[blob] = self._is_shaped_like_a_body(blob)
-        apparent, true = self.blobs.area, self.blobs.area * self.blobs.depth**2
-        looks_large = apparent > 0.45 * apparent[bodies].max(initial=0)
-        is_large = true > 0.45 * true[bodies].max(initial=0)
-        bodies &= self.moving | looks_large | is_large
-
-        for body in np.flatnonzero(bodies).tolist():
-            bodies |= self._parts_of(body)
-
-        # A head that an arm cuts off, or legs that look flat for a moment, are not lost.
-        beside = self.blobs.area_in(dilate(bodies[self.blobs.labels], 2)) > 0
-        bodies |= beside & (self.blobs.area_in(stayed & (self.blobs.labels > 0)) > 0.6 * apparent)
-        return bodies[self.blobs.labels]
-
-    def _is_shaped_like_a_body(self, blob: int) -> bool:
-        """Return whether a blob's outline and relief are those of a body.
-
-        A ball or a pillar is convex and one smooth surface, and a rack is mostly gaps.
-        """
-        core = self.core & (self.blobs.labels == blob)
-        cells = np.argwhere(core)
-        outline = np.argwhere(core & dilate(~core))
-        corners = outline[:, None] + np.array([(0, 0), (0, 1), (1, 0), (1, 1)])
-        solidity = len(cells) / ConvexHull(corners.reshape(-1, 2)).volume
-        if not 0.3 < solidity < 0.88:
-            return False
-
-        r, c = (cells - cells.mean(0)).T
-        terms = np.stack([r**0, r, c, r * r, r * c, c * c], 1)  # of a quadratic surface
-        inverse_depth = self.inverse_depth[core]
-        relief = abs(inverse_depth - terms @ np.linalg.lstsq(terms, inverse_depth, rcond=None)[0])
-        for_its_size = np.median(relief / inverse_depth) / self.blobs.area[blob] ** 0.5
-        return for_its_size > 0.013 and np.mean(relief / self.tolerance[core]) > 0.35
-
-    def _parts_of(self, body: int) -> np.ndarray:
-        """Return which blobs (blobs,) belong to the blob `body`.
-
-        Examples are a hand whose arm is hidden, what it holds, and legs that a table cuts off.
-        """
-        blobs = self.blobs
-        cells, behind = blobs.labels == body, blobs.depth / blobs.depth[body] - 1
-        small = (SPECK_CELLS * blobs.cell**2 < blobs.area) & (blobs.area < 1.5 * blobs.area[body])
-        touching = blobs.area_in(dilate(cells, 2)) > 0
-        nearby = blobs.area_in(dilate(cells, round(ARM / 4 / blobs.cell))) > 0
-        held = touching & self.loose & (behind < np.where(self.curved, ARM / 2, ARM / 10))
-
-        rows, columns = np.nonzero(cells)
-        beneath = np.zeros_like(cells)
-        beneath[int(rows.mean()) :, columns.min() : columns.max() + 1] = True
-        legs = self.stout & (blobs.area_in(beneath) > 0.9 * blobs.area)
-        legs &= abs(behind) < np.where(nearby & self.loose[body], ARM, ARM / 4)
-        return small & (abs(behind) < ARM) & (held | legs | (nearby & self.new))
+    @property
+    def is_alive(self) -> bool:
+        """Whether it has changed more than a thing that was put down, or has only passed by."""
+        return self.changes >= MIN_CHANGES or 2 * self.changes >= self.frames
 
 
-def _top_and_sides(seen: np.ndarray) -> np.ndarray:
-    """Return the top and side edges (rows, columns) of the box around the cells `seen`."""
-    edges, columns = np.zeros_like(seen), np.flatnonzero(seen.any(0))
-    edges[seen.any(1).argmax()] = edges[:, columns[[0, -1]]] = True
-    return edges
+class RoomFinder:
+    """Finds the people in the room that a fixed camera sees. Any unit will do.
 
-
-def _without_speckle(grid: Grid) -> np.ndarray:
-    """Return which points (n,) to keep of a frame that is already cut out.
-
-    That is all of them, unless some specks lie out of anyone's reach. Then every speck is dropped.
+    Args:
+        first: A frame from the start of the recording.
+        empty_room: Frames of the same room with nobody in it. People then need not move.
     """
-    inverse_depth, everything = grid.inverse_depth, np.ones(len(grid.depths), bool)
-    blobs = Blobs(grid, Surfaces(inverse_depth), inverse_depth > 0)
-    solid = (blobs.area > SPECK_CELLS * blobs.cell**2)[blobs.labels]
-    if solid.sum() <= 0.5 * np.count_nonzero(inverse_depth):
-        return everything
 
-    areas = np.where(solid, blobs.area[blobs.labels], 0)
-    bodies = areas >= min(MIN_STILL_AREA, 0.1 * areas.max())
-    rows, columns = np.nonzero(bodies)
-    reach = round(ARM / blobs.cell)
-    within = np.zeros_like(solid)
-    top, left = max(rows.min() - reach, 0), max(columns.min() - reach, 0)
-    within[top : rows.max() + reach, left : columns.max() + reach] = True
-    within &= (1 - ARM) * inverse_depth[bodies].min() < inverse_depth
-    within &= (1 - ARM) * inverse_depth < inverse_depth[bodies].max()
-    return grid.on_surface(solid & within) if inverse_depth[~within].any() else everything
+    def __init__(self, first: Grid, empty_room: Sequence[Grid] = ()) -> None:
+        self.layout = first.layout
+        self._room = Room(first.layout)
+        self._knows_empty_room = bool(empty_room)
+        if empty_room:
+            self._room.learn([grid.picture for grid in empty_room])
+        self._first = (empty_room[0] if empty_room else first).picture
+        self._camera = CameraCheck(self._first, first.layout)
+
+        self._tracker = Tracker()
+        self._movers = WeakKeyDictionary[Track, _Mover]()
+        self._numbering = Numbering()
+        self._latest = first.picture, (1 + JUMP) * dilate(first.picture)
+
+    def find(self, frames: Iterable[Grid]) -> list[np.ndarray]:
+        """Return the number of the person at each point of the next frames, or 0 for the room.
+
+        What one of these frames shows counts for all of them, so give as many at once as there are.
+
+        Raises:
+            MovingCameraError: If the camera moves.
+        """
+        grids = list(frames)
+        steady = [grid for grid in grids if self._camera.is_steady(grid.picture)]
+        found = dict(zip(steady, self._numbers_in(steady), strict=True)) if steady else {}
+        return [found.get(grid, np.zeros(grid.depths.shape, np.uint16)) for grid in grids]
+
+    def _numbers_in(self, grids: Sequence[Grid]) -> list[np.ndarray]:
+        """Do as `find`, for frames in which the camera is steady."""
+        if not self._knows_empty_room:
+            uncovered = self._room.learn([grid.picture for grid in grids])
+            for mover in self._movers.values():
+                mover.touches[uncovered] = 0
+
+        sightings = [self._follow_movers(grid.picture) for grid in grids]
+        staying = self._claimed_things(set(self._movers.values()).union(*sightings))
+
+        numbers = []
+        for grid, movers in zip(grids, sightings, strict=True):
+            people = self._people_in(grid.picture, movers, staying)
+            numbers.append(grid.at_points(self._numbering.painted(people, staying.shape)))
+        return numbers
+
+    def _follow_movers(self, picture: np.ndarray) -> dict[_Mover, np.ndarray]:
+        """Take the next frame, and return the flat indices of the cells of each of its movers."""
+        room = self._room
+        in_front, moved = room.moved(picture)
+        bodies = self._bodies_around(moved, in_front, picture)
+        things = room.things * ((abs(picture - room.picture) < MOVED * picture) & ~in_front)
+        thing_cells = np.bincount(room.things.ravel())
+        around = (1 + JUMP) * dilate(picture)
+        before, self._latest = self._latest, (picture, around)
+
+        sightings, large = {}, [body for body in bodies if self._is_large(body)]
+        for track in self._tracker.follow(bodies):
+            cells = np.flatnonzero(track.body.cells)
+            if track not in self._movers:
+                self._movers[track] = _Mover(*before)
+            mover = self._movers[track]
+            sightings[mover] = cells
+
+            # A limb hangs on the thing that it touches most, or on two, as in a handshake.
+            contacts = _contacts(cells, picture, things, len(thing_cells))
+            touched = contacts > 0.4 * contacts[thing_cells > len(cells) / 2].max(initial=0)
+            if self._is_large(track.body):
+                # Someone who gets up from a seat hides where they sat.
+                hidden = cells[picture.flat[cells] < (1 + REACH) * room.picture.flat[cells]]
+                hidden_cells = np.bincount(room.things.flat[hidden], minlength=len(thing_cells))
+                touched[1:] |= hidden_cells[1:] > thing_cells[1:] / 2
+                mover.large_frames += 1
+                mover.free_frames += thing_cells[touched].sum() < PART * len(cells)
+            mover.attended_frames += any(
+                math.dist(body.centre, track.body.centre) < 2 * body.area**0.5 for body in large
+            )
+            if mover.has_changed(cells, picture, around):
+                mover.touches += (touched & (0.015 * thing_cells < len(cells)))[room.things]
+        return sightings
+
+    def _claimed_things(self, movers: Iterable[_Mover]) -> np.ndarray:
+        """Return the cells (rows, columns) of the things on which a limb keeps moving."""
+        things = self._room.things
+        claimed = np.zeros(things.shape, bool)
+        for mover in movers:
+            if mover.changes < MIN_CHANGES or mover.free_frames > 1 or self._knows_empty_room:
+                continue
+            touched = mover.touches >= max(MIN_CHANGES, 0.5 * mover.changes)
+            # Half a body may bend over its legs. But someone who has come to a desk was not there
+            # at first, and what they push about hangs on furniture and not on someone who stands.
+            if mover.attended_frames > 1 and touched.any():
+                touched &= self._things_touched_at_first()
+                if not mover.large_frames and touched.any(1).sum() < 1.5 * touched.any(0).sum():
+                    continue
+            claimed |= touched
+
+        cells = np.bincount(things.ravel())
+        is_claimed = np.bincount(things[claimed], minlength=len(cells)) > cells / 2
+        is_claimed[0] = False
+        return with_parts(is_claimed, things, self._room.picture, self.layout)[things]
+
+    def _things_touched_at_first(self) -> np.ndarray:
+        """Return the cells (rows, columns) of the things that movers touched in the first frame."""
+        things = self._room.things
+        in_front, moved = self._room.moved(self._first)
+        touched = np.zeros(things.max() + 1, bool)
+        for body in self._bodies_around(moved, in_front, self._first):
+            cells = np.flatnonzero(body.cells)
+            touched |= _contacts(cells, self._first, things * ~in_front, len(touched)) > 0
+        return touched[things]
+
+    def _people_in(
+        self, picture: np.ndarray, movers: dict[_Mover, np.ndarray], staying: np.ndarray
+    ) -> list[Body]:
+        """Return the people in a frame, given its `movers` and the cells of those `staying`."""
+        in_front, _ = self._room.moved(picture)
+        staying = staying & (picture > (1 - 2 * MOVED) * self._room.picture)
+        seeds, known = staying & ~in_front, np.zeros_like(staying)
+        for mover, cells in movers.items():
+            if mover.is_alive or self._knows_empty_room:
+                seeds.flat[cells] = True
+                known.flat[cells] = 4 * mover.large_frames > mover.frames
+
+        bodies = self._bodies_around(seeds, in_front | staying, picture)
+        return [body for body in bodies if self._is_large(body) or known[body.cells].any()]
+
+    def _bodies_around(
+        self, seeds: np.ndarray, mask: np.ndarray, picture: np.ndarray
+    ) -> list[Body]:
+        """Return the bodies of the surfaces within a `mask` that hold some `seeds`."""
+        surfaces = surfaces_in(picture, mask, JUMP)
+        cells = np.bincount(surfaces.ravel())
+        is_seeded = np.bincount(surfaces[seeds], minlength=len(cells)) > np.maximum(0.05 * cells, 1)
+        return bodies_of(surfaces * is_seeded[surfaces], picture, self.layout)
+
+    def _is_large(self, body: Body) -> bool:
+        area = body.area * self._room.metres**2
+        return area > MIN_AREA or body.apparent_area > MIN_APPARENT_AREA
+
+
+@jit
+def _contacts(cells: np.ndarray, picture: np.ndarray, things: np.ndarray, count: int) -> np.ndarray:
+    """Return how much each of so many numbered `things` (count,) borders on some `cells` (n,)."""
+    (rows, columns), contacts = picture.shape, np.zeros(count, np.int64)
+    for cell in cells:
+        row, column = divmod(cell, columns)
+        for r in range(max(row - 2, 0), min(row + 3, rows)):
+            for c in range(max(column - 2, 0), min(column + 3, columns)):
+                if abs(picture[r, c] - picture[row, column]) < MOVED * picture[row, column]:
+                    contacts[things[r, c]] += 1
+    contacts[0] = 0
+    return contacts

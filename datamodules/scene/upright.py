@@ -9,35 +9,47 @@ import numpy as np
 
 from datamodules.scene.axes import DIRECTIONS, NAMED, matrix_of, name_of
 from datamodules.scene.grid import grid_of_cloud
-from datamodules.scene.people import MIN_ROOM_POINTS, PeopleFinder
-from datamodules.scene.planes import find_patches, tolerance_of
+from datamodules.scene.planes import find_planes
 
+MIN_POINTS = 128  # of a body whose shape is judged
 MIN_BODY_HEIGHT = 1.1  # metres. A hand and its forearm may look like a body on its head
 MIN_BUST_HEIGHT = 0.55  # metres, for a head and a chest
 SURE_UPRIGHTNESS = 0.4  # someone who stands has an uprightness of about 1
 HALF_TURN = np.diag([-1, -1, 1]).astype(np.float32)  # about the line of sight
 
 
-def corrected_axes(clouds: Sequence[np.ndarray], axes: str, metres: float) -> str | None:
+def facing_axes(points: np.ndarray, axes: str) -> str:
+    """Return `axes`, or the most usual others if those do not put `points` (n, 3) in front."""
+    given, ahead = matrix_of(axes), _direction_of(points)
+    if ahead is None or (ahead @ given)[2] == 1:
+        return axes
+    return name_of(_turns_towards(ahead, np.linalg.det(given))[0])
+
+
+def corrected_axes(
+    clouds: Sequence[np.ndarray], bodies: Sequence[np.ndarray], axes: str
+) -> str | None:
     """Return a recording's true axes if `axes` put it head down or out of view, or else None.
 
     Args:
-        clouds: A few of its frames, each finite and (n, 3), as the file holds them.
+        clouds: A few of its frames, each finite and (n, 3), in metres and the file's axes.
+        bodies: The points (m, 3) of the people in each of those frames.
         axes: The axes that they are said to have. The handedness is taken on trust.
-        metres: Metres in one unit of a coordinate.
     """
     given = matrix_of(axes)
-    clouds = [cloud * np.float32(metres) for cloud in clouds if len(cloud)]
-    if not clouds:
-        return None
 
     def uprightness(matrix: np.ndarray) -> float:
-        views = [cloud @ matrix for cloud in clouds]
-        opinions = [score for score in map(_uprightness, views) if score != 0]
-        by_body = float(np.median(opinions)) if opinions else 0.0
-        if abs(by_body) > SURE_UPRIGHTNESS:
-            return by_body
-        return float(np.median([_uprightness_by_head(view) for view in views]))
+        views = [
+            (cloud @ matrix, body @ matrix)
+            for cloud, body in zip(clouds, bodies, strict=True)
+            if len(body) >= MIN_POINTS
+        ]
+        scores = [_uprightness(cloud, body) for cloud, body in views]
+        opinions = [score for score in scores if score != 0]
+        if not opinions or abs(np.median(opinions)) <= SURE_UPRIGHTNESS:
+            opinions = [_uprightness_by_head(body) for _, body in views] or [0]
+        # Someone who sits or bends may look head down, but not in every frame.
+        return float(max(opinions) if max(opinions) > SURE_UPRIGHTNESS else np.median(opinions))
 
     ahead = _direction_of(np.concatenate(clouds))
     if ahead is None or (ahead @ given)[2] == 1:
@@ -72,28 +84,23 @@ def _turns_towards(ahead: np.ndarray, handedness: float) -> list[np.ndarray]:
     )
 
 
-def _uprightness(cloud: np.ndarray) -> float:
-    """Return a positive score if -y is up in a frame (n, 3), a negative one if y is, or else 0."""
-    kept = PeopleFinder().in_cloud(cloud)
-    if kept.sum() < MIN_ROOM_POINTS / 2:
-        return 0
-    body = cloud[kept]
-    if not kept.all() and (floor := _floor_normal(cloud, body)) is not None:
-        return -floor[1] if abs(floor[1]) > 0.7 else max(_uprightness_by_body(body), 0)
-    return _uprightness_by_body(body)
+def _uprightness(cloud: np.ndarray, body: np.ndarray) -> float:
+    """Return a positive score if -y is up in a frame (n, 3), a negative one if y is, or else 0.
 
+    The floor is a plane that the `body` (m, 3) touches, and that has nothing behind it.
+    """
+    grid = grid_of_cloud(cloud)
+    ups = []
+    for plane in find_planes(grid.picture, grid.layout):
+        length = np.linalg.norm(plane.vector)
+        heights = (1 - (body - grid.layout.eye) @ plane.vector) / length
+        is_beneath = np.mean((cloud - grid.layout.eye) @ plane.vector > 1.1) < 0.01
+        if is_beneath and abs(np.quantile(heights, 0.002)) < 0.12 and heights.max() > 0.2:
+            ups.append(plane.vector[1] / length if plane.is_level else 0)
 
-def _floor_normal(room: np.ndarray, body: np.ndarray) -> np.ndarray | None:
-    """Return the normal (3,) of the one vast plane in `room` (n, 3) that `body` (m, 3) touches."""
-    grid = grid_of_cloud(room, None)
-    patches, (_, _, cell, x, y) = find_patches(grid, tolerance_of(grid.inverse_depth)), grid.layout
-    normals = []
-    for level, down, across in patches.planes[patches.vast]:
-        plane = np.array([across, down, level * cell - across * x - down * y]) / cell
-        heights = (1 - body @ plane) / np.linalg.norm(plane)
-        if abs(np.quantile(heights, 0.002)) < 0.08 and np.mean(room @ plane > 1.1) < 0.01:
-            normals.append(-plane / np.linalg.norm(plane))
-    return normals[0] if normals and all(each @ normals[0] > 0.9 for each in normals) else None
+    if any(ups):
+        return float(max(ups) if max(ups) > 0 else min(ups))
+    return max(_uprightness_by_body(body), 0) if ups else _uprightness_by_body(body)
 
 
 def _uprightness_by_body(body: np.ndarray) -> float:
@@ -112,14 +119,11 @@ def _uprightness_by_body(body: np.ndarray) -> float:
     return float(np.log(chest / head) - np.log(shins / feet) + 10 * (0.5 - way_down.mean()))
 
 
-def _uprightness_by_head(cloud: np.ndarray) -> float:
-    """Return 1 if a frame (n, 3) has a head on shoulders only at its top, or -1 at its bottom.
+def _uprightness_by_head(body: np.ndarray) -> float:
+    """Return 1 if a `body` (n, 3) has a head on shoulders only at its top, or -1 at its bottom.
 
     That also serves for people who stand side by side, or whose legs are out of the picture.
     """
-    body = cloud[PeopleFinder().in_cloud(cloud)]
-    if len(body) < MIN_ROOM_POINTS / 2:
-        return 0
     top, bottom = np.quantile(body[:, 1], (0.002, 0.998))
     if bottom - top < MIN_BUST_HEIGHT:
         return 0

@@ -1,118 +1,19 @@
+"""Where a body is at rest, and which way is up."""
+
 import numpy as np
 import pytest
-from own import depth_of
-from recordings import clouds_of, moving_block
-from rooms import Room, box, cloud_of, furniture, hand, person, random_room
+from recordings import clouds_of
+from rooms import Room, cloud_of, furniture, hand, person, plane
 
 from datamodules.demo import perform
 from datamodules.scene.axes import NAMED, matrix_of, name_of
-from datamodules.scene.people import PeopleFinder
 from datamodules.scene.rest import Sphere, SphereFollower, resting_frame
 from datamodules.scene.upright import corrected_axes
-
-CAMERA = 280, 160, 120
-
-
-def found_in(room, figures):
-    """For each frame, the pixels that are kept and those that are people."""
-    finder = PeopleFinder()
-    return [(finder.in_depth(depth, *CAMERA), true) for depth, true in room.film(figures)]
-
-
-def overlap(kept, true):
-    return (kept & true).sum() / (kept | true).sum()
 
 
 def cut_out(*things, **camera):
     depth = Room(**camera).trace(things)
-    return np.where(depth < np.inf, 1000 * depth, 0).astype("u2")
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_someone_who_stands_still_is_found_in_a_furnished_room(seed):
-    room = random_room(seed)
-    assert overlap(*found_in(room, [room.trace([person(yaw=15 * seed)])])[0]) > 0.9
-
-
-@pytest.mark.parametrize(
-    ("people", "room"),
-    [
-        ([person(pose="lying", z=2.5)], Room(pitch=22)),
-        ([person(pose="sitting")], Room([furniture("chair", 0, 2.72)])),
-        ([person(pose="bending", yaw=70)], Room(roll=10)),
-        ([person(), box((0, -1.1, 2.5), (0.35, 0.3, 0.25))], Room()),
-        ([person(-0.6, 2.4), person(0.6, 3.4, arm=90)], Room()),
-        ([hand()], Room([furniture("table", 0.5, 2)])),
-        ([person()], Room(back=3)),
-        ([person()], Room([furniture("wardrobe", 0.9, 3.1)], height=1.9, pitch=20)),
-        ([person(z=1.3)], Room(back=2, height=1.4)),
-        ([person()], Room([furniture("cabinet", -1.2, 3)], stereo=True, noise=0.005)),
-    ],
-    ids=[
-        *("lying", "sitting", "bending", "holding", "two", "hand"),
-        *("by a wall", "by a wardrobe", "no floor", "stereo"),
-    ],
-)
-def test_people_are_kept_and_little_else(people, room):
-    assert overlap(*found_in(room, [room.trace(people)])[0]) > 0.85
-
-
-@pytest.mark.parametrize("name", ["cabinet", "table", "chair", "sofa", "ball", "pillar", "lamp"])
-def test_an_empty_room_gives_nothing(name):
-    room = Room([furniture(name, 0.3, 3, 25)], pitch=8, roll=-4)
-    assert not any(kept.any() for kept, _ in found_in(room, [room.trace([])] * 2))
-
-
-def test_furniture_that_was_seen_alone_does_not_join_whoever_touches_it():
-    room = Room([furniture("ball", 0.42, 2.8)])
-    apart, touching = room.trace([person(-1)]), room.trace([person()])
-    assert overlap(*found_in(room, [touching])[0]) < 0.75
-    assert overlap(*found_in(room, [apart] * 8 + [touching])[-1]) > 0.9
-
-
-def test_whatever_comes_in_front_of_the_room_is_kept_whatever_its_shape():
-    room = Room()
-    curled_up = room.trace([furniture("ball", 0, 2.8)])
-    assert not found_in(room, [curled_up])[0][0].any()
-    assert overlap(*found_in(room, [room.trace([]), curled_up])[1]) > 0.9
-
-
-def test_a_body_in_steps_of_depth_is_not_taken_for_flat_surfaces():
-    body, room = (cut_out(person()) // 28 * 28), 1000 * Room().empty()
-    kept = PeopleFinder().in_depth(np.where(body > 0, body, room), *CAMERA)
-    assert overlap(kept, body > 0) > 0.95
-
-
-@pytest.mark.parametrize(("unit", "share"), [(1, 1), (0.001, 1), (0.001, 0.25)])
-def test_a_cloud_is_cleaned_in_any_unit_order_and_density(unit, share):
-    room = random_room(1)
-    depth, true = next(room.film([room.trace([person()])]))
-    cloud = cloud_of(depth) * unit
-    some = np.random.default_rng(0).permutation(len(cloud))[: int(share * len(cloud))]
-    assert overlap(PeopleFinder().in_cloud(cloud[some]), true[depth > 0][some]) > 0.85
-
-
-def test_what_is_cut_out_passes_unchanged():
-    figures = [cut_out(person(z=1.2)), cut_out(hand()), cut_out(person(pose="lying"), pitch=20)]
-    for maps in (perform(3, 1, 1)[::4], moving_block(), depth_of(), figures):
-        finder = PeopleFinder()
-        assert all((finder.in_depth(depth, *CAMERA) == (depth > 0)).all() for depth in maps)
-        for cloud in clouds_of(maps):
-            assert finder.in_cloud(cloud).all()
-            assert finder.in_cloud(cloud[::9] - cloud.mean(0)).all()
-
-
-def test_speckle_around_a_cut_out_is_removed():
-    body, rng = cut_out(person()), np.random.default_rng(0)
-    specks = (rng.random(body.shape) < 0.005) * rng.integers(500, 8000, body.shape)
-    assert overlap(PeopleFinder().in_depth(np.where(body, body, specks), *CAMERA), body > 0) > 0.99
-
-
-def test_frames_without_a_surface_are_no_error():
-    finder = PeopleFinder()
-    assert not finder.in_depth(np.zeros((240, 320), "u2"), *CAMERA).any()
-    for cloud in (np.zeros((0, 3)), np.ones((300, 3)), np.arange(900.0).reshape(-1, 3) * (1, 0, 0)):
-        assert finder.in_cloud(cloud).all()
+    return np.where(depth < 60, 1000 * depth, 0).astype("u2")
 
 
 BODY = cloud_of(cut_out(person())).T / 1000
@@ -176,15 +77,26 @@ def test_impossible_axes_are_refused(axes):
 @pytest.mark.parametrize("axes", ["kinect", "realsense-ply", "ros", "blender", "left-down-back"])
 def test_a_standing_body_shows_its_axes(axes):
     clouds = [BODY.T @ matrix_of(axes).T]
-    assert corrected_axes(clouds, "opencv", metres=1) == axes
-    assert corrected_axes(clouds, axes, metres=1) is None
+    assert corrected_axes(clouds, clouds, "opencv") == axes
+    assert corrected_axes(clouds, clouds, axes) is None
 
 
 def test_the_floor_shows_that_someone_who_lies_on_it_is_upside_down():
     room = Room(pitch=22)
-    cloud = cloud_of(next(room.film([room.trace([person(pose="lying", z=2.5)])]))[0])
-    assert corrected_axes([cloud], "opencv", 0.001) is None
-    assert corrected_axes([cloud * np.float32([-1, -1, 1])], "opencv", 0.001) == "kinect"
+    depth, is_body = next(room.film([room.trace([person(pose="lying", z=2.5)])]))
+    cloud, body = cloud_of(depth) / 1000, cloud_of(depth * is_body) / 1000
+    assert corrected_axes([cloud], [body], "opencv") is None
+    turn = np.float32([-1, -1, 1])
+    assert corrected_axes([cloud * turn], [body * turn], "opencv") == "kinect"
+
+
+@pytest.mark.parametrize("floor", [0, 0.3, 0.8])
+def test_someone_who_sits_in_a_mask_with_some_floor_is_not_head_down(floor):
+    figure = cut_out(person(pose="sitting"), furniture("chair", 0, 2.72), plane(1, 0), pitch=10)
+    cloud = cloud_of(figure) / 1000
+    off_floor = cloud @ [0, np.cos(np.radians(10)), np.sin(np.radians(10))] < 1.09
+    masked = cloud[off_floor | (abs(cloud[:, [0, 2]] - (0, 2.8)) < floor).all(1)]
+    assert corrected_axes([masked], [masked], "opencv") is None
 
 
 @pytest.mark.parametrize(
@@ -196,4 +108,5 @@ def test_the_floor_shows_that_someone_who_lies_on_it_is_upside_down():
     ],
 )
 def test_no_pose_is_taken_for_wrong_axes(figure):
-    assert corrected_axes([cloud_of(cut_out(figure, pitch=15))], "opencv", 0.001) is None
+    cloud = cloud_of(cut_out(figure, pitch=15)) / 1000
+    assert corrected_axes([cloud], [cloud], "opencv") is None

@@ -1,0 +1,170 @@
+"""The room that a fixed camera sees: each cell's farthest lasting depth."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from datamodules.compiling import jit
+from datamodules.errors import InputError
+from datamodules.scene.bodies import split_side_by_side
+from datamodules.scene.grid import JUMP, GridLayout, dilate, surfaces_in
+from datamodules.scene.planes import cells_on, find_planes
+
+SAME = 0.03  # depths that differ by a smaller share are of one surface
+MOVED = 0.06  # a cell that is nearer than the room by this share has surely moved
+LASTING_FRAMES = 3
+MAX_FLICKERS = 3  # a surface that comes back so often out of a hole is really there
+MEMORY_FRAMES = 100  # over which a depth is averaged, and a hole is judged
+FAR = 4.5  # metres. Sizes are judged as if nine tenths of any room were nearer than this
+TILE = 10  # cells along a side of the squares in which a camera's motion is judged
+
+# What `Room` keeps for each cell.
+DEPTH, SUPPORT, NOISE, RIVAL, RIVAL_SUPPORT, HOLES, WAS_HOLE, FLICKERS = range(8)
+
+
+class MovingCameraError(InputError):
+    """The camera has moved, so that motion no longer tells people from the room."""
+
+
+class Room:
+    """Learns a room from a camera's frames. Every array is (rows, columns).
+
+    Attributes:
+        picture: The room's inverse depth. It is 0 where a hole lasts, which counts as distance.
+        things: The number of the surface in each cell, or 0 for the planes and the holes. Whoever
+            has never left their place is one of these things.
+        metres: The metres in one unit of depth, if the room is of a usual size.
+    """
+
+    def __init__(self, layout: GridLayout) -> None:
+        self.layout = layout
+        self._cells = np.zeros((layout.rows, layout.columns, 8), np.float32)
+        self._frames = self._next_survey = 0
+
+    def learn(self, pictures: Sequence[np.ndarray]) -> np.ndarray:
+        """Take the next frames, and return the cells in which they have uncovered the room."""
+        uncovered = np.zeros(pictures[0].shape, bool)
+        for picture in pictures:
+            _learn(self._cells, picture, uncovered)
+        self._frames += len(pictures)
+
+        cells = self._cells
+        lasting_hole = max(LASTING_FRAMES, 0.4 * min(self._frames, MEMORY_FRAMES))
+        is_void = (cells[..., HOLES] >= lasting_hole) & (cells[..., FLICKERS] < MAX_FLICKERS)
+        if self._frames > 3 * LASTING_FRAMES:
+            is_void |= cells[..., SUPPORT] < LASTING_FRAMES  # only passers-by were ever seen here
+        self.picture = cells[..., DEPTH] * ~is_void
+        if self._frames >= self._next_survey:
+            self._survey()
+            self._next_survey = self._frames + min(self._frames, 30)
+
+        backdrop = np.where(is_void, self._end_of_range, self.picture)
+        around = dilate(dilate(backdrop))  # outlines flicker, and a camera trembles
+        self._in_front = backdrop * (1 + np.maximum(SAME, 4 * cells[..., NOISE]))
+        self._far_in_front = (1 + MOVED) * around
+        # An average over many frames is smooth, so a small step already parts two things.
+        self.things = split_side_by_side(surfaces_in(self.picture, ~self._flat, JUMP / 2), 0.5)
+        return uncovered
+
+    def moved(self, picture: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the cells of a frame that lie in front of the room, and those that surely do."""
+        in_front = picture > self._in_front
+        for floor in self._floors:  # a shiny floor comes and goes
+            in_front &= abs(picture - floor) > SAME * picture
+        return in_front, in_front & (picture > self._far_in_front)
+
+    def _survey(self) -> None:
+        """Find the room's planes and its size, which change too slowly to look in every frame."""
+        planes = find_planes(self.picture, self.layout)
+        self._floors = [plane.picture for plane in planes if plane.is_level and plane.hides < 0.1]
+        self._flat = cells_on(planes, self.picture.shape)
+        seen = self.picture[self.picture > 0]
+        farthest, far = np.quantile(seen, (0.03, 0.1)).tolist() if len(seen) else (1, 1)
+        self.metres = FAR * far
+        self._end_of_range = (1 + MOVED) * farthest  # where surfaces come and go
+
+
+class CameraCheck:
+    """Tells whether a camera stays where it was when it took its first `picture`.
+
+    A person changes one part of the picture. A camera that moves shifts the planes, and the
+    outlines of things all over it.
+    """
+
+    def __init__(self, picture: np.ndarray, layout: GridLayout) -> None:
+        self._first = picture
+        self._flat = cells_on(find_planes(picture, layout), picture.shape)
+        farthest_around = -dilate(dilate(np.where(picture > 0, -picture, -np.inf)))
+        self._outlines = picture > 1.1 * farthest_around
+        self._doubts = 0.0
+
+    def is_steady(self, picture: np.ndarray) -> bool:
+        """Return whether the next frame looks as if the camera had not moved.
+
+        Raises:
+            MovingCameraError: If several frames have not.
+        """
+        is_steady = not self._has_moved(picture)
+        self._doubts = max(self._doubts + (-0.1 if is_steady else 1), 0)
+        if self._doubts >= LASTING_FRAMES:
+            raise MovingCameraError(
+                "the camera moves, and people are found by their motion before a fixed camera. "
+                "To keep everything in view, pass --data.dataset.whole_scene true"
+            )
+        return is_steady
+
+    def _has_moved(self, picture: np.ndarray) -> bool:
+        first = self._first
+        flat = self._flat & (abs(picture - first) < 0.15 * first)
+        shifts = _tile_means((picture - first) / first.clip(1e-30), flat, TILE**2 / 2)
+        shifts = abs(shifts[np.isfinite(shifts)])
+        shift = np.quantile(shifts, 0.75) if len(shifts) > 4 else 0
+
+        gone = dilate(picture) < (1 - MOVED) * first
+        losses = _tile_means(gone, self._outlines & (picture > 0), TILE)
+        lost = np.count_nonzero(losses > 0.15) / max(np.count_nonzero(losses >= 0), 1)
+        is_all_over = (losses > 0.15).any(0).mean() > 0.6
+        return bool(shift > 0.025 or (lost > 0.5 and (shift > 0.006 or is_all_over)))
+
+
+def _tile_means(values: np.ndarray, mask: np.ndarray, min_cells: float) -> np.ndarray:
+    """Return the mean of `values` within `mask` in each tile, or NaN where it has too few cells."""
+    rows, columns = (np.arange(0, size, TILE) for size in mask.shape)
+    sums, counts = (
+        np.add.reduceat(np.add.reduceat(each, rows, 0, np.float32), columns, 1)
+        for each in (values * mask, mask)
+    )
+    return sums / np.where(counts >= min_cells, counts, np.nan)
+
+
+@jit
+def _learn(cells: np.ndarray, picture: np.ndarray, uncovered: np.ndarray) -> None:
+    """Update what is known of the `cells` (rows, columns, 8) by one frame.
+
+    A depth behind the room's is its rival, and takes its place once it has lasted.
+    """
+    for row in range(picture.shape[0]):
+        for column in range(picture.shape[1]):
+            cell, seen = cells[row, column], picture[row, column]
+            if not seen:
+                cell[HOLES] += 1
+                cell[WAS_HOLE] = 1
+                continue
+
+            error = abs(seen - cell[DEPTH]) / seen
+            if not cell[SUPPORT]:
+                cell[DEPTH], cell[SUPPORT] = seen, 1
+            elif error < SAME:
+                cell[SUPPORT] = min(cell[SUPPORT] + 1, MEMORY_FRAMES)
+                cell[DEPTH] += (seen - cell[DEPTH]) / cell[SUPPORT]
+                cell[NOISE] += (error - cell[NOISE]) / cell[SUPPORT]
+                cell[RIVAL_SUPPORT] = 0
+                cell[FLICKERS] += cell[WAS_HOLE]
+            elif seen < cell[DEPTH] or cell[SUPPORT] == 1:
+                is_same = abs(seen - cell[RIVAL]) < SAME * seen
+                cell[RIVAL], cell[RIVAL_SUPPORT] = seen, cell[RIVAL_SUPPORT] * is_same + 1
+                if cell[RIVAL_SUPPORT] >= min(LASTING_FRAMES, cell[SUPPORT] + 1):
+                    cell[DEPTH], cell[SUPPORT] = seen, cell[RIVAL_SUPPORT]
+                    cell[NOISE] = cell[RIVAL_SUPPORT] = cell[FLICKERS] = 0
+                    uncovered[row, column] |= error > 2 * MOVED
+            cell[WAS_HOLE] = 0
