@@ -30,7 +30,7 @@ def is_room(grid: Grid) -> bool:
         return True
     seen = grid.picture > 0
     columns = USUAL_WIDTH / grid.layout.cell if grid.is_cloud else seen.shape[1]
-    if not (is_full(grid, 0.45) or (seen.any(0).sum() > 0.85 * columns and is_full(grid, 0.1))):
+    if not (is_full(grid, 0.45) or (seen.any(0).sum() > 0.85 * columns and is_full(grid, 0.14))):
         return False
     flat = cells_on(find_planes(grid.picture, grid.layout), seen.shape)
     return bool(flat.sum() > 0.3 * seen.sum())

@@ -73,8 +73,7 @@ class RoomFinder:
         self._knows_empty_room = bool(empty_room)
         if empty_room:
             self._room.learn([grid.picture for grid in empty_room])
-        self._first = (empty_room[0] if empty_room else first).picture
-        self._camera = CameraCheck(self._first, first.layout)
+        self._camera = CameraCheck((empty_room[0] if empty_room else first).picture, first.layout)
 
         self._tracker = Tracker()
         self._movers = WeakKeyDictionary[Track, _Mover]()
@@ -153,28 +152,16 @@ class RoomFinder:
             if mover.changes < MIN_CHANGES or mover.free_frames > 1 or self._knows_empty_room:
                 continue
             touched = mover.touches >= max(MIN_CHANGES, 0.5 * mover.changes)
-            # Half a body may bend over its legs. But someone who has come to a desk was not there
-            # at first, and what they push about hangs on furniture and not on someone who stands.
-            if mover.attended_frames > 1 and touched.any():
-                touched &= self._things_touched_at_first()
-                if not mover.large_frames and touched.any(1).sum() < 1.5 * touched.any(0).sum():
-                    continue
-            claimed |= touched
+            # Half a body may bend over its legs, and a hand may reach out to a passer-by. But
+            # someone who has come to a desk is never free of it either, nor is what they push.
+            is_upright = touched.any(1).sum() > 1.3 * touched.any(0).sum()
+            if is_upright or mover.attended_frames <= 1:
+                claimed |= touched
 
         cells = np.bincount(things.ravel())
         is_claimed = np.bincount(things[claimed], minlength=len(cells)) > cells / 2
         is_claimed[0] = False
         return with_parts(is_claimed, things, self._room.picture, self.layout)[things]
-
-    def _things_touched_at_first(self) -> np.ndarray:
-        """Return the cells (rows, columns) of the things that movers touched in the first frame."""
-        things = self._room.things
-        in_front, moved = self._room.moved(self._first)
-        touched = np.zeros(things.max() + 1, bool)
-        for body in self._bodies_around(moved, in_front, self._first):
-            cells = np.flatnonzero(body.cells)
-            touched |= _contacts(cells, self._first, things * ~in_front, len(touched)) > 0
-        return touched[things]
 
     def _people_in(
         self, picture: np.ndarray, movers: dict[_Mover, np.ndarray], staying: np.ndarray

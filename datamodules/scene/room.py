@@ -75,8 +75,9 @@ class Room:
 
     def _survey(self) -> None:
         """Find the room's planes and its size, which change too slowly to look in every frame."""
-        planes = find_planes(self.picture, self.layout)
-        self._floors = [plane.picture for plane in planes if plane.is_level and plane.hides < 0.1]
+        # A floor that is mostly holes still shows its plane in the few frames that measure it.
+        planes = find_planes(np.ascontiguousarray(self._cells[..., DEPTH]), self.layout)
+        self._floors = [plane.picture for plane in planes if plane.is_level and plane.hides < 1]
         self._flat = cells_on(planes, self.picture.shape)
         seen = self.picture[self.picture > 0]
         farthest, far = np.quantile(seen, (0.03, 0.1)).tolist() if len(seen) else (1, 1)

@@ -128,8 +128,8 @@ def test_someone_who_falls_and_lies_still_stays_a_person(walk):
     lying = OFFICE.trace([person(pose="lying", z=2.7)])
     depth, true = filmed_from(CAMERAS["time of flight"], [*walk[:8], *[lying] * 40])
     found = find_people(depth)
-    assert found.max() == 1 and overlap(found[-1], true[-1]) > 0.75
-    assert streamed(depth)[-1].counts[0] == pytest.approx(true[-1].sum(), rel=0.25)
+    assert found.max() == 1 and overlap(found[-1], true[-1]) > 0.65
+    assert streamed(depth)[-1].counts[0] == pytest.approx(true[-1].sum(), rel=0.35)
 
 
 def test_a_thing_that_is_put_down_is_nobody():

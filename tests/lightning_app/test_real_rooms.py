@@ -130,8 +130,8 @@ def test_a_body_head_down_or_behind_the_camera_is_refused_with_the_setting(msr, 
 
 def test_two_people_or_half_a_body_show_that_they_are_head_down(msr):
     pair = np.maximum(np.roll(CLEAN, 60, 2), np.roll(CLEAN, -60, 2))
-    for depth in (pair[:4], CLEAN[:4, :150]):
-        assert msr.predict([*map(cloud_of, depth)]).label
+    for depth, people in ((pair[:4], 2), (CLEAN[:4, :150], 1)):
+        assert len(msr.predict([*map(cloud_of, depth)]).people) == people
         with pytest.raises(InputError, match="head down"):
             msr.predict([cloud_of(frame) * [-1, -1, 1] for frame in depth])
 
@@ -139,7 +139,7 @@ def test_two_people_or_half_a_body_show_that_they_are_head_down(msr):
 def test_a_recording_without_a_good_answer_gets_none_and_the_reason(cli):
     reasons = {
         "brief": (CLEAN[:2], "length in frames is 2"),
-        "empty": ([depth for depth, _ in ROOM.film([ROOM.trace([])] * 4)], "of a person"),
+        "empty": ([depth for depth, _ in ROOM.film([ROOM.trace([])] * 4)], "nobody moves"),
         "lying": ([cloud[:5000, [1, 0, 2]] * [3, 0.5, 1] for cloud in CLOUDS], "width for its"),
         "unseen": (CLEAN * (np.arange(18) % 17 == 0)[:, None, None], "mostly unseen: 2 of its 18"),
     }
@@ -155,7 +155,8 @@ def test_a_recording_without_a_good_answer_gets_none_and_the_reason(cli):
 def write_rooms():
     for number, place in enumerate(["train/a", "train/b", "test/a", "test/b"]):
         Path("own", place).mkdir(parents=True)
-        np.save(f"own/{place}/take.npy", np.concatenate([FURNISHED[number:9], FURNISHED[:1]]))
+        film = ROOM.film([*POSES[number:], POSES[0]], seed=number)
+        np.save(f"own/{place}/take.npy", [depth for depth, _ in film])
 
 
 def test_training_sees_the_people_within_a_users_box_or_else_the_whole_scene(tmp_path):
