@@ -21,7 +21,7 @@ from datamodules.listing.rows import Identity, Subject, subject_key
 from datamodules.plugins import find
 from datamodules.scene.axes import matrix_of
 from datamodules.sensor import Axis, Positive, Sensor, chosen_axes
-from datamodules.skeletons.layouts import Layout, bones, is_pictured, joint_count
+from datamodules.skeletons.layouts import Layout, bones, has_y_down, joint_count
 from datamodules.validation import Role, SettingError
 
 Modality = Literal["point_cloud", "skeleton"]
@@ -320,7 +320,7 @@ class SkeletonDescription(Description):
 
     def upright(self, xyz: np.ndarray) -> np.ndarray:
         """Return a file's coordinates `xyz` (..., 3) in a Kinect's axes, where y is up."""
-        axes = self.given_axes or ("opencv" if is_pictured(self.layout) else None)
+        axes = self.given_axes or ("opencv" if has_y_down(self.layout) else None)
         if axes is None:
             return xyz
         return xyz @ (matrix_of(axes) @ matrix_of("kinect").T)

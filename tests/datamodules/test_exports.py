@@ -4,6 +4,7 @@ import json
 import pickle
 import sys
 import zipfile
+from dataclasses import replace
 from functools import partial
 
 import exports
@@ -205,6 +206,10 @@ def test_azure_kinect_brings_its_unit_times_and_axes_and_maps_to_the_other_kinec
     assert in_v2[:5] == ["PELVIS", "SPINE_NAVEL", "NECK", "HEAD", "SHOULDER_LEFT"]
     assert in_v2[20:23] == ["SPINE_CHEST", "HANDTIP_LEFT", "THUMB_LEFT"]
     assert len(bones("azure_kinect")) == 31
+
+
+def test_an_array_in_azure_kinect_s_layout_has_y_down():
+    assert replace(SKELETONS, layout="azure_kinect").upright(np.ones(3))[1] == -1
 
 
 def test_openpose_with_hands_maps_to_its_body(tmp_path):
