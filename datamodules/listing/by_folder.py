@@ -108,7 +108,8 @@ def find_recordings(
     paths -= {parent for path in paths for parent in path.parents}
     paths -= _other_streams(frame_folders, takes)
 
-    recordings, packed = [], {}
+    recordings: list[Source] = []
+    packed: dict[str, PysklRecording] = {}
     for path in natsorted(sorted(paths), str, alg=ns.IGNORECASE):
         entries = _pyskl_entries(sources[path])
         recordings += [entry.source for entry in entries] or [sources[path]]

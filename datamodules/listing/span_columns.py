@@ -134,8 +134,10 @@ def _holds_statuses(column: Column) -> bool:
 
 
 def _is_event_time(heading: str) -> bool:
+    """Return whether a heading is one such as `Time`, `time (ms)` or `frame`."""
     words = _words(heading)
-    return bool(words) and all(word in UNIT_WORDS or word in TIME_WORDS for word in words)
+    names_a_moment = any(word in (*TIME_WORDS, "frame") for word in words)
+    return names_a_moment and all(word in UNIT_WORDS or word in TIME_WORDS for word in words)
 
 
 # Headings
@@ -178,14 +180,23 @@ def _span_columns(table: LabelTable) -> list[SpanColumn]:
             elif (is_sure or has_times) and not is_idle_offset:
                 found.append(span_column)
         elif _looks_like_span(column, is_sure) and not is_zero:
-            raise InputError(
-                f"the column {column.heading} looks like the start or the end of a span. If it is, "
-                "use the columns start_frame and end_frame, or start (s) and end (s). If not, "
-                "rename it"
-            )
+            raise _unclear_edge(column)
 
-    # With no start, a duration is just the length of a whole recording.
-    return found if any(each.edge != "duration" for each in found) else []
+    if any(each.edge != "duration" for each in found):
+        return found
+
+    # With no start, a duration is the length of a whole recording, unless a time goes with it.
+    times = [column for column in table.unused if _is_event_time(column.heading) and column.filled]
+    if found and times and all(map(TIME.fullmatch, times[0].filled)):
+        raise _unclear_edge(times[0])
+    return []
+
+
+def _unclear_edge(column: Column) -> InputError:
+    return InputError(
+        f"the column {column.heading} looks like the start or the end of a span. If it is, use the "
+        "columns start_frame and end_frame, or start (s) and end (s). If not, rename it"
+    )
 
 
 def _looks_like_span(column: Column, names_an_edge: bool) -> bool:

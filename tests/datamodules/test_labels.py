@@ -127,6 +127,7 @@ def test_the_names_of_classes_are_preferred_to_their_numbers(takes):
         (with_column("rep_start", "1,2,3,4"), "rep_start looks like the start or the end"),
         (with_column("t0", "1,2,3,4"), "t0 looks like the start or the end"),
         (with_column("frames", "1-9,2-9,3-9,4-9"), "frames looks like the start or the end"),
+        (["path,label,time,duration", "a,wave,0.1,0.3"], "time looks like the start or the end"),
         (with_column("start_time", "0,0,0,0"), "start_time has no end or duration"),
         (with_column("stop", "9,9,9,9"), "stop has no start"),
     ],
