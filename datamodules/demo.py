@@ -1,7 +1,8 @@
 """Generated depth recordings of a moving figure: `python -m datamodules.demo OUT.zip`.
 
 The actions come in pairs that pass through the same poses in opposite directions, so that no single
-frame tells a pair apart. `datasets.yaml` names them.
+frame tells a pair apart. `datasets.yaml` names them. With `OUT.npy`, it writes one recording of two
+figures in a room instead.
 """
 
 import argparse
@@ -17,6 +18,13 @@ from datamodules.sensor import Camera, Pinhole
 
 ACTIONS, SUBJECTS, TRIALS = 6, 8, 2
 UP, RIGHT, FORWARD = np.array([0, -1.0, 0]), np.array([1.0, 0, 0]), np.array([0, 0, -1.0])
+HEIGHT = 300  # of a figure, in MSR Action3D's unit
+
+# Two opposite corners of the room, and of each box in it.
+WALLS = np.array([(-420, -400, 0), (420, 165, 860)])
+FURNITURE = np.array([[(-400, -150, 740), (-250, 165, 860)], [(200, 50, 700), (400, 165, 840)]])
+# Each figure's motion, its place, and the frames in which the motion and its return start and end.
+ROOM_FIGURES = (0, (-135, 0, 540), (15, 39, 80, 104)), (2, (85, 0, 520), (35, 59, 100, 124))
 
 
 def limbs(motion: int, progress: float) -> list[tuple[np.ndarray, np.ndarray, float]]:
@@ -74,7 +82,7 @@ def perform(action: int, subject: int, trial: int) -> np.ndarray:
     The action, the subject and the trial count from 1.
     """
     camera, rng = Camera().fitted(320, 240), np.random.default_rng([action, subject, trial])
-    build = np.random.default_rng(subject).uniform(0.88, 1.12, 3) * 300
+    build = np.random.default_rng(subject).uniform(0.88, 1.12, 3) * HEIGHT
     place = rng.uniform((-30, -8, 500), (30, 8, 560))
     motion, backwards = divmod(action - 1, 2)
     progress = np.linspace(rng.uniform(0, 0.1), rng.uniform(0.9, 1), rng.integers(18, 30))
@@ -84,6 +92,33 @@ def perform(action: int, subject: int, trial: int) -> np.ndarray:
         for start, end, thickness in limbs(motion, moment):
             draw_limb(frame, np.array([start, end]) * build + place, thickness * build[0], camera)
     return np.where(np.isinf(depth), 0, depth).round().astype(np.uint16)
+
+
+def empty_room(camera: Pinhole) -> np.ndarray:
+    """Return the depth (height, width) of a floor, three walls and some furniture."""
+    rows, columns = np.indices((camera.height, camera.width)) + 0.5
+    across, down = (columns - camera.cx) / camera.fx, (rows - camera.cy) / camera.fy
+    rays = np.stack([across, down, np.ones_like(down)], -1)
+
+    depth = np.maximum(*(corner / rays for corner in WALLS)).min(-1)
+    for corners in FURNITURE:
+        near, far = np.sort([corner / rays for corner in corners], 0)
+        depth = np.where(near.max(-1) < far.min(-1), np.minimum(depth, near.max(-1)), depth)
+    return depth
+
+
+def perform_in_room() -> np.ndarray:
+    """Return uint16 (frames, 240, 320) of a room in which two figures lift an arm and a leg."""
+    camera, frames = Camera().fitted(320, 240), np.arange(150)
+    depth = np.tile(empty_room(camera), (len(frames), 1, 1))
+    for motion, place, turning_frames in ROOM_FIGURES:
+        progress = np.interp(frames, turning_frames, (0, 1, 1, 0))
+        for frame, moment in zip(depth, progress, strict=True):
+            for start, end, thickness in limbs(motion, moment):
+                draw_limb(
+                    frame, np.array([start, end]) * HEIGHT + place, thickness * HEIGHT, camera
+                )
+    return depth.round().astype(np.uint16)
 
 
 def write_demo(path: Path) -> None:
@@ -101,5 +136,9 @@ def write_demo(path: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("out", type=Path, help="the zip to write")
-    write_demo(parser.parse_args().out)
+    parser.add_argument("out", type=Path, help="the zip to write, or an .npy file for the room")
+    out = parser.parse_args().out
+    if out.suffix == ".npy":
+        np.save(out, perform_in_room())
+    else:
+        write_demo(out)

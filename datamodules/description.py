@@ -350,6 +350,16 @@ def built_in(name: str, modality: Modality) -> dict[str, Any]:
     return deepcopy(description)
 
 
+def built_in_for(stem: str, modality: Modality) -> str | None:
+    """Return the name of the first built-in data set whose files are named like `stem`, if any."""
+    for name, description in _built_in_descriptions().items():
+        pattern = description.get("pattern")
+        is_of_modality = ("skeleton" in name) == (modality == "skeleton")
+        if is_of_modality and pattern and re.fullmatch(pattern, stem, re.IGNORECASE):
+            return name
+    return None
+
+
 def custom_defaults(modality: Modality, untrimmed: bool = False) -> dict[str, Any]:
     """Return the data settings that suit a user's own recordings, as plain values.
 

@@ -13,13 +13,14 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 
 from datamodules.errors import InputError
 from datamodules.shapes import Profile
-from datamodules.skeletons.layouts import KinectName, Layout, bones, is_kinect, joint_count
+from datamodules.skeletons.layouts import JOINTS, KinectName, Layout, bones, is_kinect, joint_count
 
 MEASURED_FRAMES = 16  # of a body
 MIN_ORDERED_JOINTS = 10  # with fewer, any order gives short bones
 TOLERANCE = 1.4  # times the greatest bone ratio in training
 MAX_RATIO = 1.8  # where that is not known. Real bodies stay under 1.4, and shuffled ones above 2.1
 BETTER_FIT = 0.85  # of the bone ratio. Two Kinect orders that differ only in the trunk show by this
+STEADINESS_WEIGHT = 10  # of a distance's standard deviation, beside its mean, in guessing a bone
 ADVICE = "Put them in the model's order, or name them in a table's header"
 
 
@@ -79,6 +80,23 @@ def require_joint_order(
             f"its joints have no names, and are not in the model's order: its bones would be "
             f"{ratio:.1f} times as long as they need to be. {ADVICE}"
         )
+
+
+def likely_bones(body: np.ndarray) -> list[list[int]]:
+    """Return a guess at the bones of a `body` (frames, joints, 3) whose joints have no names.
+
+    These are a known layout's if they fit, and else a tree of near joints at steady distances.
+    """
+    distances = _distances(body)
+    known = [np.array(bones(name)) for name in JOINTS if joint_count(name) == body.shape[1]]
+    fitting = [pairs for pairs in known if _bone_ratio(distances, pairs) < MAX_RATIO]
+    if fitting:
+        return min(fitting, key=lambda pairs: _bone_ratio(distances, pairs)).tolist()
+
+    lengths = np.ma.masked_invalid(np.linalg.norm(body[:, :, None] - body[:, None], axis=3))
+    costs = distances + STEADINESS_WEIGHT * lengths.std(0).filled(0)
+    costs[np.eye(len(costs), k=1, dtype=bool)] /= 2  # trackers number a limb's joints in a row
+    return _shortest_tree(costs).tolist()
 
 
 def _better_kinect_order(distances: np.ndarray, layout: Layout) -> str | None:

@@ -1,12 +1,15 @@
-"""`motion-pde report`: one page about a run or a study, or a comparison of several runs."""
+"""The commands that show things: `report` for runs and studies, and `view` for one recording."""
 
 import json
 import logging
+import math
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from datamodules.errors import InputError
-from lightning_app.commands.parsing import Command
+from datamodules.files import write_whole
+from lightning_app.commands.parsing import Command, add_config_flag
+from lightning_app.commands.use import SENSOR_HELP
 from lightning_app.terminal import aligned, say
 
 DATA_HELP = "If a run's recordings or its cache have moved, give --data.root or --data.cache_dir."
@@ -62,6 +65,51 @@ def _compare(options: Namespace) -> int:
     return 0
 
 
+def _add_view_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("recording", type=Path, metavar="RECORDING", help="a raw file, or a folder of frames")
+    add("--ckpt_path", metavar="FILE", help="add this model's labels; msr is the shipped one")
+    add("--out", type=Path, metavar="OUT.gif", help="by default NAME-view.gif, in this folder")
+    add(
+        "--start",
+        type=float,
+        default=0,
+        metavar="SECONDS",
+        help="where to begin; up to 30 seconds are shown",
+    )
+    add_config_flag(parser, help="a data config whose sensor recorded it")
+
+
+def view(options: Namespace) -> int:
+    """Write an animation of one recording. One that would be refused gets it too, and a warning."""
+    recording = options.recording.resolve()
+    name = recording.name if recording.is_dir() else recording.stem
+    out = options.out or Path(f"{name}-view.gif")
+    if out.suffix != ".gif" or out.resolve() == recording:
+        raise InputError(f"--out {out} must end in .gif, and must not be the recording")
+    if not 0 <= options.start < math.inf:
+        raise InputError(f"--start must be a number of seconds from 0, not {options.start:g}")
+    from lightning_app.checkpoint import Checkpoint
+    from lightning_app.model import Model
+    from lightning_app.report.viewing import view_recording
+
+    model = None
+    if options.ckpt_path is not None:
+        model = Model(Checkpoint.read(options.ckpt_path), options.sources)
+        model.require_head()
+    shown = view_recording(options.recording, options.sources, model, options.start)
+
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(out, shown.gif)
+    if shown.excerpt:
+        log.info("%s", shown.excerpt)
+    if shown.reason:
+        log.warning("Warning: %s would be refused: %s.", options.recording, shown.reason)
+    facts = {"path": str(options.recording), "out": str(out), "reason": shown.reason}
+    say(json.dumps(facts) if options.json else str(out))
+    return 0
+
+
 COMMANDS = [
     Command(
         "report",
@@ -69,5 +117,12 @@ COMMANDS = [
         _add_report_flags,
         report,
         DATA_HELP,
-    )
+    ),
+    Command(
+        "view",
+        "play one recording as the model sees it, with its people and their labels",
+        _add_view_flags,
+        view,
+        SENSOR_HELP,
+    ),
 ]

@@ -343,7 +343,7 @@ def generate(options: Namespace) -> int:
 
     for mode in modes:
         clips = showcase.run(mode, recording.clip)
-        pictures = PosePictures(clips, showcase.preprocessor.dataset)
+        pictures = PosePictures(clips, showcase.preprocessor)
         contents = {
             "npz": _npz_bytes({name: recording.restore(clip) for name, clip in clips.items()}),
             "png": pictures.strip_png(),

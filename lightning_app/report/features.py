@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -15,12 +15,15 @@ from matplotlib.figure import Figure
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from datamodules.errors import InputError
+from datamodules.catalogue import Recording
+from datamodules.preprocessor import Preprocessor
+from datamodules.selection import Selection
 from lightning_app.checkpoint import Checkpoint
 from lightning_app.config.sources import flag_source
 from lightning_app.generation import MODES, Showcase
 from lightning_app.network.classifier import Network
 from lightning_app.network.encoders import Encoder, Inputs, encode, read_out
+from lightning_app.report.drawing import Painter, Snapshot
 from lightning_app.report.figures import (
     BLUE,
     COLUMN,
@@ -31,7 +34,8 @@ from lightning_app.report.figures import (
     shorten,
     styled,
 )
-from lightning_app.report.pictures import PosePictures
+from lightning_app.report.influence import MARKED_SHARE, gradient_of, strongest_points
+from lightning_app.report.pictures import PosePictures, show_strip
 from lightning_app.run.assembly import restore
 from lightning_app.tasks.points import pooled
 from skeleton_idem.coding import effective_rank
@@ -40,7 +44,7 @@ MAX_RECORDINGS = 500
 MAX_MARKED_CLASSES = 30
 SHOWN_CLIPS = 4
 SHOWN_FRAMES = 8
-RESPONDING_SHARE = 0.04  # of a clip's points
+RESPONSE_CELL = 160, 240  # pixels
 ANGLE_BINS = 36
 VECTOR_COLOURS = {"temporal": BLUE, "spatial": "#cc3311", "logits": GREEN, "feature": "#555555"}
 
@@ -55,21 +59,32 @@ class NamedClip(NamedTuple):
     clip: Tensor
 
 
-def feature_sections(path: Path, flags: Flags = ()) -> list[Section]:
-    """Return the sections on the features of the checkpoint at `path`, or why there are none."""
-    checkpoint = Checkpoint.read(path)
-    try:
+class RestoredRun(NamedTuple):
+    """A run's `checkpoint`, the `network` in it, and the `selection` of its recordings."""
+
+    checkpoint: Checkpoint
+    network: Network
+    selection: Selection
+
+    @classmethod
+    def load(cls, path: Path, flags: Flags = ()) -> Self:
+        """Return the run of the checkpoint at `path`, and refuse one whose recordings are gone."""
+        checkpoint = Checkpoint.read(path)
         config, data, task = restore(checkpoint, [flag_source(flags)])
         selection = data.select(task.needs)
         selection.require_recordings(config.data.scored_split)
-    except InputError as error:
-        # Missing recordings only leave a gap in the report, but a mistyped flag stops it.
-        if any(str(error).startswith(f"--{key}") for key, _ in flags):
-            raise
-        return [Section("Features", f"These figures were left out, because {error}")]
+        return cls(checkpoint, task.network.eval(), selection)
 
-    network, preprocessor = task.network.eval(), selection.preprocessor
-    recordings = selection.recordings(config.data.scored_split)
+    @property
+    def scored(self) -> list[Recording]:
+        """The recordings that the run's result is of."""
+        return self.selection.recordings(self.selection.settings.scored_split)
+
+
+def feature_sections(run: RestoredRun) -> list[Section]:
+    """Return the sections on the features of a run's scored recordings."""
+    checkpoint, network, selection = run
+    preprocessor, recordings = selection.preprocessor, run.scored
     recordings = recordings[:: math.ceil(len(recordings) / MAX_RECORDINGS)]
     names = [preprocessor.dataset.classes[recording.label] for recording in recordings]
     shown_indices = evenly_spaced(len(recordings), SHOWN_CLIPS)
@@ -88,7 +103,7 @@ def feature_sections(path: Path, flags: Flags = ()) -> list[Section]:
         classes_section(vectors["feature"], names),
     ]
     if preprocessor.bones is None:
-        sections.append(response_section(network.encoder, shown))
+        sections.append(response_section(network.encoder, preprocessor, shown))
     if checkpoint.has_generator:
         sections += _generation_sections(checkpoint, shown[0])
     return sections
@@ -187,47 +202,36 @@ def classes_section(features: Tensor, names: Sequence[str]) -> Section:
 
 
 @styled()
-def response_section(encoder: Encoder, shown: Sequence[NamedClip]) -> Section:
-    """Return Figures 4 and 5 of the Motion PointNet paper: the points that drive the feature."""
-    title = "Points of highest response"
-    frames = evenly_spaced(shown[0].clip.shape[1], SHOWN_FRAMES)
-    figure = Figure(figsize=(0.4 + 0.8 * len(frames), 0.3 + 1.3 * len(shown)))
-    grid = figure.subplots(len(shown), len(frames), sharex="row", sharey="row", squeeze=False)
-
-    for row, (name, clip) in zip(grid, shown, strict=True):
-        response = _response(encoder, clip)
-        if response is None:
-            return Section(title, "This backbone has no gradient for its input.")
-        is_high = response > response.flatten().quantile(1 - RESPONDING_SHARE)
-
-        for axes, frame in zip(row, frames, strict=True):
-            for chosen, colour, size in ((~is_high, "#9db4c7", 1), (is_high, "#e66100", 2.5)):
-                x, down, _ = clip[0, frame, chosen[frame]].T
-                axes.scatter(x, -down, size, colour, linewidths=0, rasterized=True)
-            axes.set(aspect="equal", frame_on=False, xticks=[], yticks=[])
-        row[0].set_ylabel(shorten(name, 22))
-
-    for axes, frame in zip(grid[0], frames, strict=True):
-        axes.set_title(f"t = {frame + 1}")
-    text = (
-        f"Orange marks up to {RESPONDING_SHARE:.0%} of a clip's points: those whose movement would "
-        "most change the length of its feature."
-    )
-    return Section(title, text, figure)
-
-
-@torch.enable_grad()
-def _response(encoder: Encoder, clip: Tensor) -> Tensor | None:
-    """Return how strongly the feature responds to each point (time, points), if it has a gradient.
+def response_section(
+    encoder: Encoder, preprocessor: Preprocessor, shown: Sequence[NamedClip]
+) -> Section:
+    """Return Figures 4 and 5 of the Motion PointNet paper: the points that drive the feature.
 
     The paper marks large token features. A gradient marks single points, however few the tokens.
     """
-    points = clip.clone().requires_grad_()
-    feature = pooled(encoder(points).features)["max"]
-    if not feature.requires_grad:
-        return None
-    [gradient] = torch.autograd.grad(feature.norm(), points)
-    return gradient[0].norm(dim=2)
+    title = "Points of highest response"
+    frames = evenly_spaced(shown[0].clip.shape[1], SHOWN_FRAMES)
+    figure = Figure(figsize=(0.4 + 0.8 * len(frames), 0.3 + 1.2 * len(shown)))
+    grid = figure.subplots(len(shown), squeeze=False)
+
+    for row, (name, clip) in enumerate(shown):
+        gradient = gradient_of(lambda clips: pooled(encoder(clips).features)["max"].norm(), clip)
+        if not gradient.any():
+            return Section(title, "This backbone has no gradient for its input.")
+
+        clouds = preprocessor.drawable(clip[0].numpy())
+        is_marked = strongest_points(np.linalg.norm(gradient[0], axis=2))
+        snapshots = [Snapshot({1: clouds[at]}, clouds[at, is_marked[at]]) for at in frames]
+        painter = Painter(snapshots, preprocessor.dataset, RESPONSE_CELL, fills=True)
+        titles = [f"t = {frame + 1}" for frame in frames] if row == 0 else []
+        show_strip(grid[row, 0], painter.strip(snapshots), titles)
+        grid[row, 0].set_ylabel(shorten(name, 22))
+
+    text = (
+        f"Orange marks up to {MARKED_SHARE:.0%} of a clip's points: those whose movement would "
+        "most change the length of its feature."
+    )
+    return Section(title, text, figure)
 
 
 @styled()
@@ -238,10 +242,9 @@ def _generation_sections(checkpoint: Checkpoint, shown: NamedClip) -> list[Secti
     sections = []
     for mode in MODES:
         clips = showcase.run(mode, shown.clip.numpy())
-        strip = PosePictures(clips, showcase.preprocessor.dataset).strip()
+        strip = PosePictures(clips, showcase.preprocessor).strip()
         figure = Figure(figsize=(PAGE, PAGE * strip.height / strip.width))
-        axes = figure.add_subplot(frame_on=False, xticks=[], yticks=[])
-        axes.imshow(strip, interpolation="lanczos")
+        show_strip(figure.add_subplot(), strip)
         text = f"From a scored recording of {shown.name}."
         sections.append(Section(f"Generation: {mode}", text, figure))
     return sections

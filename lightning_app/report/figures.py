@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -53,6 +53,13 @@ STYLE: dict[Any, Any] = {
 }
 
 
+class Animation(NamedTuple):
+    """The content of a `gif` file, and the `caption` that stands below it."""
+
+    gif: bytes
+    caption: str
+
+
 @dataclass(frozen=True)
 class Section:
     """A titled part of a report. The first row of its `table` is the header."""
@@ -61,6 +68,13 @@ class Section:
     text: str = ""
     figure: Figure | None = None
     table: Sequence[Sequence[str]] = ()
+    animations: Sequence[Animation] = ()
+
+
+def installed_fonts() -> list[str]:
+    """Return those of `FONTS` that are installed. The first comes with Matplotlib."""
+    installed = font_manager.get_font_names()
+    return [name for name in FONTS if name in installed]
 
 
 @contextmanager
@@ -70,9 +84,8 @@ def styled() -> Iterator[None]:
     Every function that makes or renders a figure is decorated with `@styled()`.
     """
     # Matplotlib logs a warning for every text that asks for a font which is not installed.
-    installed = font_manager.get_font_names()
-    fonts = [name for name in FONTS if name in installed]
-    with matplotlib.rc_context(STYLE | {"font.family": fonts}), warnings.catch_warnings():
+    style: dict[Any, Any] = STYLE | {"font.family": installed_fonts()}
+    with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         warnings.filterwarnings("ignore", "Matplotlib currently does not support .* natively")
         yield

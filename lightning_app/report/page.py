@@ -9,14 +9,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader
-from matplotlib.figure import Figure
 
 from datamodules.errors import InputError
 from datamodules.files import write_whole
 from lightning_app.checkpoint import Checkpoint
 from lightning_app.records import read_metrics, read_records
 from lightning_app.report import results, studies
-from lightning_app.report.features import Flags, feature_sections
+from lightning_app.report.features import Flags, RestoredRun, feature_sections
 from lightning_app.report.figures import Section, figure_bytes, save_figure
 from lightning_app.run.folder import RunFolder
 from lightning_app.study.results_table import TABLE_SUFFIX, ResultsTable
@@ -65,16 +64,24 @@ def run_sections(folder: RunFolder, flags: Flags = ()) -> list[Section]:
     if curves := results.curves_section(metrics):
         sections.append(curves)
 
+    run, gap = None, []
+    if _has_features(folder):
+        try:
+            run = RestoredRun.load(folder.checkpoint, flags)
+        except InputError as error:
+            # Missing recordings only leave a gap in the report, but a mistyped flag stops it.
+            if any(str(error).startswith(f"--{key}") for key, _ in flags):
+                raise
+            text = f"These figures, and any pictures of mistakes, were left out, because {error}"
+            gap = [Section("Features", text)]
+
     if result and result["stage"] == "detect":
         sections.append(results.timelines_section(*folder.read_timelines()))
     elif result and result["recordings"]:
         predictions = folder.read_predictions()
         sections += results.score_sections(predictions)
-        sections.append(results.mistakes_section(predictions))
-
-    if _has_features(folder):
-        sections += feature_sections(folder.checkpoint, flags)
-    return sections
+        sections.append(results.mistakes_section(predictions, run))
+    return sections + (feature_sections(run) if run else gap)
 
 
 def _has_features(folder: RunFolder) -> bool:
@@ -102,7 +109,8 @@ def write_report(folder: Path, chapters: Chapters, figure_format: str) -> Path:
     Each figure is also written to `figures/`, as a `pdf` or `svg` file for a paper.
     """
     templates = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True)
-    templates.filters["embedded"] = _base64_svg
+    templates.filters["svg"] = lambda figure: figure_bytes(figure, "svg")
+    templates.filters["base64"] = lambda content: b64encode(content).decode()
     html = templates.get_template("page.html").render(name=folder.resolve().name, chapters=chapters)
 
     page = folder / "report.html"
@@ -116,10 +124,6 @@ def write_report(folder: Path, chapters: Chapters, figure_format: str) -> Path:
                 (folder / "figures").mkdir(exist_ok=True)
                 save_figure(section.figure, folder / "figures" / f"{name}.{figure_format}")
     return page
-
-
-def _base64_svg(figure: Figure) -> str:
-    return b64encode(figure_bytes(figure, "svg")).decode()
 
 
 def _file_name(title: str) -> str:

@@ -9,34 +9,22 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from PIL import Image, ImageDraw, ImageFont
-from scipy.spatial.transform import Rotation
+from PIL import Image, ImageDraw
 
-from datamodules.description import SkeletonDescription
 from datamodules.examples import NO_LABEL
+from datamodules.preprocessor import Preprocessor
 from datamodules.selection import Selection
-from datamodules.skeletons.layouts import names_of
 from lightning_app.detection import Segment, Timeline
-from lightning_app.report.figures import (
-    BLUE,
-    VERMILION,
-    evenly_spaced,
-    save_figure,
-    shorten,
-    styled,
-)
+from lightning_app.report.drawing import TEXT_COLOUR, Painter, gif_of, lettering, snapshots_of
+from lightning_app.report.figures import evenly_spaced, save_figure, shorten, styled
 
 # The contact sheet
 MAX_SHEET_ROWS = 12
 FRONT_FRAMES = 6
 SIDE_FRAMES = 3
-DISTANCE_BANDS = 10
-
-Bones = Sequence[Sequence[int]] | None
-"""The pairs of joints to connect, or None for a point cloud."""
+SHEET_CELL = 190, 190  # pixels
 
 # Timelines
 MAX_TIMELINES = 40
@@ -45,18 +33,12 @@ LEGEND_COLUMNS = 4
 CLASS_COLOURS = [*colormaps["tab20"](range(0, 20, 2)), *colormaps["tab20"](range(1, 20, 2))]
 HATCHES = ("", "////", "....", "xxxx")
 
-# Skeleton clips
-CELL_HEIGHT = 220  # pixels, as are the next two
+# A generator's clips
+POSE_CELL = 440, 220  # pixels, as are the next three
 CAPTION_HEIGHT = 24
 NAME_WIDTH = 110
+FONT_SIZE = 15
 STRIP_FRAMES = 10
-SUPERSAMPLING = 2  # Pillow draws no smooth lines, so poses are drawn larger and shrunk
-MIN_FRAME_MILLISECONDS = 20  # viewers slow down a GIF whose frames are shorter
-SIDE_COLOURS = {"left": BLUE, "right": VERMILION}
-TRUNK_COLOUR = "#444444"
-TEXT_COLOUR = "#222222"
-# The projection (2, 3) looks from a little aside and above, so that depth shows.
-PROJECTION = Rotation.from_euler("yx", [25, -10], degrees=True).as_matrix()[:2]
 
 
 def save_contact_sheet(selection: Selection, path: Path) -> None:
@@ -74,62 +56,42 @@ def draw_contact_sheet(selection: Selection) -> Figure:
 
     for row, sample in enumerate(samples):
         front, side = grid[row]
-        xyz = _fit_unit_cube(preprocessor.drawable(sample.clip.numpy()))
+        xyz = preprocessor.drawable(sample.clip.numpy())
+        xyz = xyz - xyz.mean((0, 1, 2))
         x, y, z = np.moveaxis(xyz, -1, 0)
-        front_frames = _draw_sheet_view(front, xyz, FRONT_FRAMES, preprocessor.bones)
-        side_frames = _draw_sheet_view(
-            side, np.stack([z, y, -x], -1), SIDE_FRAMES, preprocessor.bones
+        views = (
+            (front, xyz, FRONT_FRAMES, "front"),
+            (side, np.stack([z, y, -x], -1), SIDE_FRAMES, "side"),
         )
+        for axes, clip, count, view in views:
+            snapshots, frames = snapshots_of(clip), evenly_spaced(clip.shape[1], count)
+            painter = Painter(snapshots, preprocessor.dataset, SHEET_CELL, fills=True)
+            titles = [f"{view}, t = {frame + 1}" for frame in frames] if row == 0 else []
+            show_strip(axes, painter.strip([snapshots[frame] for frame in frames]), titles)
 
         if row == 0:
-            _caption_sheet_view(front, "front", front_frames, across="right")
-            _caption_sheet_view(side, "side", side_frames, across="away")
+            _draw_arrows(front, across="right")
+            _draw_arrows(side, across="away")
         name = "unlabelled" if sample.label == NO_LABEL else classes[sample.label]
         file_name = Path(sample.recording.path).name
-        front.set_yticks([0], [f"{shorten(name, 28)}\n{shorten(file_name, 28)}"])
+        label = f"{shorten(name, 28)}\n{shorten(file_name, 28)}"
+        front.set_ylabel(label, rotation=0, ha="right", va="center")
     return figure
 
 
-def _fit_unit_cube(xyz: np.ndarray) -> np.ndarray:
-    """Centre a clip (bodies, time, points, 3), and scale its greatest extent to 1."""
-    low, high = xyz.min((0, 1, 2)), xyz.max((0, 1, 2))
-    return (xyz - (low + high) / 2) / ((high - low).max() or 1)
-
-
-def _draw_sheet_view(axes: Axes, xyz: np.ndarray, count: int, bones: Bones) -> np.ndarray:
-    """Draw `count` frames of a clip (bodies, time, points, 3), and return their indices."""
-    frames = evenly_spaced(xyz.shape[1], count)
-    poses = xyz[:, frames].swapaxes(0, 1).copy()  # (frames, bodies, points, 3)
-    poses[..., 0] += np.arange(len(frames))[:, None, None]
-
-    if bones:
-        lines = poses[:, :, np.array(bones), :2].reshape(-1, 2, 2)
-        axes.add_collection(LineCollection(list(lines), color="#999999"))
-
-    # From far to near, in a few colours: that is drawn far faster than a colour for each point.
-    x, y, distance = poses.reshape(-1, 3).T
-    bands = np.rint((distance.max() - distance) / (np.ptp(distance) or 1) * (DISTANCE_BANDS - 1))
-    size = 1 if bones is None else 2.6
-    for band in np.unique(bands):
-        colour = colormaps["viridis"](band / (DISTANCE_BANDS - 1))
-        inside = bands == band
-        axes.plot(x[inside], y[inside], "o", color=colour, markersize=size, markeredgewidth=0)
-
-    axes.set(xlim=(-0.5, count - 0.5), ylim=(-0.55, 0.55), aspect="equal", xticks=[], yticks=[])
-    axes.set_frame_on(False)
+def show_strip(axes: Axes, strip: Image.Image, titles: Sequence[str] = ()) -> None:
+    """Fill some axes with a strip of frames, and write one of the `titles` above each frame."""
+    axes.imshow(strip, interpolation="antialiased")
+    axes.set_xticks((np.arange(len(titles)) + 0.5) * strip.width / max(len(titles), 1), titles)
+    axes.set(frame_on=False, yticks=[])
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
-    return frames
 
 
-def _caption_sheet_view(axes: Axes, view: str, frames: np.ndarray, across: str) -> None:
-    """Name a view's frames, and draw two arrows: up, and the direction `across` the picture."""
-    axes.set_xticks(range(len(frames)), [f"{view}, t = {frame + 1}" for frame in frames])
-
-    origin = (-0.48, -0.5)
-    arrows = [(across, (-0.28, -0.5), "left"), ("up", (-0.48, -0.3), "center")]
-    for name, tip, alignment in arrows:
-        axes.annotate("", tip, origin, arrowprops={"arrowstyle": "->", "shrinkA": 0})
-        axes.text(*tip, name, ha=alignment, va="bottom", size=7)
+def _draw_arrows(axes: Axes, across: str) -> None:
+    """Draw two arrows in the lower left corner: up, and the direction `across` the picture."""
+    for name, tip, alignment in ((across, (18, 2), "left"), ("up", (2, 18), "center")):
+        axes.annotate("", tip, (2, 2), "axes points", arrowprops={"arrowstyle": "->", "shrinkA": 0})
+        axes.annotate(name, tip, xycoords="axes points", ha=alignment, va="bottom", size=7)
 
 
 @styled()
@@ -190,46 +152,33 @@ class PosePictures:
 
     Args:
         clips: Clips (people, frames, joints, 3) by their names. A joint at NaN is not drawn.
-        dataset: The description that gives the joints' names and the bones.
+        preprocessor: The preprocessor whose clips they are.
     """
 
-    def __init__(self, clips: Mapping[str, np.ndarray], dataset: SkeletonDescription) -> None:
-        # A picture's y points down.
+    def __init__(self, clips: Mapping[str, np.ndarray], preprocessor: Preprocessor) -> None:
         self._clips = {
-            name.replace("_", " "): clip @ PROJECTION.T * (1, -1) for name, clip in clips.items()
+            name.replace("_", " "): snapshots_of(preprocessor.drawable(clip))
+            for name, clip in clips.items()
         }
-        self._bones = dataset.connections
-        self._font = ImageFont.load_default(15)
-
-        joint_names = names_of(dataset.layout) or [""] * dataset.joints
-        sides = [name.partition(" ")[0] for name in joint_names]
-        self._colours = [SIDE_COLOURS.get(side, TRUNK_COLOUR) for side in sides]
-
         first = next(iter(self._clips.values()))
-        low, high = np.nanmin(first, (0, 1, 2)), np.nanmax(first, (0, 1, 2))
-        width, height = (high - low).clip(1e-3)
-        self._frames = first.shape[1]
-        self._centre = (low + high) / 2
-        self._scale = 0.8 * CELL_HEIGHT / max(height, width / 2)
-        self._cell_width = round(max(width * self._scale + 0.15 * CELL_HEIGHT, 0.55 * CELL_HEIGHT))
+        self._frames = len(first)
+        self._painter = Painter(first, preprocessor.dataset, POSE_CELL)
 
     def strip(self) -> Image.Image:
         """Return a picture with a row for each clip, and a column for each of some frames."""
         frames = evenly_spaced(self._frames, STRIP_FRAMES)
-        width = NAME_WIDTH + len(frames) * self._cell_width
-        height = CAPTION_HEIGHT + len(self._clips) * CELL_HEIGHT
-        sheet = Image.new("RGB", (width, height), "white")
+        width, height = self._painter.size
+        size = NAME_WIDTH + len(frames) * width, CAPTION_HEIGHT + len(self._clips) * height
+        sheet = Image.new("RGB", size, "white")
 
         for row, (name, clip) in enumerate(self._clips.items()):
-            top = CAPTION_HEIGHT + row * CELL_HEIGHT
-            self._write(sheet, name, NAME_WIDTH / 2, top + CELL_HEIGHT / 2)
-            for column, frame in enumerate(frames):
-                left = NAME_WIDTH + column * self._cell_width
-                sheet.paste(self._cell(clip[:, frame]), (left, top))
+            top = CAPTION_HEIGHT + row * height
+            _write(sheet, name, NAME_WIDTH / 2, top + height / 2)
+            sheet.paste(self._painter.strip([clip[frame] for frame in frames]), (NAME_WIDTH, top))
 
         for column, frame in enumerate(frames):
-            middle = NAME_WIDTH + (column + 0.5) * self._cell_width
-            self._write(sheet, f"t = {frame + 1}", middle, CAPTION_HEIGHT / 2)
+            middle = NAME_WIDTH + (column + 0.5) * width
+            _write(sheet, f"t = {frame + 1}", middle, CAPTION_HEIGHT / 2)
         return sheet
 
     def strip_png(self) -> bytes:
@@ -240,38 +189,20 @@ class PosePictures:
 
     def animation_gif(self, seconds: float) -> bytes:
         """Return a looping GIF that plays the clips side by side in so many `seconds`."""
-        first, *rest = [self._side_by_side(frame) for frame in range(self._frames)]
-        duration = max(round(1000 * seconds / self._frames), MIN_FRAME_MILLISECONDS)
-        file = BytesIO()
-        first.save(file, "gif", save_all=True, append_images=rest, duration=duration, loop=0)
-        return file.getvalue()
+        pictures = map(self._side_by_side, range(self._frames))
+        return gif_of(pictures, np.linspace(0, seconds, self._frames + 1))
 
     def _side_by_side(self, frame: int) -> Image.Image:
         """Return one frame of every clip, each under its name."""
-        size = len(self._clips) * self._cell_width, CAPTION_HEIGHT + CELL_HEIGHT
-        sheet = Image.new("RGB", size, "white")
+        width, height = self._painter.size
+        sheet = Image.new("RGB", (len(self._clips) * width, CAPTION_HEIGHT + height), "white")
         for column, (name, clip) in enumerate(self._clips.items()):
-            sheet.paste(self._cell(clip[:, frame]), (column * self._cell_width, CAPTION_HEIGHT))
-            self._write(sheet, name, (column + 0.5) * self._cell_width, CAPTION_HEIGHT / 2)
+            sheet.paste(self._painter.paint(clip[frame]), (column * width, CAPTION_HEIGHT))
+            _write(sheet, name, (column + 0.5) * width, CAPTION_HEIGHT / 2)
         return sheet
 
-    def _cell(self, people: np.ndarray) -> Image.Image:
-        """Return a picture of one frame's projected `people` (people, joints, 2)."""
-        size = SUPERSAMPLING * self._cell_width, SUPERSAMPLING * CELL_HEIGHT
-        cell = Image.new("RGB", size, "white")
-        pen = ImageDraw.Draw(cell)
-        bone_width, joint_radius = 2 * SUPERSAMPLING, 2.5 * SUPERSAMPLING
 
-        for person in people:
-            pixels = (person - self._centre) * self._scale * SUPERSAMPLING + np.array(size) / 2
-            is_seen = np.isfinite(pixels).all(1)
-            for inner, outer in self._bones:
-                if is_seen[inner] and is_seen[outer]:
-                    pen.line([*pixels[inner], *pixels[outer]], self._colours[outer], bone_width)
-            for joint in np.flatnonzero(is_seen):
-                pen.circle(tuple(pixels[joint]), joint_radius, self._colours[joint])
-        return cell.reduce(SUPERSAMPLING)
-
-    def _write(self, sheet: Image.Image, text: str, x: float, y: float) -> None:
-        """Write text that is centred on a pixel."""
-        ImageDraw.Draw(sheet).text((x, y), text, TEXT_COLOUR, self._font, anchor="mm")
+def _write(sheet: Image.Image, text: str, x: float, y: float) -> None:
+    """Write text that is centred on a pixel."""
+    text, font = lettering(text, FONT_SIZE)
+    ImageDraw.Draw(sheet).text((x, y), text, TEXT_COLOUR, font, anchor="mm")

@@ -1,7 +1,7 @@
 """The report's sections that a run's files give: its result, its curves and its mistakes."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
@@ -12,7 +12,18 @@ from matplotlib.ticker import MaxNLocator
 
 from datamodules.listing.rows import distinct
 from lightning_app.detection import Timeline
-from lightning_app.report.figures import BLUE, GREEN, PAGE, VERMILION, Section, shorten, styled
+from lightning_app.report.animation import thumbnail
+from lightning_app.report.features import RestoredRun
+from lightning_app.report.figures import (
+    BLUE,
+    GREEN,
+    PAGE,
+    VERMILION,
+    Animation,
+    Section,
+    shorten,
+    styled,
+)
 from lightning_app.report.pictures import MAX_TIMELINES, draw_timelines
 from lightning_app.run.folder import Predictions
 from lightning_app.run.result import describe_result
@@ -189,8 +200,12 @@ def precision_recall_section(predictions: Predictions) -> Section:
     return Section("Precision, recall and F1", "The worst class comes first.", table=table)
 
 
-def mistakes_section(predictions: Predictions) -> Section:
-    """Return a table of the recordings whose true class fell furthest behind the predicted one."""
+def mistakes_section(predictions: Predictions, run: RestoredRun | None = None) -> Section:
+    """Return a table of the recordings whose true class fell furthest behind the predicted one.
+
+    Args:
+        run: The run with its recordings, if they are still there. Each mistake then has a picture.
+    """
     wrong = np.flatnonzero(~predictions.right)
     if not len(wrong):
         return Section("Worst mistakes", "There are none.")
@@ -207,7 +222,28 @@ def mistakes_section(predictions: Predictions) -> Section:
             row += [predictions.classes[label], f"{probabilities[index, label]:.1%}"]
         table.append(row)
     text = f"{len(worst)} of {len(wrong)}, by how far the true class fell behind."
-    return Section("Worst mistakes", text, table=table)
+    animations = _mistake_animations(predictions, worst, run) if run else []
+    if animations:
+        text += " Orange marks any points or joints that spoke most for the predicted class."
+    return Section("Worst mistakes", text, table=table, animations=animations)
+
+
+def _mistake_animations(
+    predictions: Predictions, indices: Iterable[int], run: RestoredRun
+) -> list[Animation]:
+    """Return an animation of each of some scored recordings that the run's data still has."""
+    recordings = {recording.path: recording for recording in run.scored}
+    animations = []
+    for index in indices:
+        path, label = predictions.paths[index], int(predictions.predicted[index])
+        if path not in recordings:
+            continue
+
+        content = run.selection.open(recordings[path])
+        gif = thumbnail(run.selection.preprocessor, content, run.network, label)
+        true, predicted = predictions.classes[predictions.labels[index]], predictions.classes[label]
+        animations.append(Animation(gif, f"{path}\ntrue: {true}\npredicted: {predicted}"))
+    return animations
 
 
 def timelines_section(timelines: Sequence[Timeline], classes: Sequence[str]) -> Section:

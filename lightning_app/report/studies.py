@@ -13,6 +13,7 @@ from datamodules.errors import InputError
 from lightning_app.report.figures import BLUE, COLUMN, ORANGE, PAGE, Section, shorten, styled
 from lightning_app.report.results import score_sections
 from lightning_app.run.folder import Predictions
+from lightning_app.scores import SAME_PEOPLE
 from lightning_app.study.results_table import NOT_RUN, Cell, ResultsTable, is_percentage
 from lightning_app.study.summary import (
     Difference,
@@ -56,7 +57,8 @@ def comparison_section(folders: Sequence[Path]) -> Section:
     Raises:
         InputError: If they have not all scored the same recordings.
     """
-    experiments = [Repeats.read(folder).predictions() for folder in folders]
+    repeats = [Repeats.read(folder) for folder in folders]
+    experiments = [each.predictions() for each in repeats]
     baseline = experiments[0]
     recordings = sorted(recording_keys(baseline[0]))
 
@@ -73,6 +75,8 @@ def comparison_section(folders: Sequence[Path]) -> Section:
     )
     if any(len(seeds) == 1 for seeds in experiments):
         text += " With one seed, that leaves out how much a run varies with its seed."
+    if any(each.may_share_people() for each in repeats):
+        text += f" {SAME_PEOPLE}."
     return Section("Comparison", text, table=table)
 
 

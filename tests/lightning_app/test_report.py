@@ -1,18 +1,23 @@
 """`motion-pde report`, and the figures in it."""
 
+import base64
 import html
 import json
 import os
 import re
 import shutil
 import subprocess
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image, ImageColor
 from runs import rows
 
+from lightning_app import Model
+from lightning_app.report.drawing import MARK_COLOUR
 from lightning_app.report.features import (
     NamedClip,
     circles_section,
@@ -67,11 +72,35 @@ def titles(folder):
     return re.findall("<h3>(.*)</h3>", (folder / "report.html").read_text())
 
 
+def mistakes(folder):
+    return [row for row in rows(folder / "probabilities.csv") if row["label"] != row["predicted"]]
+
+
+def animations(folder):
+    page = (folder / "report.html").read_text()
+    return [base64.b64decode(text) for text in re.findall('image/gif;base64,([^"]*)', page)]
+
+
+def test_each_mistake_has_a_small_animation_and_its_name_below(reported):
+    page, gifs = (reported / "report.html").read_text(), animations(reported)
+    assert len(set(gifs)) == len(mistakes(reported)) > 0
+    assert all(len(gif) < 60_000 and Image.open(BytesIO(gif)).n_frames > 1 for gif in gifs)
+    assert all(f"<figcaption>{row['path']}" in page for row in mistakes(reported))
+
+
+def test_the_mistakes_are_still_listed_when_the_recordings_are_gone(cli, reported, tmp_path):
+    assert cli("report", reported, "--data.root", tmp_path / "gone", "--out", tmp_path).status == 0
+    page = (tmp_path / "report.html").read_text()
+    assert all(f"<td>{Path(row['path']).name}</td>" in page for row in mistakes(reported))
+    assert not animations(tmp_path) and "pictures of mistakes, were left out" in page
+
+
 def test_a_run_has_every_figure_on_the_page_and_as_a_pdf(reported):
     page, files = (reported / "report.html").read_text(), sorted(reported.glob("figures/*"))
     assert [path.stem for path in files] == FIGURES
     assert all(path.read_bytes().startswith(b"%PDF") for path in files)
-    assert re.findall(r'(?:src|href)="(.{10})', page) == ["data:image"] * len(files)
+    embedded = ["data:image"] * (len(files) + len(mistakes(reported)))
+    assert re.findall(r'(?:src|href)="(.{10})', page) == embedded
     assert "<script" not in page and "&lt;script&gt;" in page and "<td>=1+1 $x_$ &amp;" in page
     assert rows(reported / "probabilities.csv")[2]["label"] == f"'{NAMES[1]}"
 
@@ -88,7 +117,7 @@ def test_a_browser_draws_every_figure_and_keeps_names_as_text(reported, tmp_path
     command = [BROWSER, *flags, (tmp_path / "observer.html").as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     seen = json.loads(html.unescape(re.search("<body>(.*)</body>", dom, re.DOTALL)[1]))
-    assert len(seen["widths"]) == len(FIGURES)
+    assert len(seen["widths"]) == len(FIGURES) + len(mistakes(reported))
     assert min(seen["widths"]) > 100 and not seen["overflows"]
     assert all(name in seen["text"] for name in NAMES)
     assert (seen["title"], seen["markup"]) == (f"{reported.name} · motion-pde", 0)
@@ -169,12 +198,16 @@ def test_features_that_lie_on_a_circle_are_drawn_evenly_and_have_rank_2():
 
 
 def test_the_marked_points_are_those_that_the_feature_responds_to():
-    clips = torch.rand(1, 1, 50, 3)
-    [axes] = response_section(
-        lambda clips: Tokens(clips[..., :1]), [NamedClip("name", clips)]
-    ).figure.axes
-    x, y, _ = clips[0, 0, clips[0, 0, :, 0].argmax()].tolist()
-    assert axes.collections[1].get_offsets().tolist() == [[x, -y]]
+    clips = torch.rand(1, 1, 50, 3) - 0.5
+    clips[0, 0, 7] = torch.tensor([1.0, -1.0, 0.0])  # to the right of the rest, and above them
+    preprocessor, shown = Model.load("msr").preprocessor, [NamedClip("name", clips)]
+    section = response_section(lambda clips: Tokens(clips[..., :1]), preprocessor, shown)
+
+    pixels = np.asarray(section.figure.axes[0].images[0].get_array())
+    is_marked = (pixels == ImageColor.getrgb(MARK_COLOUR)).all(2)
+    marked, drawn = np.argwhere(is_marked), np.argwhere((pixels < 255).any(2))
+    top_right = drawn[:, 0].min(), drawn[:, 1].max()
+    assert len(marked) and abs(marked - top_right).max() < 8
 
 
 def test_a_heat_map_has_each_trial_in_its_place_and_groups_many_values():
