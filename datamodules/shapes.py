@@ -14,6 +14,7 @@ That of skeletons also has their bones: see `skeletons.joint_order`.
 """
 
 MIN_SIZE, MAX_SIZE = 0.1, 4.0  # metres, from a hand to two people
+MAX_HAND_SIZE = 0.3  # metres. A hand has no way up
 ENOUGH_POINTS = 64  # in a frame, however many the training recordings had
 
 # By what factor a trait may lie beyond a profile. A long or dense recording does no harm, nor does
@@ -83,7 +84,7 @@ class ShapeStatistics(NamedTuple):
         extents = f"{self.width:.3g} m wide, {self.height:.3g} m tall and {self.depth:.3g} m deep"
         if not MIN_SIZE <= size <= MAX_SIZE:
             return [f"a typical frame is {extents}. Check --data.dataset.unit"]
-        if self.height < size:
+        if self.height < size and size > MAX_HAND_SIZE:
             return [
                 f"a typical frame is {extents}. For someone who stands, check --data.dataset.up"
             ]

@@ -322,6 +322,6 @@ def _unseen_by_score(scores: np.ndarray, tracks: np.ndarray) -> np.ndarray:
     for track in range(int(tracks.max(initial=-1)) + 1):
         rows = np.flatnonzero(tracks == track)
         is_unset = ~(scores[rows] > 0).any(0) & ~(scores[rows] < 0).any(0)
-        if is_unset.sum() >= min(len(is_unset), HAND_JOINTS):
+        if is_unset.sum() >= min(scores.shape[1], HAND_JOINTS):
             unseen[np.ix_(rows, is_unset)] = False
     return unseen

@@ -66,7 +66,7 @@ def read_joint_table(lines: Iterable[Line], setting: str | None, joint_count: in
     values = _by_body(table.values, bodies, joints)
     coordinates, scores = values[..., :3], values[..., 3] if values.shape[2] > 3 else None
 
-    repeats = _repeats(coordinates, numbers[firsts], people[firsts], has_ids=people.any())
+    repeats = _repeats(coordinates, numbers[firsts], people[firsts], has_ids=bool(people.any()))
     frames, times = _frames_and_times(table, counter, numbers[firsts], repeats, firsts)
     rows = JointRows(
         coordinates,

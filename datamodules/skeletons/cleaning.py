@@ -216,7 +216,7 @@ def with_layout_of(
         return replace(dataset, axes="kinect") if has_y_down(dataset.layout) else dataset
     is_flat = not any(np.nan_to_num(tracks.xyz[..., 2]).any() for tracks in recordings)
     # Where the hips are out of the picture, only the tracker tells that y points down.
-    is_from_picture = is_flat or (not lean and _with_mediapipe_names(layout) != layout)
+    is_from_picture = is_flat or _with_mediapipe_names(layout) != layout
     return replace(dataset, axes="opencv") if lean < -UPRIGHT_COSINE or is_from_picture else dataset
 
 

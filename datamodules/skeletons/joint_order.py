@@ -21,6 +21,7 @@ TOLERANCE = 1.4  # times the greatest bone ratio in training
 MAX_RATIO = 1.8  # where that is not known. Real bodies stay under 1.4, and shuffled ones above 2.1
 BETTER_FIT = 0.85  # of the bone ratio. Two Kinect orders that differ only in the trunk show by this
 STEADINESS_WEIGHT = 10  # of a distance's standard deviation, beside its mean, in guessing a bone
+MIN_SHARED_BONES = 0.5  # of a learned tree, for its joints to be in a Kinect's order
 ADVICE = "Put them in the model's order, or name them in a table's header"
 
 
@@ -58,12 +59,6 @@ def require_joint_order(
     if np.isfinite(distances.diagonal()).sum() < MIN_ORDERED_JOINTS:
         return
 
-    if other := _better_kinect_order(distances, layout):
-        raise InputError(
-            f"its joints have no names, and their bones fit the order of {other}, not that of "
-            f"the model's layout {layout}. {ADVICE}"
-        )
-
     if "bones" in profile:
         pairs = np.array(profile["bones"], int).reshape(-1, 2)
         limit = TOLERANCE * profile["bone_ratio"][1]
@@ -73,6 +68,13 @@ def require_joint_order(
         pairs, limit = _shortest_tree(_distances(mean_pose[None])), MAX_RATIO
     else:
         return
+
+    learned = layout if is_kinect(layout) else _kinect_order_with(pairs)
+    if learned and (other := _better_kinect_order(distances, learned)):
+        raise InputError(
+            f"its joints have no names, and their bones fit the order of {other}, not the "
+            f"model's, which is that of {learned}. {ADVICE}"
+        )
 
     ratio = _bone_ratio(distances, pairs)
     if ratio > limit:
@@ -99,10 +101,20 @@ def likely_bones(body: np.ndarray) -> list[list[int]]:
     return _shortest_tree(costs).tolist()
 
 
+def _kinect_order_with(pairs: np.ndarray) -> KinectName | None:
+    """Return the Kinect layout that has most of a tree's `pairs` (n, 2) as bones, if one does."""
+    tree = set(map(frozenset, pairs.tolist()))
+    shared = {
+        name: len(tree & set(map(frozenset, bones(name))))
+        for name in get_args(KinectName)
+        if joint_count(name) == len(pairs) + 1
+    }
+    best = max(shared, key=shared.__getitem__, default=None)
+    return best if best and shared[best] > MIN_SHARED_BONES * len(pairs) else None
+
+
 def _better_kinect_order(distances: np.ndarray, layout: Layout) -> str | None:
     """Return the Kinect layout whose bones fit a body clearly better than those of `layout` do."""
-    if not is_kinect(layout):
-        return None
     ratios = {
         name: _bone_ratio(distances, np.array(bones(name)))
         for name in get_args(KinectName)

@@ -23,7 +23,10 @@ def seen_joints(xyz: np.ndarray, centred: bool = False) -> np.ndarray:
 
     In a `centred` body, one joint may truly be at zero.
     """
-    is_finite, is_placed = (abs(xyz) < MAX_COORDINATE).all(-1), xyz.any(-1)
+    # NumPy reduces an axis of three slowly, so the axes are compared one by one. NaN is passed on.
+    sizes = abs(xyz)
+    largest = np.maximum(np.maximum(sizes[..., 0], sizes[..., 1]), sizes[..., 2])
+    is_finite, is_placed = largest < MAX_COORDINATE, largest != 0
     if centred:
         is_placed = is_placed | ((~is_placed).sum(-1, keepdims=True) == 1)
     return np.logical_and(is_finite, is_placed)
@@ -107,7 +110,7 @@ def require_mostly_seen(tracks: np.ndarray, centred: bool, frame_rate: float) ->
 
     Time before anyone comes and after all have left is no gap, unless under a second remains.
     """
-    seen = seen_joints(tracks, centred).any(0)
+    seen = seen_joints(tracks, centred).sum(0) > 0
     frames = np.flatnonzero(_shows_body(seen))
     if not len(frames):
         return

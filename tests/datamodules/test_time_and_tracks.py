@@ -348,12 +348,13 @@ def test_third_values_are_judged_over_the_whole_data_set(layout):
         recordings(ACTOR, NEAR[::-1], NEAR)
 
 
-@pytest.mark.parametrize("is_learned", [True, False])
-def test_unnamed_joints_in_another_order_are_refused(is_learned):
-    utd = SKELETONS.for_new_recordings({"layout": "utd"})
+@pytest.mark.parametrize(("layout", "is_learned"), [("utd", True), ("utd", False), (20, True)])
+def test_unnamed_joints_in_another_order_are_refused(layout, is_learned):
+    utd = SKELETONS.for_new_recordings({"layout": layout})
     profile = utd.profile_of([utd.read(ACTOR[:, UTD])]) if is_learned else {}
     utd.require_joint_order(PARTNER[:, UTD], profile)
-    utd.require_joint_order(table(ACTOR[:, MSR], JOINTS["msr"]), profile)
+    if layout == "utd":  # a model of numbered joints cannot go by their names
+        utd.require_joint_order(table(ACTOR[:, MSR], JOINTS["msr"]), profile)
 
     shuffled = np.random.default_rng(0).permutation(UTD)
     for order, cause in ((MSR, "order of msr"), (V1, "of kinect_v1"), (shuffled, "as long")):
