@@ -12,6 +12,7 @@ import numpy as np
 
 from datamodules.description import DepthDescription, Description, SkeletonDescription
 from datamodules.errors import InputError, NothingRecorded
+from datamodules.formats.assembly import Tracks
 from datamodules.formats.benchmarks import (
     PackedRecording,
     read_ctr_gcn,
@@ -21,7 +22,7 @@ from datamodules.formats.benchmarks import (
     read_pyskl,
     read_st_gcn,
 )
-from datamodules.formats.skeleton import Tracks, pku_tracks
+from datamodules.formats.skeleton import pku_tracks
 from datamodules.formats.source import (
     Source,
     file_source,

@@ -13,7 +13,7 @@ from natsort import natsorted, ns
 from datamodules.errors import InputError
 
 if TYPE_CHECKING:
-    from datamodules.formats.skeleton import Tracks
+    from datamodules.formats.assembly import Tracks
     from datamodules.formats.source import Source
 
 ProtocolName = Literal["xsub", "xview", "xset"]

@@ -192,6 +192,9 @@ def _bodies(tracks: np.ndarray, centred: bool) -> list[np.ndarray]:
 
 def _joined(tracks: list[np.ndarray], max_people: int) -> list[np.ndarray]:
     """Return a track for each person, joined from `tracks` that do not overlap in time."""
+    if len(tracks) == 1:
+        return tracks
+
     # The liveliest track and whoever is there beside it are the people, whom the rest may join.
     first, *others = sorted(tracks, key=lambda t: (_motion(t), t.tobytes()), reverse=True)
     people = [first]
