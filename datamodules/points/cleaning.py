@@ -14,7 +14,7 @@ from datamodules.points.video import DepthVideo, PointVideo, Rest, spheres_of
 from datamodules.scene.axes import NAMED, matrix_of, turned
 from datamodules.scene.cutouts import is_room
 from datamodules.scene.rest import Sphere, resting_frame, stay_of
-from datamodules.scene.upright import corrected_axes, facing_axes
+from datamodules.scene.upright import facing_axes, shown_axes
 from datamodules.sensor import Pinhole, Sensor
 from datamodules.signatures import evenly_spaced
 
@@ -38,7 +38,8 @@ class Cleaner:
         self.sensor = sensor
         self.axes = sensor.orientation
         self._keeps_everything = as_published or sensor.whole_scene
-        self._has_settled_axes = sensor.surely_upright or sensor.whole_scene
+        self._is_sure_of_axes = sensor.surely_upright or sensor.whole_scene
+        self._has_settled_axes = self._is_sure_of_axes
         self._finder: PeopleFinder | None = None
         self._latest: tuple[Sequence[np.ndarray], Sequence[np.ndarray]] = (), ()
 
@@ -100,7 +101,7 @@ class Cleaner:
         """
         sensor, (frames, persons) = self.sensor, self._latest
         occupied = np.flatnonzero([each.any() for each in persons])
-        if sensor.surely_upright or sensor.whole_scene or not len(occupied):
+        if self._is_sure_of_axes or not len(occupied):
             return
 
         probes = [(frames[i], persons[i] > 0) for i in evenly_spaced(occupied, PROBED_FRAMES)]
@@ -111,10 +112,11 @@ class Cleaner:
         is_plausible = MIN_DISTANCE < distance * sensor.unit < MAX_DISTANCE
         unit = sensor.unit if is_plausible else USUAL_DISTANCE / distance
         clouds, bodies = ([unit * points for points in each] for each in (clouds, bodies))
-        if found := corrected_axes(clouds, bodies, self.axes):
+        found = shown_axes(clouds, bodies, self.axes)
+        if found and found != self.axes:
             self._require_correctable(found)
             self.axes = found
-        self._has_settled_axes = True
+        self._has_settled_axes, self._is_sure_of_axes = True, bool(found)
 
     def _find(self, frames: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Return the persons in the next `measured` frames, and settle the axes by the first."""

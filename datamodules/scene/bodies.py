@@ -106,23 +106,25 @@ def split_side_by_side(surfaces: np.ndarray, valley: float) -> np.ndarray:
 
     Between two such, as in a handshake, a surface is only the share `valley` as tall as they are.
     """
-    counts = np.bincount(surfaces.ravel())
-    pending, label = (np.flatnonzero(counts[1:] > 10 * MIN_CELLS) + 1).tolist(), len(counts)
-    while pending:
-        surface = pending.pop()
-        cells = surfaces == surface
-        heights = cells.sum(0)
-        left, right = np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1]
-        share = heights.cumsum() / heights.sum()
-        lower_peak = np.minimum(left, right)
-        is_between = (abs(share - 0.5) < 0.3) & (lower_peak > 0.55 * heights.max())
-        valleys = np.flatnonzero(is_between & (heights < valley * lower_peak))
-        if len(valleys):
-            cells[:, : valleys[len(valleys) // 2]] = False
-            surfaces = np.where(cells, label, surfaces)
-            pending += [surface, label]
-            label += 1
-    return surfaces
+    counts, columns = np.bincount(surfaces.ravel()), np.arange(surfaces.shape[1])
+    large = np.flatnonzero(counts[1:] > 10 * MIN_CELLS) + 1
+    rows = np.zeros(len(counts), int)  # of `heights`, which has one for each large surface
+    rows[large] = np.arange(1, len(large) + 1)
+    cells = (rows[surfaces] * len(columns) + columns).ravel()
+    heights = np.bincount(cells, minlength=(len(large) + 1) * len(columns))
+    heights = heights.reshape(-1, len(columns))[1:]
+
+    left = np.maximum.accumulate(heights, 1)
+    lower_peak = np.minimum(left, np.maximum.accumulate(heights[:, ::-1], 1)[:, ::-1])
+    is_between = abs(heights.cumsum(1) / counts[large, None] - 0.5) < 0.3
+    valleys = is_between & (lower_peak > 0.55 * left[:, -1:]) & (heights < valley * lower_peak)
+    if not valleys.any():
+        return surfaces
+
+    for index in np.flatnonzero(valleys.any(1)):
+        is_right = columns >= np.median(columns[valleys[index]])
+        surfaces = np.where((surfaces == large[index]) & is_right, len(counts) + index, surfaces)
+    return split_side_by_side(surfaces, valley)
 
 
 @dataclass(eq=False)

@@ -1,6 +1,7 @@
 """The room that a fixed camera sees: each cell's farthest lasting depth."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +19,25 @@ MEMORY_FRAMES = 100  # over which a depth is averaged, and a hole is judged
 FAR = 4.5  # metres. Sizes are judged as if nine tenths of any room were nearer than this
 TILE = 10  # cells along a side of the squares in which a camera's motion is judged
 
-# What `Room` keeps for each cell.
-DEPTH, SUPPORT, NOISE, RIVAL, RIVAL_SUPPORT, HOLES, WAS_HOLE, FLICKERS = range(8)
+
+class _History(NamedTuple):
+    """What the frames so far have shown in each cell. Every array is (rows, columns) float32.
+
+    Attributes:
+        depth: The room's inverse depth, which `support` frames have shown with this `noise`.
+        rival: An inverse depth behind that, which the last `rival_support` frames have shown.
+        holes: The frames without depth. `was_hole` is 1 if the latest was one of them.
+        flickers: How often the room's depth has come back out of a hole.
+    """
+
+    depth: np.ndarray
+    support: np.ndarray
+    noise: np.ndarray
+    rival: np.ndarray
+    rival_support: np.ndarray
+    holes: np.ndarray
+    was_hole: np.ndarray
+    flickers: np.ndarray
 
 
 class MovingCameraError(InputError):
@@ -38,7 +56,7 @@ class Room:
 
     def __init__(self, layout: GridLayout) -> None:
         self.layout = layout
-        self._cells = np.zeros((layout.rows, layout.columns, 8), np.float32)
+        self._cells = _History(*np.zeros((8, layout.rows, layout.columns), np.float32))
         self._frames = self._next_survey = 0
 
     def learn(self, pictures: Sequence[np.ndarray]) -> np.ndarray:
@@ -50,17 +68,17 @@ class Room:
 
         cells = self._cells
         lasting_hole = max(LASTING_FRAMES, 0.4 * min(self._frames, MEMORY_FRAMES))
-        is_void = (cells[..., HOLES] >= lasting_hole) & (cells[..., FLICKERS] < MAX_FLICKERS)
+        is_void = (cells.holes >= lasting_hole) & (cells.flickers < MAX_FLICKERS)
         if self._frames > 3 * LASTING_FRAMES:
-            is_void |= cells[..., SUPPORT] < LASTING_FRAMES  # only passers-by were ever seen here
-        self.picture = cells[..., DEPTH] * ~is_void
+            is_void |= cells.support < LASTING_FRAMES  # only passers-by were ever seen here
+        self.picture = cells.depth * ~is_void
         if self._frames >= self._next_survey:
             self._survey()
-            self._next_survey = self._frames + min(self._frames, 30)
+            self._next_survey = self._frames + min(self._frames, MEMORY_FRAMES)
 
         backdrop = np.where(is_void, self._end_of_range, self.picture)
         around = dilate(dilate(backdrop))  # outlines flicker, and a camera trembles
-        self._in_front = backdrop * (1 + np.maximum(SAME, 4 * cells[..., NOISE]))
+        self._in_front = backdrop * (1 + np.maximum(SAME, 4 * cells.noise))
         self._far_in_front = (1 + MOVED) * around
         # An average over many frames is smooth, so a small step already parts two things.
         self.things = split_side_by_side(surfaces_in(self.picture, ~self._flat, JUMP / 2), 0.5)
@@ -76,7 +94,7 @@ class Room:
     def _survey(self) -> None:
         """Find the room's planes and its size, which change too slowly to look in every frame."""
         # A floor that is mostly holes still shows its plane in the few frames that measure it.
-        planes = find_planes(np.ascontiguousarray(self._cells[..., DEPTH]), self.layout)
+        planes = find_planes(self._cells.depth, self.layout)
         self._floors = [plane.picture for plane in planes if plane.is_level and plane.hides < 1]
         self._flat = cells_on(planes, self.picture.shape)
         seen = self.picture[self.picture > 0]
@@ -139,33 +157,33 @@ def _tile_means(values: np.ndarray, mask: np.ndarray, min_cells: float) -> np.nd
 
 
 @jit
-def _learn(cells: np.ndarray, picture: np.ndarray, uncovered: np.ndarray) -> None:
-    """Update what is known of the `cells` (rows, columns, 8) by one frame.
+def _learn(cells: _History, picture: np.ndarray, uncovered: np.ndarray) -> None:
+    """Update what is known of the `cells` by one frame.
 
     A depth behind the room's is its rival, and takes its place once it has lasted.
     """
-    for row in range(picture.shape[0]):
-        for column in range(picture.shape[1]):
-            cell, seen = cells[row, column], picture[row, column]
-            if not seen:
-                cell[HOLES] += 1
-                cell[WAS_HOLE] = 1
-                continue
+    depth, support, noise, rival, rival_support, holes, was_hole, flickers = cells
+    for at in np.ndindex(picture.shape):
+        seen = picture[at]
+        if not seen:
+            holes[at] += 1
+            was_hole[at] = 1
+            continue
 
-            error = abs(seen - cell[DEPTH]) / seen
-            if not cell[SUPPORT]:
-                cell[DEPTH], cell[SUPPORT] = seen, 1
-            elif error < SAME:
-                cell[SUPPORT] = min(cell[SUPPORT] + 1, MEMORY_FRAMES)
-                cell[DEPTH] += (seen - cell[DEPTH]) / cell[SUPPORT]
-                cell[NOISE] += (error - cell[NOISE]) / cell[SUPPORT]
-                cell[RIVAL_SUPPORT] = 0
-                cell[FLICKERS] += cell[WAS_HOLE]
-            elif seen < cell[DEPTH] or cell[SUPPORT] == 1:
-                is_same = abs(seen - cell[RIVAL]) < SAME * seen
-                cell[RIVAL], cell[RIVAL_SUPPORT] = seen, cell[RIVAL_SUPPORT] * is_same + 1
-                if cell[RIVAL_SUPPORT] >= min(LASTING_FRAMES, cell[SUPPORT] + 1):
-                    cell[DEPTH], cell[SUPPORT] = seen, cell[RIVAL_SUPPORT]
-                    cell[NOISE] = cell[RIVAL_SUPPORT] = cell[FLICKERS] = 0
-                    uncovered[row, column] |= error > 2 * MOVED
-            cell[WAS_HOLE] = 0
+        error = abs(seen - depth[at]) / seen
+        if not support[at]:
+            depth[at], support[at] = seen, 1
+        elif error < SAME:
+            support[at] = min(support[at] + 1, MEMORY_FRAMES)
+            depth[at] += (seen - depth[at]) / support[at]
+            noise[at] += (error - noise[at]) / support[at]
+            rival_support[at] = 0
+            flickers[at] += was_hole[at]
+        elif seen < depth[at] or support[at] == 1:
+            is_same = abs(seen - rival[at]) < SAME * seen
+            rival[at], rival_support[at] = seen, rival_support[at] + 1 if is_same else 1
+            if rival_support[at] >= min(LASTING_FRAMES, support[at] + 1):
+                depth[at], support[at] = seen, rival_support[at]
+                noise[at] = rival_support[at] = flickers[at] = 0
+                uncovered[at] |= error > 2 * MOVED
+        was_hole[at] = 0

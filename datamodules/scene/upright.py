@@ -12,6 +12,7 @@ from datamodules.scene.grid import grid_of_cloud
 from datamodules.scene.planes import find_planes
 
 MIN_POINTS = 128  # of a body whose shape is judged
+MAX_POINTS = 30_000  # of a frame in which the floor is looked for
 MIN_BODY_HEIGHT = 1.1  # metres. A hand and its forearm may look like a body on its head
 MIN_BUST_HEIGHT = 0.55  # metres, for a head and a chest
 SURE_UPRIGHTNESS = 0.4  # someone who stands has an uprightness of about 1
@@ -26,10 +27,8 @@ def facing_axes(points: np.ndarray, axes: str) -> str:
     return name_of(_turns_towards(ahead, np.linalg.det(given))[0])
 
 
-def corrected_axes(
-    clouds: Sequence[np.ndarray], bodies: Sequence[np.ndarray], axes: str
-) -> str | None:
-    """Return a recording's true axes if `axes` put it head down or out of view, or else None.
+def shown_axes(clouds: Sequence[np.ndarray], bodies: Sequence[np.ndarray], axes: str) -> str | None:
+    """Return the axes that a recording shows itself to have, or None if it shows none.
 
     Args:
         clouds: A few of its frames, each finite and (n, 3), in metres and the file's axes.
@@ -37,6 +36,7 @@ def corrected_axes(
         axes: The axes that they are said to have. The handedness is taken on trust.
     """
     given = matrix_of(axes)
+    clouds = [cloud[:: len(cloud) // MAX_POINTS + 1] for cloud in clouds]
 
     def uprightness(matrix: np.ndarray) -> float:
         views = [
@@ -53,7 +53,10 @@ def corrected_axes(
 
     ahead = _direction_of(np.concatenate(clouds))
     if ahead is None or (ahead @ given)[2] == 1:
-        return name_of(given @ HALF_TURN) if uprightness(given) < -SURE_UPRIGHTNESS else None
+        score = uprightness(given)
+        if abs(score) <= SURE_UPRIGHTNESS:
+            return None
+        return axes if score > 0 else name_of(given @ HALF_TURN)
 
     turns = _turns_towards(ahead, np.linalg.det(given))
     if (ahead @ given)[2] == -1:

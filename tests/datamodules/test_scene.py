@@ -8,7 +8,7 @@ from rooms import Room, cloud_of, furniture, hand, person, plane
 from datamodules.demo import perform
 from datamodules.scene.axes import NAMED, matrix_of, name_of
 from datamodules.scene.rest import Sphere, SphereFollower, resting_frame
-from datamodules.scene.upright import corrected_axes
+from datamodules.scene.upright import shown_axes
 
 
 def cut_out(*things, **camera):
@@ -77,17 +77,17 @@ def test_impossible_axes_are_refused(axes):
 @pytest.mark.parametrize("axes", ["kinect", "realsense-ply", "ros", "blender", "left-down-back"])
 def test_a_standing_body_shows_its_axes(axes):
     clouds = [BODY.T @ matrix_of(axes).T]
-    assert corrected_axes(clouds, clouds, "opencv") == axes
-    assert corrected_axes(clouds, clouds, axes) is None
+    assert shown_axes(clouds, clouds, "opencv") == axes
+    assert shown_axes(clouds, clouds, axes) == axes
 
 
 def test_the_floor_shows_that_someone_who_lies_on_it_is_upside_down():
     room = Room(pitch=22)
     depth, is_body = next(room.film([room.trace([person(pose="lying", z=2.5)])]))
     cloud, body = cloud_of(depth) / 1000, cloud_of(depth * is_body) / 1000
-    assert corrected_axes([cloud], [body], "opencv") is None
+    assert shown_axes([cloud], [body], "opencv") == "opencv"
     turn = np.float32([-1, -1, 1])
-    assert corrected_axes([cloud * turn], [body * turn], "opencv") == "kinect"
+    assert shown_axes([cloud * turn], [body * turn], "opencv") == "kinect"
 
 
 @pytest.mark.parametrize("floor", [0, 0.3, 0.8])
@@ -96,7 +96,7 @@ def test_someone_who_sits_in_a_mask_with_some_floor_is_not_head_down(floor):
     cloud = cloud_of(figure) / 1000
     off_floor = cloud @ [0, np.cos(np.radians(10)), np.sin(np.radians(10))] < 1.09
     masked = cloud[off_floor | (abs(cloud[:, [0, 2]] - (0, 2.8)) < floor).all(1)]
-    assert corrected_axes([masked], [masked], "opencv") is None
+    assert shown_axes([masked], [masked], "opencv") in ("opencv", None)
 
 
 @pytest.mark.parametrize(
@@ -109,4 +109,4 @@ def test_someone_who_sits_in_a_mask_with_some_floor_is_not_head_down(floor):
 )
 def test_no_pose_is_taken_for_wrong_axes(figure):
     cloud = cloud_of(cut_out(figure, pitch=15)) / 1000
-    assert corrected_axes([cloud], [cloud], "opencv") is None
+    assert shown_axes([cloud], [cloud], "opencv") in ("opencv", None)

@@ -59,12 +59,17 @@ def test_a_walk_that_is_the_action_is_kept(msr):
 
 
 @pytest.fixture(scope="module")
-def visit():
+def filmed_visit():
     """Six frames of the empty room, someone who walks in and waves, and six empty ones again."""
     entering = [ROOM.trace([person(x=x)]) for x in (1.0, 0.75, 0.5, 0.25)]
     nobody, action = [ROOM.trace([])] * 6, [*POSES, *POSES[::-1]] * 2
     figures = [*nobody, *entering, *[POSES[0]] * 8, *action, *nobody]
-    return [depth for depth, _ in ROOM.film(figures)]
+    return [*ROOM.film(figures)]
+
+
+@pytest.fixture(scope="module")
+def visit(filmed_visit):
+    return [depth for depth, _ in filmed_visit]
 
 
 def test_the_live_window_follows_someone_to_where_they_come_to_rest(msr, visit):
@@ -82,12 +87,12 @@ def test_the_live_window_follows_someone_to_where_they_come_to_rest(msr, visit):
     assert_allclose(latest.mean(0) * radius, 0, atol=40)
 
 
-def test_a_stream_waits_for_someone_and_says_when_they_have_gone(msr, visit):
+def test_a_stream_waits_for_someone_and_says_when_they_have_gone(msr, visit, filmed_visit):
     stream, alone = msr.stream(), msr.stream()
     answers = [stream.push(frame) for frame in visit]
     for answer in (*answers[:6], answers[-1]):
         assert (answer.label, answer.warnings) == (None, ("nobody is in view",))
-    expected = [alone.push(depth) for depth in (*CLEAN, *CLEAN)][-1]
+    expected = [alone.push(depth * body) for depth, body in filmed_visit][-7]
     assert answers[-7].label == expected.label and not answers[-7].warnings
 
 
