@@ -1,7 +1,7 @@
-"""Score a model on real test recordings, changed as a camera in a room would change them.
+"""Score a model on real test recordings, changed as a camera would change them.
 
 Run it as `PYTHONPATH=.:tests python benchmarks/captures.py CHECKPOINT msr|utd FOLDER`, on its raw
-files. The rooms are rendered around the real person, with 1 cm of noise at 3 m.
+files. `scene.py` puts them into rooms.
 """
 
 import json
@@ -9,14 +9,13 @@ import re
 from argparse import ArgumentParser
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jsonargparse.typing import PositiveInt
-from rooms import Room, cloud_of, furniture
+from rooms import cloud_of
 
 from datamodules.description import DepthDescription, built_in
 from datamodules.formats.source import file_source
@@ -27,13 +26,6 @@ from lightning_app import InputError, Model
 def captures(depth: np.ndarray, rate: float) -> Iterator[tuple[str, Any, dict[str, Any]]]:
     """For cut-out maps (frames, 240, 320) in millimetres: a name, a recording and its sensor."""
     yield "clean", depth, {}
-    x, y, z = np.quantile(cloud_of(depth[0]) / 1000, [0.01, 0.5, 0.999], axis=0).T
-    room = Room(back=z[1] + 1.4, height=y[2])
-    figures = np.where(depth > 0, depth / 1000, np.inf)
-    bare = np.stack([frame for frame, _ in room.film(figures)])
-    yield "a wall and a floor", bare, {}
-    room = replace(room, things=[furniture("cabinet", x[0] - 0.9, z[1] + 0.6)])
-    yield "the same with a cabinet", np.stack([frame for frame, _ in room.film(figures)]), {}
     stray = depth.copy()
     stray[0, 5, 5] = 6000
     yield "a stray pixel in the first frame", stray, {}

@@ -104,13 +104,14 @@ def main() -> None:
                 with suppress(InputError):  # a refusal counts as wrong
                     right[name] += model.predict(depth).label == label
 
+    in_office, _ = pasted(body, rooms[0], max(GAPS.values()))
     turning = find_people(depth_of(options.rooms / "turning")) > 0
     results = {
         "right": right,
         "mean overlap": {name: np.mean(each).round(3) for name, each in overlaps.items()},
         "median overlap": {name: np.median(each).round(3) for name, each in overlaps.items()},
         "turning": overlap(turning, np.load(options.rooms / "turning-masks.npz")["masks"]),
-        "frames a second": frames_a_second(depth_of(options.rooms / "classroom")[1:30]),
+        "frames a second": frames_a_second(in_office.repeat(2, 1).repeat(2, 2)),
     }
     print(json.dumps(results, indent=2))
 

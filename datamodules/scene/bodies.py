@@ -139,6 +139,11 @@ class Track:
     velocity: np.ndarray
     area: float
 
+    def reaches(self, body: Body) -> bool:
+        """Return whether another `body` is near enough to be a piece of this one."""
+        x, _, z = abs(body.centre - self.body.centre) / self.area**0.5
+        return bool(x < 1 and z < 2)
+
 
 class Tracker:
     """Follows bodies from frame to frame."""
@@ -189,12 +194,26 @@ class Numbering:
         self.latest = 0
 
     def painted(self, people: list[Body], shape: tuple[int, ...]) -> np.ndarray:
-        """Take the next frame's people, and return the number in each cell, or 0."""
+        """Take the next frame's people, and return the number in each cell, or 0.
+
+        Someone who bends may fall into pieces, so what comes apart from a person keeps their
+        number for as long as it stays at their side.
+        """
+        tracks = self._tracker.follow(people)
+        known = sorted((t for t in tracks if t in self._numbers), key=lambda t: -t.area)
+        for index, track in enumerate(known):
+            kin = [other for other in known[:index] if self._numbers[other] == self._numbers[track]]
+            if kin and not any(other.reaches(track.body) for other in kin):
+                del self._numbers[track]
+        known = [track for track in known if track in self._numbers]
+
         numbers = np.zeros(shape, np.uint16)
-        for track in self._tracker.follow(people):
+        for track in tracks:
             if track not in self._numbers:
-                self.latest = self.latest % np.iinfo(np.uint16).max + 1
-                self._numbers[track] = self.latest
+                host = next((other for other in known if other.reaches(track.body)), None)
+                if host is None:
+                    self.latest = self.latest % np.iinfo(np.uint16).max + 1
+                self._numbers[track] = self._numbers[host] if host else self.latest
             numbers[track.body.cells] = self._numbers[track]
         return numbers
 

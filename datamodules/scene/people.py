@@ -17,6 +17,7 @@ from datamodules.scene.grid import JUMP, Grid, dilate, surfaces_in
 from datamodules.scene.room import MOVED, CameraCheck, Room
 
 MIN_AREA = 0.12  # square metres. An adult shows about 0.6, of which an arm is a tenth
+MAX_AREA = 3.0
 MIN_APPARENT_AREA = 0.02  # square radians: a lone hand is a person if it is so near the camera
 REACH = 0.25  # how far a body leans or steps, as a share of its depth
 MIN_CHANGES = 3  # a thing that is put down somewhere else has made fewer
@@ -41,14 +42,22 @@ class _Mover:
         self.frames = self.changes = self.large_frames = self.free_frames = self.attended_frames = 0
         self._at_last_change = np.zeros(0, int), picture, around
 
-    def has_changed(self, cells: np.ndarray, picture: np.ndarray, around: np.ndarray) -> bool:
-        """Take the flat indices of its `cells` in the next frame, and count whether it has moved."""
+    def has_changed(
+        self, cells: np.ndarray, is_new: np.ndarray, picture: np.ndarray, around: np.ndarray
+    ) -> bool:
+        """Take the next frame, and count whether the mover has changed since it last did.
+
+        Args:
+            cells: The flat indices of its cells, (n,).
+            is_new: Which of those (n,) are not just a surface that comes and goes.
+        """
         cells_before, before, around_before = self._at_last_change
-        come = np.count_nonzero(picture.flat[cells] > around_before.flat[cells])
+        new = cells[is_new]
+        come = np.count_nonzero(picture.flat[new] > around_before.flat[new])
         gone = np.count_nonzero(before.flat[cells_before] > around.flat[cells_before])
         has_changed = max(come, gone) > 0.06 * len(cells)
         if has_changed or not self.frames:
-            self._at_last_change = cells, picture, around
+            self._at_last_change = new, picture, around
         self.frames += 1
         self.changes += has_changed
         return has_changed
@@ -116,6 +125,7 @@ class RoomFinder:
         bodies = self._bodies_around(moved, in_front, picture)
         things = room.things * ((abs(picture - room.picture) < MOVED * picture) & ~in_front)
         thing_cells = np.bincount(room.things.ravel())
+        is_body_sized = room.areas < MAX_AREA
         around = (1 + JUMP) * dilate(picture)
         before, self._latest = self._latest, (picture, around)
 
@@ -140,8 +150,10 @@ class RoomFinder:
             mover.attended_frames += any(
                 math.dist(body.centre, track.body.centre) < 2 * body.area**0.5 for body in large
             )
-            if mover.has_changed(cells, picture, around):
-                mover.touches += (touched & (0.015 * thing_cells < len(cells)))[room.things]
+            if mover.has_changed(cells, ~room.is_familiar(picture, cells), picture, around):
+                mover.touches += (touched & is_body_sized & (0.015 * thing_cells < len(cells)))[
+                    room.things
+                ]
         return sightings
 
     def _claimed_things(self, movers: Iterable[_Mover]) -> np.ndarray:

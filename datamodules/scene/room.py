@@ -51,6 +51,7 @@ class Room:
         picture: The room's inverse depth. It is 0 where a hole lasts, which counts as distance.
         things: The number of the surface in each cell, or 0 for the planes and the holes. Whoever
             has never left their place is one of these things.
+        areas: (things,), the square metres of each.
         metres: The metres in one unit of depth, if the room is of a usual size.
     """
 
@@ -67,9 +68,10 @@ class Room:
         self._frames += len(pictures)
 
         cells = self._cells
-        lasting_hole = max(LASTING_FRAMES, 0.4 * min(self._frames, MEMORY_FRAMES))
+        # The fewer the frames, the more of them must be holes if that is not to be chance.
+        lasting_hole = np.interp(self._frames, (5, 20, 40, MEMORY_FRAMES), (5, 15, 16, 40))
         is_void = (cells.holes >= lasting_hole) & (cells.flickers < MAX_FLICKERS)
-        if self._frames > 3 * LASTING_FRAMES:
+        if self._frames > 5 * LASTING_FRAMES:
             is_void |= cells.support < LASTING_FRAMES  # only passers-by were ever seen here
         self.picture = cells.depth * ~is_void
         if self._frames >= self._next_survey:
@@ -82,6 +84,8 @@ class Room:
         self._far_in_front = (1 + MOVED) * around
         # An average over many frames is smooth, so a small step already parts two things.
         self.things = split_side_by_side(surfaces_in(self.picture, ~self._flat, JUMP / 2), 0.5)
+        sides = self.layout.cell * self.metres / np.where(self.things > 0, self.picture, np.inf)
+        self.areas = np.bincount(self.things.ravel(), sides.ravel() ** 2)
         return uncovered
 
     def moved(self, picture: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -90,6 +94,12 @@ class Room:
         for floor in self._floors:  # a shiny floor comes and goes
             in_front &= abs(picture - floor) > SAME * picture
         return in_front, in_front & (picture > self._far_in_front)
+
+    def is_familiar(self, picture: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """Return which of a frame's `cells` (n,) show what they often do, if they show anything."""
+        is_same = abs(picture.flat[cells] / self._cells.depth.flat[cells].clip(1e-30) - 1) < MOVED
+        often = max(min(self._frames, MEMORY_FRAMES) / 8, LASTING_FRAMES)
+        return is_same & (self._cells.support.flat[cells] > often)
 
     def _survey(self) -> None:
         """Find the room's planes and its size, which change too slowly to look in every frame."""
@@ -113,8 +123,8 @@ class CameraCheck:
     def __init__(self, picture: np.ndarray, layout: GridLayout) -> None:
         self._first = picture
         self._flat = cells_on(find_planes(picture, layout), picture.shape)
-        farthest_around = -dilate(dilate(np.where(picture > 0, -picture, -np.inf)))
-        self._outlines = picture > 1.1 * farthest_around
+        sides = (np.roll(picture, step, axis) for step in (-3, 3) for axis in (0, 1))
+        self._outlines = [(side > 0) & (picture > 1.1 * side) for side in sides]
         self._doubts = 0.0
 
     def is_steady(self, picture: np.ndarray) -> bool:
@@ -139,11 +149,17 @@ class CameraCheck:
         shifts = abs(shifts[np.isfinite(shifts)])
         shift = np.quantile(shifts, 0.75) if len(shifts) > 4 else 0
 
-        gone = dilate(picture) < (1 - MOVED) * first
-        losses = _tile_means(gone, self._outlines & (picture > 0), TILE)
-        lost = np.count_nonzero(losses > 0.15) / max(np.count_nonzero(losses >= 0), 1)
-        is_all_over = (losses > 0.15).any(0).mean() > 0.6
-        return bool(shift > 0.025 or (lost > 0.5 and (shift > 0.006 or is_all_over)))
+        if shift > 0.025:
+            return True
+
+        gone = picture < (1 - MOVED) * first
+        for outline in self._outlines:  # on one side of the things, which they may have left
+            losses = _tile_means(gone, outline & (picture > 0), TILE / 2)
+            lost = losses > 0.55
+            is_all_over = shift > 0.006 or lost.any(0).mean() > 0.4
+            if is_all_over and lost.sum() > max(0.5 * np.isfinite(losses).sum(), 4):
+                return True
+        return False
 
 
 def _tile_means(values: np.ndarray, mask: np.ndarray, min_cells: float) -> np.ndarray:

@@ -285,3 +285,10 @@ def test_a_cache_is_converted_again_when_the_empty_room_changes(wave, tmp_path):
     person_alone = points()
     np.save(empty, filmed(replace(OFFICE, things=OFFICE.things[::2]), [[]] * 3)[0])
     assert points() > 1.2 * person_alone
+
+
+def test_someone_who_bends_and_falls_into_pieces_keeps_one_number():
+    upright = cut_out(person(), width=160)
+    bent = np.where((np.arange(120) < 70)[:, None], 0.8 * np.roll(upright, (25, 14), (0, 1)), 0)
+    pieces = np.where(bent > 0, bent, upright * (np.arange(120) > 45)[:, None]).astype("u2")
+    assert find_people([upright, pieces, pieces, upright]).max() == 1
