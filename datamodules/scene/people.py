@@ -16,9 +16,9 @@ from datamodules.scene.bodies import PART, Body, Numbering, Track, Tracker, bodi
 from datamodules.scene.grid import JUMP, Grid, dilate, surfaces_in
 from datamodules.scene.room import MOVED, CameraCheck, Room
 
-MIN_AREA = 0.12  # square metres. An adult shows about 0.6, of which an arm is a tenth
-MAX_AREA = 3.0
-MIN_APPARENT_AREA = 0.02  # square radians: a lone hand is a person if it is so near the camera
+MIN_AREA, MAX_AREA = 0.12, 3.0  # square metres. An adult shows about 0.6, and an arm a tenth
+MIN_APPARENT_AREA = 0.01  # square radians, as of an adult at 8 m, where depth is mostly noise
+NEAR_AREA = 0.02  # square radians: a lone hand is a person if it is so near the camera
 REACH = 0.25  # how far a body leans or steps, as a share of its depth
 MIN_CHANGES = 3  # a thing that is put down somewhere else has made fewer
 
@@ -200,8 +200,10 @@ class RoomFinder:
         return bodies_of(surfaces * is_seeded[surfaces], picture, self.layout)
 
     def _is_large(self, body: Body) -> bool:
-        area = body.area * self._room.metres**2
-        return area > MIN_AREA or body.apparent_area > MIN_APPARENT_AREA
+        """Return whether a body is large enough for a person, or for a hand before the camera."""
+        if body.apparent_area < MIN_APPARENT_AREA:
+            return False
+        return body.area * self._room.metres**2 > MIN_AREA or body.apparent_area > NEAR_AREA
 
 
 @jit

@@ -153,10 +153,12 @@ class CameraCheck:
             return True
 
         gone = picture < (1 - MOVED) * first
+        things = ~self._flat & (first > 0)
+        have_stayed = np.count_nonzero(gone & things) < 0.4 * np.count_nonzero(things)
         for outline in self._outlines:  # on one side of the things, which they may have left
             losses = _tile_means(gone, outline & (picture > 0), TILE / 2)
             lost = losses > 0.55
-            is_all_over = shift > 0.006 or lost.any(0).mean() > 0.4
+            is_all_over = shift > 0.006 or (have_stayed and lost.any(0).mean() > 0.4)
             if is_all_over and lost.sum() > max(0.5 * np.isfinite(losses).sum(), 4):
                 return True
         return False
