@@ -1,17 +1,15 @@
 """Time the shipped model's live stream on one core, from depth map to label and events.
 
-Run it with `PYTHONPATH=.:tests`. Given a skeleton model and one of its recordings, it times those.
+Given a skeleton model and one of its recordings, it times those.
 """
 
 import json
 import resource
 import sys
 import time
-from dataclasses import replace
 
 import numpy as np
 import torch
-from rooms import person, random_room
 
 from datamodules import read_skeleton
 from datamodules.demo import perform
@@ -41,14 +39,11 @@ def measure(frames: np.ndarray, model: str = "msr") -> dict[str, float]:
 
 
 def measure_depth() -> dict[str, dict[str, float]]:
-    """Measure the shipped model on generated depth maps, with and without a room."""
+    """Measure the shipped model on generated cut-outs. `scene.py` measures it in a room."""
     small = perform(3, 1, 1)
-    room = replace(random_room(0), width=640)
-    poses = [room.trace([person(arm=arm)]) for arm in range(10, 170, 10)]
     sizes = {
         "320 x 240, cut out": small,
         "640 x 480, cut out": small.repeat(2, 1).repeat(2, 2),
-        "640 x 480, furnished": np.array([depth for depth, _ in room.film(poses + poses[::-1])]),
     }
     return {name: measure(maps) for name, maps in sizes.items()}
 

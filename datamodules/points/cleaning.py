@@ -40,6 +40,7 @@ class Cleaner:
         self._keeps_everything = as_published or sensor.whole_scene
         self._is_sure_of_axes = sensor.surely_upright or sensor.whole_scene
         self._has_settled_axes = self._is_sure_of_axes
+        self._has_found_people = False
         self._finder: PeopleFinder | None = None
         self._latest: tuple[Sequence[np.ndarray], Sequence[np.ndarray]] = (), ()
 
@@ -58,9 +59,8 @@ class Cleaner:
     def clean_frame(self, frame: np.ndarray) -> DepthVideo | PointVideo:
         """Return the people in the next frame of a stream, as a video of one frame."""
         if self._finder is None and not is_cloud(frame):
-            require_depth(
-                [frame], self.sensor
-            )  # later, a hand near the camera is no sign of 8 bits
+            # Later on, a hand near the camera is no sign of 8 bits.
+            require_depth([frame], self.sensor)
         frames = [measured(frame)]
         return self._people(frames, self._find(frames))
 
@@ -77,7 +77,8 @@ class Cleaner:
         A depth map gets (height, width) of them, and a cloud (points,).
         """
         persons = self._find(frames)
-        if self._keeps_everything or not self.sensor.has_limits or any(map(np.any, persons)):
+        self._has_found_people |= any(each.any() for each in persons)
+        if self._has_found_people or not self.sensor.has_limits:
             return persons
 
         # Nobody moves. Whatever the user's own limits have cut out of the room is taken on trust.
@@ -88,7 +89,7 @@ class Cleaner:
         return [self._within_limits(frame).astype(np.uint16) for frame in frames]
 
     def persons_within_limits(self, frames: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """Do as `persons_in`, with 0 for whatever the sensor's limits cut away."""
+        """Return the person at each point of the next `measured` frames, or 0 beyond the limits."""
         persons = self._persons_in(frames)
         return [each * self._within_limits(f) for f, each in zip(frames, persons, strict=True)]
 
@@ -111,7 +112,7 @@ class Cleaner:
         # A model's unit may not be this camera's, and nothing else depends on it.
         is_plausible = MIN_DISTANCE < distance * sensor.unit < MAX_DISTANCE
         unit = sensor.unit if is_plausible else USUAL_DISTANCE / distance
-        clouds, bodies = ([unit * points for points in each] for each in (clouds, bodies))
+        clouds, bodies = [unit * cloud for cloud in clouds], [unit * body for body in bodies]
         found = shown_axes(clouds, bodies, self.axes)
         if found and found != self.axes:
             self._require_correctable(found)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from datamodules.points.cleaning import is_cloud, measured, points_of
+from datamodules.points.raw import is_cloud, measured, points_of
 from datamodules.points.video import Video
 from datamodules.scene.axes import turned
 from datamodules.sensor import Camera

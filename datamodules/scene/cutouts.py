@@ -11,6 +11,7 @@ from datamodules.scene.planes import cells_on, find_planes
 
 REACH = 0.3  # of a body, as a share of its depth
 MIN_POINTS = 256  # a frame with fewer shows neither a room nor several people
+MIN_CELLS = 64  # of a person
 USUAL_WIDTH = 1.1  # of a camera's picture, in radians. A cloud does not say how wide its own was
 
 
@@ -71,8 +72,11 @@ class CutOutFinder:
 
         largest = max(body.apparent_area for body in bodies)
         solid = np.any([body.cells for body in bodies if body.apparent_area > 0.1 * largest], 0)
-        if solid.sum() > 0.5 * np.count_nonzero(picture) and _has_specks_beyond(solid, grid):
-            return grid.at_points(numbers * solid)
+        if solid.sum() > 0.5 * np.count_nonzero(picture):
+            specks = _out_of_reach(solid, grid)
+            if specks.sum() > 0.05 * solid.sum():  # with so many, the near ones are specks too
+                return grid.at_points(numbers * solid)
+            numbers[specks] = 0
         return numbers.take(grid.cells).reshape(grid.depths.shape)
 
 
@@ -83,14 +87,13 @@ def _bodies_in(grid: Grid) -> list[Body]:
 
 def _people_among(bodies: list[Body]) -> list[Body]:
     """Return the bodies that are too large to be a part of another, or a speck."""
-    area = max((body.area for body in bodies if body.cells.sum() > MIN_POINTS / 4), default=np.inf)
-    return [
-        body for body in bodies if body.area > PART * area and body.cells.sum() > MIN_POINTS / 4
-    ]
+    solid = [body for body in bodies if body.cells.sum() > MIN_CELLS]
+    largest = max((body.area for body in solid), default=0)
+    return [body for body in solid if body.area > PART * largest]
 
 
-def _has_specks_beyond(solid: np.ndarray, grid: Grid) -> bool:
-    """Return whether a frame has points out of reach of its `solid` cells (rows, columns)."""
+def _out_of_reach(solid: np.ndarray, grid: Grid) -> np.ndarray:
+    """Return the cells (rows, columns) of a frame that lie out of reach of its `solid` cells."""
     picture, reach = grid.picture, round(REACH / grid.layout.cell)
     rows, columns = np.nonzero(solid)
     within = np.zeros_like(solid)
@@ -98,4 +101,4 @@ def _has_specks_beyond(solid: np.ndarray, grid: Grid) -> bool:
     within[top : rows.max() + reach, left : columns.max() + reach] = True
     within &= (1 - REACH) * picture[solid].min() < picture
     within &= (1 - REACH) * picture < picture[solid].max()
-    return bool(picture[~within].any())
+    return (picture > 0) & ~within

@@ -103,7 +103,7 @@ class RoomFinder:
         return [found.get(grid, np.zeros(grid.depths.shape, np.uint16)) for grid in grids]
 
     def _numbers_in(self, grids: Sequence[Grid]) -> list[np.ndarray]:
-        """Do as `find`, for frames in which the camera is steady."""
+        """Return the number at each point of some frames in which the camera is steady."""
         if not self._knows_empty_room:
             uncovered = self._room.learn([grid.picture for grid in grids])
             for mover in self._movers.values():

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 SENSOR_HELP = (
     "Another sensor is described by --data.dataset.camera.*, .unit, .frame_rate, .axes, .up,"
-    " .depth_range, .box, .whole_scene and .columns."
+    " .depth_range, .box, .empty_room, .whole_scene and .columns."
 )
 GENERATE_HELP = "It also takes --seed_everything, --data.dataset.* and --model.adaptation.*."
 ACTIONS_HEADER = ["path", "label", "start", "end", "probability", "start_seconds", "end_seconds"]
