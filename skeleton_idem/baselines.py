@@ -10,6 +10,7 @@ from torch.nn.functional import conv1d
 __all__ = ["TemporalConvNet"]
 
 SPEED_GAIN = 8  # which makes a step between two frames about as large as a pose
+MIN_DISTANCE = 1e-3  # metres. Two bodies that are nearer have no direction between them
 FIRST_WEIGHT = "layers.0.weight"
 
 
@@ -22,8 +23,8 @@ class TemporalConvNet(nn.Module):
         kernel: Frames that each sees.
 
     Attributes:
-        partner: (width, inputs, kernel), the first convolution's weights for a second body. Only a
-            network that learns from groups has them, and a loaded state brings or removes them.
+        partner: (width, 2 * inputs + 3, kernel), the first layer's weights for a body with its
+            partner. Only a network for groups has them, and a loaded state brings or removes them.
     """
 
     def __init__(self, width: int = 128, depth: int = 3, kernel: int = 5) -> None:
@@ -40,7 +41,7 @@ class TemporalConvNet(nn.Module):
 
         It sees the pose about its centre, the path of that centre, and the speed of every joint.
         """
-        return self.layers(_channels(clips, clips)).mT[:, :, None]
+        return self.layers(_channels(clips)).mT[:, :, None]
 
     def with_partners(self, clips: Tensor, partners: Tensor, is_paired: Tensor) -> Tensor:
         """Return the features (batch, times, 1, width) of bodies, each seen with a second as one.
@@ -51,18 +52,20 @@ class TemporalConvNet(nn.Module):
             is_paired: (batch,), False for a body that is alone. Its partner is ignored.
         """
         assert self.partner is not None
-        beside = _channels(partners, clips) * is_paired[:, None, None]
-        hidden = self.layers[0](_channels(clips, clips))
-        hidden = hidden + conv1d(beside, self.partner, padding=self.partner.shape[2] // 2)
+        pair = _pair_channels(clips, partners) * is_paired[:, None, None]
+        hidden = self.layers[0](_channels(clips))
+        hidden = hidden + conv1d(pair, self.partner, padding=self.partner.shape[2] // 2)
         return self.layers[1:](hidden).mT[:, :, None]
 
     def set_partner(self, wanted: bool) -> None:
-        """Add or remove the weights for a second body. New ones are zero, and change no feature."""
+        """Add or remove the weights for a partner. New ones are zero, and change no feature."""
         if not wanted:
             self.partner = None
         elif self.partner is None:
             first = self.get_parameter(FIRST_WEIGHT)
-            self.partner = nn.Parameter(torch.zeros_like(first), first.requires_grad)
+            width, inputs, kernel = first.shape
+            zeros = first.new_zeros(width, 2 * inputs + 3, kernel)
+            self.partner = nn.Parameter(zeros, first.requires_grad)
 
     def for_joints(
         self, state: Mapping[str, Tensor], sources: Sequence[int] | None
@@ -75,10 +78,16 @@ class TemporalConvNet(nn.Module):
             sources: For each joint that the state was trained on, the joint of this network's
                 clips to read in its place. With None, the first layer stays as it is here.
         """
-        fitted = dict(state)
-        for name, own in self.state_dict().items():
-            if name in (FIRST_WEIGHT, "partner"):
-                fitted[name] = own if sources is None else _moved(state[name], own.shape, sources)
+        own = self.state_dict()
+        if sources is None:
+            return {**state, **{name: own[name] for name in own.keys() & {FIRST_WEIGHT, "partner"}}}
+
+        shape = own[FIRST_WEIGHT].shape
+        fitted = {**state, FIRST_WEIGHT: _moved(state[FIRST_WEIGHT], shape, sources)}
+        if "partner" in state:
+            *bodies, offset = state["partner"].split(state[FIRST_WEIGHT].shape[1], 1)
+            moved = [_moved(weight, shape, sources) for weight in bodies]
+            fitted["partner"] = torch.cat([*moved, offset], 1)
         return fitted
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any, **kwargs: Any) -> Any:
@@ -86,15 +95,31 @@ class TemporalConvNet(nn.Module):
         return super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
 
-def _channels(clips: Tensor, reference: Tensor) -> Tensor:
-    """Return the first layer's input (batch, inputs, time) for `clips` (batch, time, joints, 3).
-
-    The pose is taken about the centre of the `reference` body, which has the same shape.
-    """
+def _channels(clips: Tensor) -> Tensor:
+    """Return the first layer's input (batch, inputs, time) for `clips` (batch, time, joints, 3)."""
     centre = clips.mean(2, keepdim=True)
-    pose = clips - reference.mean(2, keepdim=True)
     speed = SPEED_GAIN * torch.cat([clips[:, 1:] - clips[:, :-1], 0 * clips[:, :1]], 1)
-    return torch.cat([pose, centre - centre[:, :1], speed], 2).flatten(2).mT
+    return torch.cat([clips - centre, centre - centre[:, :1], speed], 2).flatten(2).mT
+
+
+def _pair_channels(clips: Tensor, partners: Tensor) -> Tensor:
+    """Return the channels (batch, 2 * inputs + 3, time) of two bodies, and the way between them.
+
+    Both are first turned about the vertical until the partner stands along x, so that it does not
+    matter who is on which side. The distance is given once. Within every joint's place, it would
+    drown out how they move.
+    """
+    way = (partners - clips).mean((1, 2), keepdim=True)
+    length = (way[..., 0].square() + way[..., 2].square()).sqrt().clamp(min=MIN_DISTANCE)
+    cos, sin = way[..., 0] / length, way[..., 2] / length
+
+    turned = []
+    for body in (clips, partners):
+        x, y, z = body.unbind(3)
+        turned.append(torch.stack([cos * x + sin * z, y, cos * z - sin * x], 3))
+
+    first, second = turned
+    return torch.cat([_channels(first), _channels(second), (second - first).mean(2).mT], 1)
 
 
 def _moved(weight: Tensor, shape: torch.Size, sources: Sequence[int]) -> Tensor:

@@ -8,6 +8,7 @@ from typing import Any, Literal, Protocol
 import torch
 from torch import Tensor, nn
 
+from datamodules.local_batch import LocalBatch
 from motion_pde.tokens import Tokens
 from skeleton_idem.baselines import TemporalConvNet
 from skeleton_idem.encoder import PatchEncoder, SkeletonEncoder, TransformerSettings
@@ -21,6 +22,7 @@ Vote = Literal["probability", "logit"]
 
 AVERAGED_AXES = {"mean": (1, 2), "joints": (1,), "time": (2,)}
 WINDOWS_AT_ONCE = 8
+PARTNER_DROPOUT = 0.5
 SAME_PLACE = 1e-3  # metres. Two bodies whose centres stay this near are one body, given twice
 
 
@@ -50,19 +52,19 @@ def encode(encoder: Encoder, inputs: Inputs) -> Tensor:
         return torch.cat([encoder(frames[group]).features for group in groups])
 
     clips, people = inputs["clips"], inputs.get("people")
-    relating = relating_network(encoder)
+    relating, local = relating_network(encoder), inputs.get("local_labels")
     if people is None:
         if relating is None:
             return encoder(clips).features
         assert isinstance(encoder, SkeletonBackbone)
-        return _encode_joined(relating, clips, encoder.places)
+        return _encode_joined(relating, clips, encoder.places, local)
+
+    if relating is None and len(people) == len(clips):
+        return encoder(clips).features
 
     first, last = people[:, 0], people[:, 1].contiguous()
     examples = torch.searchsorted(last, torch.arange(len(clips), device=clips.device))
-    features = encoder(clips).features if relating is None else _related(relating, clips, examples)
-    if len(people) == len(features):
-        return features
-
+    features = _related(relating, clips, examples, local) if relating else encoder(clips).features
     totals = features.new_zeros(len(people), *features.shape[1:]).index_add(0, examples, features)
     return totals / (last - first + 1)[:, None, None, None]
 
@@ -79,26 +81,37 @@ def relating_network(encoder: Encoder) -> TemporalConvNet | None:
     return network if network is not None and network.partner is not None else None
 
 
-def _related(network: TemporalConvNet, bodies: Tensor, examples: Tensor) -> Tensor:
+def _related(
+    network: TemporalConvNet, bodies: Tensor, examples: Tensor, local: LocalBatch | None
+) -> Tensor:
     """Return the features of each body, seen with the nearest other body of its example.
 
     Args:
         bodies: (bodies, time, joints, 3).
         examples: (bodies,), the index of the example that each belongs to.
+        local: This rank's examples of a training batch. Partners are hidden in a random share of
+            the whole batch's, so that what one body does is also learned without a bystander.
     """
     paths = bodies.mean(2)
     squares = (paths[:, None] - paths).square().sum(3).mean(2)
     is_other = (examples[:, None] == examples) & (squares > SAME_PLACE**2)
     nearest = squares.masked_fill(~is_other, math.inf).argmin(1)
-    return network.with_partners(bodies, bodies[nearest], is_other.any(1))
+
+    is_paired = is_other.any(1)
+    if network.training and local is not None:
+        is_kept = torch.rand(local.total, device=bodies.device) >= PARTNER_DROPOUT
+        is_paired = is_paired & is_kept[local.rows][examples]
+    return network.with_partners(bodies, bodies[nearest], is_paired)
 
 
-def _encode_joined(network: TemporalConvNet, clips: Tensor, joints: int) -> Tensor:
+def _encode_joined(
+    network: TemporalConvNet, clips: Tensor, joints: int, local: LocalBatch | None
+) -> Tensor:
     """Return the features of `clips` (batch, time, people * joints, 3), one body after another."""
     people = clips.shape[2] // joints
     bodies = clips.unflatten(2, (people, joints)).transpose(1, 2).flatten(0, 1)
     examples = torch.arange(bodies.shape[0], device=clips.device) // people
-    return _related(network, bodies, examples).unflatten(0, (-1, people)).mean(1)
+    return _related(network, bodies, examples, local).unflatten(0, (-1, people)).mean(1)
 
 
 def read_out(readout: Readout, features: Tensor, inputs: Inputs) -> Tensor:
