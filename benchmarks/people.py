@@ -13,7 +13,6 @@ import numpy as np
 from jsonargparse import auto_cli
 from scipy.io import loadmat
 
-from datamodules import read_skeleton
 from lightning_app import Action, InputError, Model
 from lightning_app.detection import Segment, Timeline, detection_scores
 from lightning_app.main import main
@@ -24,11 +23,12 @@ RESTING_FRAMES = 4  # at a recording's start, which a bystander plays forwards a
 FOLDS = 5
 
 
-def read(path: Path) -> np.ndarray:
+def read(path: Path, model: Model) -> np.ndarray:
     """Return a skeleton (frames, joints, 3), or MSR Action3D's depth (frames, height, width)."""
     if "sdepth" in path.name:
         return loadmat(path)["depth"].transpose(2, 0, 1)
-    return read_skeleton(path)[0]
+    poses = model.preprocessor.each_frame(model.locate(path))  # in the model's order of joints
+    return np.array(list(poses))[:, 0]
 
 
 def placed(recording: np.ndarray, side: int, frames: int) -> np.ndarray:
@@ -62,11 +62,17 @@ def labels_of(model: Model, recording: np.ndarray, people: int) -> list[str | No
     return labels if len(labels) == people else ["refused"] * people
 
 
-def classify(checkpoint: str, paths: list[Path]) -> None:
-    """Count the right labels of UTD-MHAD's skeletons or MSR Action3D's depth, alone and in twos."""
+def classify(checkpoint: str, folder: Path, pattern: str) -> None:
+    """Count the right labels of UTD-MHAD's skeletons or MSR Action3D's depth, alone and in twos.
+
+    Args:
+        checkpoint: A model of that data set.
+        folder: The data set's raw files.
+        pattern: Which of them to take, such as "*_s?[2468]_*".
+    """
     model, counts = Model.load(checkpoint), Counter[str]()
-    for pair in in_pairs(paths):
-        recordings = [read(path) for path in pair]
+    for pair in in_pairs(list(folder.glob(pattern))):
+        recordings = [read(path, model) for path in pair]
         frames = max(map(len, recordings))
         left, right = placed(recordings[0], -1, frames), placed(recordings[1], 1, frames)
         beside = labels_of(model, together(left, right), 2)
@@ -108,7 +114,7 @@ def detect(checkpoint: str, folder: Path) -> None:
 
     timelines = defaultdict(list)
     for pair in in_pairs(list(true)):
-        recordings = [read(path) for path in pair]
+        recordings = [read(path, model) for path in pair]
         frames = max(map(len, recordings))
         both = together(placed(recordings[0], -1, frames), placed(recordings[1], 1, frames))
         actions = model.detect(both)

@@ -1,7 +1,7 @@
 """Watching a recording as it is made: who is there, and do they move?"""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -54,6 +54,11 @@ class Observer:
     def clean(self, frame: Any) -> Any:
         """Return the next raw frame, cleaned. A frame that is refused changes nothing."""
         raise NotImplementedError
+
+    def clean_all(self, frames: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
+        """Yield each raw frame of a stored recording with its cleaned one. It may look ahead."""
+        for frame in frames:
+            yield frame, self.clean(frame)
 
     def people_in(self, cleaned: Any) -> dict[int, Any]:
         """Return each person's part of the next cleaned frame, by a number that stays theirs."""
@@ -110,13 +115,22 @@ class Watcher:
         walking = movement.travel * self.rate / self.lag > WALKING_SPEED
         return Moment(True, moving, walking)
 
-    def sees_movement(self, frames: Iterable[Any]) -> bool:
-        """Take cleaned `frames`, and return whether they show enough movement for an action."""
-        moving = 0
+    def sees_action(self, frames: Iterable[Any]) -> bool:
+        """Take a person's cleaned `frames`, and return whether they do more than stand by.
+
+        They must move for as long as a stream asks, and farther than someone who sways.
+        """
+        moving, first, has_reached = 0, None, False
         for frame in frames:
             self.push(frame)
-            moving += self.judge().moving
-            if moving >= MIN_MOVEMENT_SECONDS * self.rate:
+            moment = self.judge()
+            if not moment.present:
+                continue
+
+            first = frame if first is None else first
+            moving += moment.moving
+            has_reached = has_reached or self._reaches_beyond(first, frame)
+            if has_reached and moving >= MIN_MOVEMENT_SECONDS * self.rate:
                 return True
         return False
 
@@ -140,6 +154,10 @@ class Watcher:
         """Return where in `frames` the frames of these numbers are, or the nearest to them."""
         oldest = self.length - len(self.frames)
         return (np.array(numbers) - oldest).clip(0, len(self.frames) - 1)
+
+    def _reaches_beyond(self, first: Any, later: Any) -> bool:
+        """Return whether a part of a person has left its `first` place by more than a sway."""
+        raise NotImplementedError
 
     def _movement(self) -> Movement | None:
         """Compare the latest frame with the one a lag before it. Return None if nobody is there."""

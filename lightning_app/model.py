@@ -152,15 +152,16 @@ class Model:
     def scan(self, recording: RawRecording) -> Detections:
         """Return the actions in an untrimmed recording, and its length.
 
-        The recording goes through a stream, so that depth maps are read one at a time.
+        The recording goes through a stream, so that depth maps are read a piece at a time.
         """
         stream = self._make_stream(ends_only=True)
         actions: list[Action] = []
         frames, largest_frame = 0, np.empty(0)
         with self._open(recording) as opened:
             times = self.preprocessor.clock(opened).times
-            for frame in self.preprocessor.each_frame(opened):
-                events = stream.push(frame, None if times is None else times[frames]).events
+            for frame, cleaned in stream.observer.clean_all(self.preprocessor.each_frame(opened)):
+                time = None if times is None else times[frames]
+                events = stream.push_cleaned(cleaned, time).events
                 actions += _ended(events, stream.lone_person)
                 frames += 1
                 largest_frame = max(largest_frame, frame, key=np.size)

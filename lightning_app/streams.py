@@ -50,7 +50,7 @@ class Stream:
         dataset: Description,
         groups: bool,
     ) -> None:
-        self._observer = observer
+        self.observer = observer
         self._follow = follow
         self._dataset = dataset
         self._groups = groups
@@ -73,7 +73,6 @@ class Stream:
         followers = [followed.follower for followed in self._followed.values()]
         return self._past_refusals + [why for each in followers for why in each.refusals]
 
-    @torch.inference_mode()
     def push(self, frame: np.ndarray | None, time: float | datetime | None = None) -> Prediction:
         """Add a frame, and return what is happening now, with any actions that started or ended.
 
@@ -86,9 +85,14 @@ class Stream:
         Raises:
             InputError: If the frame or its time is refused. The stream goes on without it.
         """
+        return self.push_cleaned(self.observer.clean(frame), time)
+
+    @torch.inference_mode()
+    def push_cleaned(self, cleaned: Any, time: float | datetime | None) -> Prediction:
+        """Do as `push`, for a frame that the `observer` has cleaned."""
         events = []
-        for cleaned in self._resampler.push(self._observer.clean(frame), time):
-            self._latest, news = self._advance(cleaned)
+        for resampled in self._resampler.push(cleaned, time):
+            self._latest, news = self._advance(resampled)
             events += news
         return replace(self._latest, events=tuple(map(self._in_pushed_frames, events)))
 
@@ -110,7 +114,7 @@ class Stream:
 
         answers, events = [], []
         for person, followed in self._followed.items():
-            answer, news = followed.follower.push(parts.get(person, self._observer.nobody()))
+            answer, news = followed.follower.push(parts.get(person, self.observer.nobody()))
             events += _of_person(news, person)
             if person is None or answer.state != "nobody":
                 answers.append(replace(answer, person=person))
@@ -126,7 +130,7 @@ class Stream:
         if self._groups:
             return {None: cleaned}
 
-        people = self._observer.people_in(cleaned)
+        people = self.observer.people_in(cleaned)
         if len(people) > 1 and not self.has_seen_several:
             self.has_seen_several = True
             so_far = self._followed.pop(None)
@@ -147,7 +151,7 @@ class Stream:
 
         # An empty frame first tells it that they have just arrived, as it would if they were alone.
         follower = self._follow(self._length - 1)
-        follower.push(self._observer.nobody())
+        follower.push(self.observer.nobody())
         return follower
 
     def _drop_absent(self) -> list[Event]:

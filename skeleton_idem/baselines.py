@@ -10,6 +10,7 @@ from torch.nn.functional import conv1d
 __all__ = ["TemporalConvNet"]
 
 SPEED_GAIN = 8  # which makes a step between two frames about as large as a pose
+DISTANCE_GAIN = 4  # as the way to a partner is one input beside many joints
 MIN_DISTANCE = 1e-3  # metres. Two bodies that are nearer have no direction between them
 FIRST_WEIGHT = "layers.0.weight"
 
@@ -119,7 +120,8 @@ def _pair_channels(clips: Tensor, partners: Tensor) -> Tensor:
         turned.append(torch.stack([cos * x + sin * z, y, cos * z - sin * x], 3))
 
     first, second = turned
-    return torch.cat([_channels(first), _channels(second), (second - first).mean(2).mT], 1)
+    between = DISTANCE_GAIN * (second - first).mean(2).mT
+    return torch.cat([_channels(first), _channels(second), between], 1)
 
 
 def _moved(weight: Tensor, shape: torch.Size, sources: Sequence[int]) -> Tensor:

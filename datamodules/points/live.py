@@ -1,7 +1,9 @@
 """Depth maps and point clouds as they come, a frame at a time."""
 
 from collections import deque
+from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,15 +14,17 @@ from datamodules.errors import InputError
 from datamodules.live import Movement, Observer, Person, Watcher
 from datamodules.points.cleaning import Cleaner, as_frame, presence, trimmed
 from datamodules.points.clips import Scale
-from datamodules.points.video import DepthVideo, JoinedVideo, PointVideo, Video, rest_of
+from datamodules.points.video import DepthVideo, JoinedVideo, PointVideo, Video
 from datamodules.scene.rest import MIN_BODY_POINTS, PAUSE_FRAMES, Sphere, SphereFollower
 from datamodules.shapes import Profile, ShapeStatistics
 
 if TYPE_CHECKING:
     from datamodules.points.preprocessor import PointPreprocessor
 
+FRAMES_PER_PIECE = 256  # of a recording that is not cleaned all at once
 MAX_COMPARED_POINTS = 3000  # of a frame, by which movement is judged
 CELL_SIZE = 0.03  # in body radii
+REACH_CELL_SIZE = 0.05  # the same, where an action is told from swaying
 CELLS = 96  # along each axis
 MOVED_SHARE = 0.012  # of a body's points, that are in a new place when it moves
 
@@ -32,13 +36,14 @@ class PointObserver(Observer):
         self.preprocessor = preprocessor
         self._profile = {trait: ends for trait, ends in profile.items() if trait != "frames"}
         self._cleaner = Cleaner(preprocessor.dataset)
-        self._raw_frame = np.empty((0, 3))
 
     def clean(self, frame: np.ndarray) -> DepthVideo | PointVideo:
-        raw_frame = as_frame(frame)
-        cleaned = self._cleaner.clean_frame(raw_frame)
-        self._raw_frame = raw_frame
-        return cleaned
+        return self._cleaner.clean_frame(as_frame(frame))
+
+    def clean_all(self, frames: Iterator[np.ndarray]) -> Iterator[tuple[np.ndarray, Video]]:
+        # In pieces, as for training, people are also found and numbered before they first move.
+        while raw := [as_frame(frame) for frame in islice(frames, FRAMES_PER_PIECE)]:
+            yield from zip(raw, _frames_of(self._cleaner.clean_piece(raw)), strict=True)
 
     def people_in(self, cleaned: DepthVideo | PointVideo) -> dict[int, Video]:
         people = cleaned.people
@@ -56,15 +61,13 @@ class PointObserver(Observer):
         """Return each person of a whole `video`, or nobody unless two are ever there at once."""
         alone = {number: video.of_person(number) for number in video.people}
         in_view = np.sum([each.counts > 0 for each in alone.values()], 0)
-        if in_view.max() < 2:
+        if np.max(in_view) < 2:
             return {}
         return {number: self._person(each) for number, each in alone.items()}
 
     def _person(self, video: DepthVideo | PointVideo) -> Person:
         """Return one of several people, given a `video` of their points alone."""
-        count, rest = len(video.counts), rest_of(video)
-        frames = (video.during(slice(frame, frame + 1), rest) for frame in range(count))
-        moves = self.watcher(memory=count).sees_movement(frames)
+        moves = self.watcher(memory=len(video.counts)).sees_action(_frames_of(video))
         try:
             return Person(trimmed(video, self.preprocessor.dataset), moves)
         except InputError as error:
@@ -73,7 +76,7 @@ class PointObserver(Observer):
     def fault_of(self, body: Video) -> str:
         """Return what is wrong with the latest frame's axes or a resting `body` in it, or ""."""
         try:
-            self._cleaner.settle_axes([self._raw_frame])
+            self._cleaner.settle_axes()
             ShapeStatistics.of(1, body.cloud(0).T, 1).require_like(self._profile)
         except InputError as error:
             return str(error)
@@ -105,6 +108,12 @@ class PointWatcher(Watcher):
 
     def live_window(self) -> "LiveWindow":
         return LiveWindow(self)
+
+    def _reaches_beyond(self, first: Video, later: Video) -> bool:
+        sphere = self.spheres[-1]
+        cell = REACH_CELL_SIZE * sphere.radius
+        corner = sphere.centre[:, 0].astype(float) - cell * CELLS / 2
+        return _new_share(first.cloud(0), later.cloud(0), corner, cell) > MOVED_SHARE
 
     def _movement(self) -> Movement | None:
         cloud = self.frames[-1].cloud(0)
@@ -205,6 +214,12 @@ class LiveWindow:
         cloud = self._clips.sample(video, np.array([0]), seeds=video.counts)[0]
         self._recent.append((cloud, count > 0))
         return self._follower.push(sphere)
+
+
+def _frames_of(video: DepthVideo | PointVideo) -> Iterator[DepthVideo | PointVideo]:
+    """Yield each frame of a `video` as a video of its own."""
+    for frame in range(len(video.counts)):
+        yield video.during(slice(frame, frame + 1), rest=None)
 
 
 @jit

@@ -21,14 +21,16 @@ from datamodules.live import Person
 from datamodules.points.cleaning import (
     Cleaner,
     as_frame,
+    clean_in_place,
     clean_recording,
     fits_in_memory,
     is_cloud,
     nobody_found,
+    trimmed,
 )
 from datamodules.points.clips import Clips, augment, random_speed
 from datamodules.points.codec import StoredVideo, encode_video
-from datamodules.points.live import PointObserver
+from datamodules.points.live import FRAMES_PER_PIECE, PointObserver
 from datamodules.points.signatures import frame_signatures_of, signatures_of_frames
 from datamodules.points.video import DepthVideo, PointVideo, Video, rest_of
 from datamodules.preprocessor import (
@@ -37,6 +39,7 @@ from datamodules.preprocessor import (
     Inputs,
     Preprocessor,
 )
+from datamodules.scene.cutouts import count_people
 from datamodules.sensor import Camera, ResizableCamera
 from datamodules.settings import PointDataSettings
 from datamodules.shapes import Profile, ShapeStatistics
@@ -45,8 +48,6 @@ from datamodules.validation import validated
 
 if TYPE_CHECKING:
     from datamodules.cache.access import OpenCache
-
-FRAMES_PER_PIECE = 256  # of a recording that is not cleaned all at once
 
 NORMALISATIONS_IN_WORDS = {
     "recording": "Subtract the centroid of the body at rest, as a rule the first frame, and divide "
@@ -160,7 +161,9 @@ class PointPreprocessor(Preprocessor):
         return self.decode(cache, pieces)
 
     def count_people(self, decoded: Video, frames: Sequence[int]) -> int:
-        return 1
+        if self.dataset.frame_folders:
+            return 2  # NTU RGB+D has actions of two, whom the floor in its masks joins into one
+        return max(count_people(decoded.cloud(frame)) for frame in frames)
 
     def _convert_in_pieces(self, frames: Frames) -> Iterator[Piece]:
         cleaner, has_points = self._cleaner_for(frames), False
@@ -232,8 +235,9 @@ class PointPreprocessor(Preprocessor):
     # Using a trained model
 
     def read_people(self, recording: Source | Frames) -> dict[int | None, Person]:
-        video = self.read(recording)
-        return self.observer({}).separate(video) or {None: Person(video)}
+        with self.open(recording) as frames:
+            video = clean_in_place(at_rate(frames, self.dataset.frame_rate), self.dataset)
+        return self.observer({}).separate(video) or {None: Person(trimmed(video, self.dataset))}
 
     def observer(self, profile: Profile) -> PointObserver:
         return PointObserver(self, profile)

@@ -92,7 +92,7 @@ class DepthVideo:
         values = self.values * ((1 if self.persons is None else self.persons) == person)
         return replace(self, values=values, counts=np.count_nonzero(values, (1, 2)), rest=None)
 
-    def during(self, frames: slice, rest: Rest) -> Self:
+    def during(self, frames: slice, rest: Rest | None) -> Self:
         """Return some consecutive `frames`, in which the body has this `rest`."""
         return replace(
             self,
@@ -154,7 +154,7 @@ class PointVideo:
             self, values=self.values[kept], counts=counts, rest=None, persons=persons[kept]
         )
 
-    def during(self, frames: slice, rest: Rest) -> Self:
+    def during(self, frames: slice, rest: Rest | None) -> Self:
         """Return some consecutive `frames`, in which the body has this `rest`."""
         start, end = self.counts[: frames.start].sum(), self.counts[: frames.stop].sum()
         return replace(

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from datamodules.skeletons.preprocessor import SkeletonPreprocessor
 
 MIN_MOVE = 0.06  # body radii, by which the fastest joints of a moving body move within a lag
+MIN_REACH = 0.2  # body radii, by which they leave their first place in an action
 NOISE_MARGIN = 1.5  # times the usual jitter of a joint, by which they must move too
 JOINTS_PER_FASTEST = 8  # one in so many joints counts among the fastest, and at least two do
 JITTER_SECONDS = 2  # over which the usual jitter is taken
@@ -112,7 +113,7 @@ class SkeletonObserver(Observer):
 
     def _person(self, poses: np.ndarray) -> Person:
         """Return one of several people, given their `poses` (frames, 1, joints, 3)."""
-        moves = self.watcher(memory=len(poses)).sees_movement(poses)
+        moves = self.watcher(memory=len(poses)).sees_action(poses)
         xyz, layout = poses.swapaxes(0, 1), self._dataset.layout
         try:
             require_mostly_seen(xyz, True, self._dataset.frame_rate)
@@ -207,6 +208,12 @@ class SkeletonWatcher(Watcher):
         poses = self._poses(frame + self._preprocessor.offsets)
         return self._preprocessor.cut_windows(poses, np.arange(len(poses))[None])
 
+    def _reaches_beyond(self, first: np.ndarray, later: np.ndarray) -> bool:
+        seen = ~np.isnan(later - first).any(2)
+        if seen.sum() < 2:
+            return False
+        return _longest((later - first)[seen]) > MIN_REACH * radius_of(first[seen])
+
     def _movement(self) -> Movement | None:
         before, now = self._poses([self.length - 1 - self.lag, self.length - 1])
         if np.isnan(now).all():
@@ -221,9 +228,7 @@ class SkeletonWatcher(Watcher):
                 continue
 
             steps = (body - earlier)[seen] / radius
-            count = max(len(steps) // JOINTS_PER_FASTEST, 2)
-            fastest = np.sort(np.linalg.norm(steps, axis=1))[-count:]
-            moves.append(fastest.mean() > max(MIN_MOVE, noise / radius))
+            moves.append(_longest(steps) > max(MIN_MOVE, noise / radius))
             # Along x and z. The sphere around a body has twice the radius of its joints.
             travels.append(np.linalg.norm(np.median(steps, 0)[::2]) / 2)
         return Movement(any(moves), float(max(travels, default=np.inf)))
@@ -245,3 +250,9 @@ class SkeletonWatcher(Watcher):
         for pose, frame in zip(poses, frames, strict=True):
             pose[: len(frame)] = frame
         return poses
+
+
+def _longest(steps: np.ndarray) -> float:
+    """Return the mean length of the longest few of the joints' `steps` (joints, 3)."""
+    count = max(len(steps) // JOINTS_PER_FASTEST, 2)
+    return float(np.sort(np.linalg.norm(steps, axis=1))[-count:].mean())

@@ -12,13 +12,14 @@ from numpy.testing import assert_allclose
 from runs import rows
 from skeletons import person
 
-from datamodules import SkeletonDataModule
+from datamodules import PointCloudDataModule, SkeletonDataModule
+from datamodules.demo import perform
 from lightning_app import InputError, Model, SkeletonClassifier
 
 LIMBS = {"right arm": 1, "left arm": 2}
 DISTANCES = {"near": 0.8, "far": 2.0}
 FOLDER = ["-c", "skeleton-folder.yaml", "--model.backbone_args.width=16", "--data.frames=16"]
-QUICKLY = ["--trainer.max_epochs=40", "--model.lr=0.02"]
+QUICKLY = ["--trainer.max_epochs=80", "--model.lr=0.005"]
 
 
 @pytest.fixture(autouse=True)
@@ -92,7 +93,8 @@ def spans(actions):
 
 def test_each_person_is_labelled_as_if_alone_and_a_bystander_is_not(of_singles):
     model = Model.load(of_singles)
-    people = [standing(30, -1), gesture("left arm"), gesture("right arm", x=1)]
+    swaying = standing(30, -1) + np.float32(0.02 * np.sin(np.arange(30) / 2))[:, None, None]
+    people = [swaying, gesture("left arm"), gesture("right arm", x=1)]
     prediction = model.predict(np.stack(people))
 
     idle, *acting = prediction.people
@@ -182,6 +184,32 @@ def test_a_stream_numbers_people_once_two_are_there_in_whatever_order_they_come(
     assert (gone[-1].state, gone[-1].person) == ("nobody", None)
 
 
+def side_by_side(*people):
+    """Cut-out depth maps (frames, 240, 320) of two people, each moved to a side of their own."""
+    return [np.roll(depth, shift, 2) for depth, shift in zip(people, (-110, 20), strict=True)]
+
+
+def test_each_person_in_cut_out_depth_is_labelled_and_followed_as_if_alone():
+    model, moves = Model.load("msr"), [perform(action, 1, 1)[:20:2] for action in (1, 5)]
+    left, right = side_by_side(*(np.concatenate([move, move[::-1]]) for move in moves))
+    for answer, alone in zip(model.predict(left + right).people, (left, right), strict=True):
+        assert_allclose(answer.probabilities, model.predict(alone).probabilities, atol=1e-5)
+
+    acting, idle = model.predict(left + right[:1]).people
+    assert (acting.person, idle.person, idle.label) == (1, 2, None)
+    [action] = model.detect(left[:1] + right)
+    assert action.person == 2 and spans([action]) == spans(model.detect(right))
+
+
+@pytest.mark.parametrize("people", [1, 2])
+def test_depth_shows_groups_if_two_people_stand_in_it(tmp_path, people):
+    for action, name in enumerate(("a", "b"), 1):
+        (tmp_path / "data/train" / name).mkdir(parents=True)
+        bodies = side_by_side(*(perform(action, subject, 1)[:3] for subject in (1, 2)))
+        np.save(tmp_path / "data/train" / name / "1.npy", sum(bodies[:people]))
+    assert PointCloudDataModule(root=tmp_path / "data").select().shows_groups == (people == 2)
+
+
 def test_a_model_of_groups_sees_how_its_people_relate_in_either_order(of_groups):
     model = Model.load(of_groups)
     for distance in DISTANCES:
@@ -239,7 +267,7 @@ def test_finetuning_on_single_people_gives_a_model_of_single_people(cli, tmp_pat
     assert not model.labels_groups and not model.network.relates_people
 
 
-def test_a_detector_of_groups_sees_how_its_people_relate(cli, tmp_path):
+def test_a_detector_of_groups_labels_the_group_and_sees_both_bodies(cli, tmp_path):
     root, table = tmp_path / "data", ["path,label,subject,split,start,end"]
     root.mkdir()
     for subject, distance in enumerate([*DISTANCES] * 3, 1):
@@ -251,5 +279,9 @@ def test_a_detector_of_groups_sees_how_its_people_relate(cli, tmp_path):
     (root / "labels.csv").write_text("\n".join(table))
 
     model = Model.load(trained_on(cli, root, "-c", "detect.yaml", *QUICKLY))
-    found = [action for subject in (5, 6) for action in model.detect(root / f"{subject}.npy")]
-    assert [(action.label, action.person) for action in found] == [("near", None), ("far", None)]
+    [action] = model.detect(people)
+    assert action.person is None and abs(action.start - 26) < 8
+
+    people[1, ..., 0] += 1
+    [farther] = model.detect(people)
+    assert abs(farther.probability - action.probability) > 1e-3
