@@ -91,7 +91,7 @@ class PeopleFinder:
             self._finder = CutOutFinder()
             return
 
-        first = self.grid_of(frames[np.argmax(sizes > np.median(sizes) / 2)], usual.layout)
+        first = self.grid_of(frames[int(np.argmax(sizes > np.median(sizes) / 2))], usual.layout)
         empty_room = [self.grid_of(frame, usual.layout) for frame in self._read_empty_room()]
         self._finder = RoomFinder(first, empty_room)
 

@@ -160,14 +160,14 @@ class Tracker:
 
         matched: dict[int, Track] = {}
         while costs.size and costs.min() < MAX_STEP:
-            index, known = np.unravel_index(costs.argmin(), costs.shape)
+            index, known = divmod(int(costs.argmin()), len(self.tracks))
             costs[index] = costs[:, known] = np.inf
             track, body = self.tracks[known], bodies[index]
             step = (body.centre - track.body.centre) / (self._frame - track.last_seen)
             track.body, track.last_seen = body, self._frame
             track.velocity = 0.7 * track.velocity + 0.3 * step
             track.area = max(body.area, 0.95 * track.area)
-            matched[int(index)] = track
+            matched[index] = track
 
         for index, body in enumerate(bodies):
             if index not in matched:

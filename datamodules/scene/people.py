@@ -55,7 +55,7 @@ class _Mover:
         new = cells[is_new]
         come = np.count_nonzero(picture.flat[new] > around_before.flat[new])
         gone = np.count_nonzero(before.flat[cells_before] > around.flat[cells_before])
-        has_changed = max(come, gone) > 0.06 * len(cells)
+        has_changed = bool(max(come, gone) > 0.06 * len(cells))
         if has_changed or not self.frames:
             self._at_last_change = new, picture, around
         self.frames += 1

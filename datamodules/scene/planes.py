@@ -111,4 +111,4 @@ def _fitted(vector: np.ndarray, picture: np.ndarray, rays: np.ndarray, free: np.
     # Where nothing was measured although the plane would be within range, it hides the distance.
     in_range = expected > picture[picture > 0].min()
     hidden = np.count_nonzero((height < -2 * JUMP * picture) & in_range)
-    return Plane(vector, expected, cells, hidden / max(np.count_nonzero(cells), 1))
+    return Plane(vector, expected, cells, float(hidden / (cells.sum() or 1)))
