@@ -41,7 +41,7 @@ def bodies_of(surfaces: np.ndarray, picture: np.ndarray, layout: GridLayout) -> 
     A small surface joins the nearest large one within reach, as a hand does whose arm is hidden.
     Large surfaces join if one is above the other, as legs under a table are.
     """
-    surfaces = split_side_by_side(surfaces, 0.25)
+    surfaces = _split_side_by_side(surfaces)
     sums, boxes = _measure(surfaces, picture)
     counts, areas = sums[:, 0], sums[:, 4] * layout.cell**2
     depths = sums[:, 3] / counts.clip(1)
@@ -101,30 +101,56 @@ def with_parts(
     return parts
 
 
-def split_side_by_side(surfaces: np.ndarray, valley: float) -> np.ndarray:
-    """Return `surfaces` with a number for each of the people or things that one of them joins.
+def without_annexes(surfaces: np.ndarray) -> np.ndarray:
+    """Return `surfaces` with a new number for what stands low and wide beside something tall.
 
-    Between two such, as in a handshake, a surface is only the share `valley` as tall as they are.
+    Such is a table that someone leans on. The lap of someone who sits is not so wide.
     """
-    counts, columns = np.bincount(surfaces.ravel()), np.arange(surfaces.shape[1])
-    large = np.flatnonzero(counts[1:] > 10 * MIN_CELLS) + 1
-    rows = np.zeros(len(counts), int)  # of `heights`, which has one for each large surface
-    rows[large] = np.arange(1, len(large) + 1)
-    cells = (rows[surfaces] * len(columns) + columns).ravel()
-    heights = np.bincount(cells, minlength=(len(large) + 1) * len(columns))
-    heights = heights.reshape(-1, len(columns))[1:]
+    large, heights = _heights(surfaces)
+    columns, first_new = np.arange(surfaces.shape[1]), surfaces.max() + 1
+    for index, (surface, height) in enumerate(zip(large, heights, strict=True)):
+        peak, occupied = height.argmax(), np.flatnonzero(height)
+        if 2 * height[peak] < len(occupied):  # someone who lies is low and wide all over
+            continue
+        for side in (-1, 1):
+            low = columns[(side * (columns - peak) > 0) & (height < 0.4 * height[peak])]
+            annex = side * columns >= (side * low).min(initial=len(columns))
+            is_wide = np.count_nonzero(height[annex]) > 0.4 * height[peak]
+            if is_wide and height[annex].sum() > 0.2 * height.sum():
+                number = first_new + 2 * index + (side > 0)
+                surfaces = np.where((surfaces == surface) & annex, number, surfaces)
+    return surfaces
 
+
+def _split_side_by_side(surfaces: np.ndarray) -> np.ndarray:
+    """Return `surfaces` with a new number for each further person on one, as in a handshake.
+
+    Between two people, a surface is far lower than on either side.
+    """
+    large, heights = _heights(surfaces)
     left = np.maximum.accumulate(heights, 1)
     lower_peak = np.minimum(left, np.maximum.accumulate(heights[:, ::-1], 1)[:, ::-1])
-    is_between = abs(heights.cumsum(1) / counts[large, None] - 0.5) < 0.3
-    valleys = is_between & (lower_peak > 0.55 * left[:, -1:]) & (heights < valley * lower_peak)
+    is_between = abs(heights.cumsum(1) / heights.sum(1, keepdims=True) - 0.5) < 0.3
+    valleys = is_between & (lower_peak > 0.55 * left[:, -1:]) & (heights < 0.25 * lower_peak)
     if not valleys.any():
         return surfaces
 
+    columns = np.arange(surfaces.shape[1])
     for index in np.flatnonzero(valleys.any(1)):
         is_right = columns >= np.median(columns[valleys[index]])
-        surfaces = np.where((surfaces == large[index]) & is_right, len(counts) + index, surfaces)
-    return split_side_by_side(surfaces, valley)
+        surfaces = np.where((surfaces == large[index]) & is_right, surfaces.max() + 1, surfaces)
+    return _split_side_by_side(surfaces)
+
+
+def _heights(surfaces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the numbers (n,) of the large `surfaces`, and their cells by column (n, columns)."""
+    counts, columns = np.bincount(surfaces.ravel()), surfaces.shape[1]
+    large = np.flatnonzero(counts[1:] > 10 * MIN_CELLS) + 1
+    rows = np.zeros(len(counts), int)
+    rows[large] = np.arange(1, len(large) + 1)
+    cells = (rows[surfaces] * columns + np.arange(columns)).ravel()
+    heights = np.bincount(cells, minlength=(len(large) + 1) * columns)
+    return large, heights.reshape(-1, columns)[1:]
 
 
 @dataclass(eq=False)

@@ -67,6 +67,21 @@ class _Mover:
         """Whether it has changed more than a thing that was put down, or has only passed by."""
         return self.changes >= MIN_CHANGES or 2 * self.changes >= self.frames
 
+    def claims(self) -> np.ndarray | bool:
+        """Return the cells (rows, columns) of the body whose limb this mover is, or False."""
+        if self.changes < MIN_CHANGES or self.free_frames > 1:
+            return False
+        touched = self.touches >= max(MIN_CHANGES, 0.5 * self.changes)
+        if self.attended_frames <= 1:
+            return touched
+
+        # Half a body may bend over its legs, and a hand may reach out to a passer-by. But someone
+        # who has come to a desk is never free of it either, and nor is what they push about.
+        height, width = touched.any(1).sum(), touched.any(0).sum()
+        if 2 * self.large_frames > self.frames:
+            return touched & (height > 1.3 * width)
+        return touched & (height > 1.8 * width and self.changes > MIN_CHANGES + 1)
+
 
 class RoomFinder:
     """Finds the people in the room that a fixed camera sees. Any unit will do.
@@ -161,14 +176,8 @@ class RoomFinder:
         things = self._room.things
         claimed = np.zeros(things.shape, bool)
         for mover in movers:
-            if mover.changes < MIN_CHANGES or mover.free_frames > 1 or self._knows_empty_room:
-                continue
-            touched = mover.touches >= max(MIN_CHANGES, 0.5 * mover.changes)
-            # Half a body may bend over its legs, and a hand may reach out to a passer-by. But
-            # someone who has come to a desk is never free of it either, nor is what they push.
-            is_upright = touched.any(1).sum() > 1.3 * touched.any(0).sum()
-            if is_upright or mover.attended_frames <= 1:
-                claimed |= touched
+            if not self._knows_empty_room:
+                claimed |= mover.claims()
 
         cells = np.bincount(things.ravel())
         is_claimed = np.bincount(things[claimed], minlength=len(cells)) > cells / 2

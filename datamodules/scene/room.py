@@ -7,7 +7,7 @@ import numpy as np
 
 from datamodules.compiling import jit
 from datamodules.errors import InputError
-from datamodules.scene.bodies import split_side_by_side
+from datamodules.scene.bodies import without_annexes
 from datamodules.scene.grid import JUMP, GridLayout, dilate, surfaces_in
 from datamodules.scene.planes import cells_on, find_planes
 
@@ -83,7 +83,7 @@ class Room:
         self._in_front = backdrop * (1 + np.maximum(SAME, 4 * cells.noise))
         self._far_in_front = (1 + MOVED) * around
         # An average over many frames is smooth, so a small step already parts two things.
-        self.things = split_side_by_side(surfaces_in(self.picture, ~self._flat, JUMP / 2), 0.5)
+        self.things = without_annexes(surfaces_in(self.picture, ~self._flat, JUMP / 2))
         sides = self.layout.cell * self.metres / np.where(self.things > 0, self.picture, np.inf)
         self.areas = np.bincount(self.things.ravel(), sides.ravel() ** 2)
         return uncovered

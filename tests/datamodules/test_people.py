@@ -292,3 +292,9 @@ def test_someone_who_bends_and_falls_into_pieces_keeps_one_number():
     bent = np.where((np.arange(120) < 70)[:, None], 0.8 * np.roll(upright, (25, 14), (0, 1)), 0)
     pieces = np.where(bent > 0, bent, upright * (np.arange(120) > 45)[:, None]).astype("u2")
     assert find_people([upright, pieces, pieces, upright]).max() == 1
+
+
+def test_a_table_that_touches_someone_who_stays_is_left_in_the_room(wave):
+    room = replace(OFFICE, things=[box((-0.8, -0.3, 2.85), (1.3, 0.6, 0.3))])
+    depth, true = filmed_from(room, wave)
+    assert overlap(find_people(depth), true) > 0.8
