@@ -116,9 +116,11 @@ def without_annexes(surfaces: np.ndarray) -> np.ndarray:
             low = columns[(side * (columns - peak) > 0) & (height < 0.4 * height[peak])]
             annex = side * columns >= (side * low).min(initial=len(columns))
             is_wide = np.count_nonzero(height[annex]) > 0.4 * height[peak]
-            if is_wide and height[annex].sum() > 0.2 * height.sum():
-                number = first_new + 2 * index + (side > 0)
-                surfaces = np.where((surfaces == surface) & annex, number, surfaces)
+            if not is_wide or height[annex].sum() < 0.2 * height.sum():
+                continue
+            cells = surfaces == surface
+            if np.nonzero(cells & annex)[0].mean() > np.nonzero(cells)[0].mean():  # not a bent back
+                surfaces = np.where(cells & annex, first_new + 2 * index + (side > 0), surfaces)
     return surfaces
 
 
