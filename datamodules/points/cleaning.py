@@ -93,7 +93,7 @@ class Cleaner:
         persons = self._persons_in(frames)
         return [each * self._within_limits(f) for f, each in zip(frames, persons, strict=True)]
 
-    def settle_axes(self, _: object = None) -> None:
+    def settle_axes(self) -> None:
         """Take the axes that the latest frames show the recording to have, if they show anyone.
 
         Raises:

@@ -12,8 +12,9 @@ from torch import Tensor
 from datamodules.compiling import jit
 from datamodules.errors import InputError
 from datamodules.live import Movement, Observer, Person, Watcher
-from datamodules.points.cleaning import Cleaner, as_frame, presence, trimmed
+from datamodules.points.cleaning import Cleaner, presence, trimmed
 from datamodules.points.clips import Scale
+from datamodules.points.raw import as_frame
 from datamodules.points.video import DepthVideo, JoinedVideo, PointVideo, Video
 from datamodules.scene.rest import MIN_BODY_POINTS, PAUSE_FRAMES, Sphere, SphereFollower
 from datamodules.shapes import Profile, ShapeStatistics

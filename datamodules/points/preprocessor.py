@@ -20,17 +20,16 @@ from datamodules.listing.rows import Row
 from datamodules.live import Person
 from datamodules.points.cleaning import (
     Cleaner,
-    as_frame,
     clean_in_place,
     clean_recording,
     fits_in_memory,
-    is_cloud,
     nobody_found,
     trimmed,
 )
 from datamodules.points.clips import Clips, augment, random_speed
 from datamodules.points.codec import StoredVideo, encode_video
 from datamodules.points.live import FRAMES_PER_PIECE, PointObserver
+from datamodules.points.raw import as_frame, is_cloud
 from datamodules.points.signatures import frame_signatures_of, signatures_of_frames
 from datamodules.points.video import DepthVideo, PointVideo, Video, rest_of
 from datamodules.preprocessor import (

@@ -14,9 +14,10 @@ from datamodules.errors import InputError
 from datamodules.formats.assembly import Tracks
 from datamodules.formats.frames import Frames, at_rate
 from datamodules.formats.source import MAX_LONG_FRAMES, Source, require_frame_count
-from datamodules.points.cleaning import as_frame, points_of, scene_of, trimmed
+from datamodules.points.cleaning import scene_of, trimmed
 from datamodules.points.clips import choose
 from datamodules.points.preprocessor import PointPreprocessor
+from datamodules.points.raw import as_frame, points_of
 from datamodules.points.video import DepthVideo, PointVideo, Video
 from datamodules.preprocessor import Preprocessor
 from datamodules.scene.axes import turned

@@ -13,8 +13,8 @@ from datamodules.errors import InputError
 from datamodules.formats.frames import is_one_frame
 from datamodules.formats.source import MAX_JOINTS, Source, file_source, naming
 from datamodules.listing.by_folder import find_recordings
-from datamodules.points.cleaning import as_frame, is_cloud
 from datamodules.points.preprocessor import PointPreprocessor
+from datamodules.points.raw import as_frame, is_cloud
 from datamodules.preprocessor import Preprocessor
 from datamodules.skeletons.preprocessor import SkeletonPreprocessor
 from datamodules.skeletons.tracks import seen_joints
