@@ -113,7 +113,8 @@ def detect(checkpoint: str, folder: Path) -> None:
         return Timeline(path.name, frames, true[path], found)
 
     timelines = defaultdict(list)
-    for pair in in_pairs(list(true)):
+    occupied = [path for path in true if np.isfinite(read(path, model)).any()]  # two are all zeros
+    for pair in in_pairs(occupied):
         recordings = [read(path, model) for path in pair]
         frames = max(map(len, recordings))
         both = together(placed(recordings[0], -1, frames), placed(recordings[1], 1, frames))
