@@ -26,7 +26,7 @@ def compact(source: Path, target: Path) -> None:
         for name, tensor in checkpoint.state.items()
         if name.startswith(("network.", "learner."))
     }
-    kept_of_ours = ("format", "modality", "stage", "task", "provenance")
+    kept_of_ours = ("format", "modality", "stage", "task", "precision", "provenance")
     content[KEY] = {key: checkpoint.content[KEY][key] for key in kept_of_ours}
 
     file = BytesIO()

@@ -130,6 +130,7 @@ def migrate_checkpoint(content: dict[str, Any], name: object) -> None:
     # Each record in `seen` keeps the version of its own stage, and `read_seen` takes them all.
     content[KEY]["format"] = CHECKPOINT_FORMAT
 
+    content[KEY].setdefault("precision", "32-true")  # which earlier releases had on every CPU
     provenance = content[KEY]["provenance"]
     if provenance["data"]:
         provenance["data"] = _completed(provenance["data"])

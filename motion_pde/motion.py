@@ -8,8 +8,10 @@ from torch.nn.functional import adaptive_avg_pool1d, cross_entropy, mse_loss, no
 
 from motion_pde.field import CELLS, motion_field
 from motion_pde.losses import cosine_distance
+from motion_pde.ops.matmul import linear
 from motion_pde.ops.norm import BatchNorm
 from motion_pde.solver import PDESolver, SolverSettings
+from motion_pde.tokens import token_maximum
 
 HEAD_WIDTH = 16  # of each of the solver's attention heads
 VIEWS_WEIGHT = 0.05  # beside the other two losses
@@ -51,8 +53,12 @@ class MotionSolver(nn.Module):
                 solver if its score is under the mask ratio, unless it is the clip's highest.
         """
         batch, times, places, _ = features.shape
-        temporal = self.over_time(features.max(2).values.flatten(0, 1)).unflatten(0, (batch, -1))
-        spatial = self.over_space(features.max(1).values.flatten(0, 1)).unflatten(0, (batch, -1))
+        temporal = self.over_time(token_maximum(features, over_time=False).flatten(0, 2)).unflatten(
+            0, (batch, -1)
+        )
+        spatial = self.over_space(
+            token_maximum(features, over_places=False).flatten(0, 2)
+        ).unflatten(0, (batch, -1))
         if scores is None:
             scores = torch.rand(batch, times + places, device=features.device)
         source, target, own = temporal, spatial, scores[:, :times]
@@ -61,7 +67,8 @@ class MotionSolver(nn.Module):
         visible = (own >= self.settings.hidden_share) | (own == own.amax(1, keepdim=True))
         masks = self.solver.mask_tokens.expand(batch, -1, -1)
         solved = self.solver.solve(self.to_source(source), masks, visible=visible)
-        return self.to_field(temporal), self.project(solved.mean(1)), self.to_target(target.mean(1))
+        field = linear(temporal, self.to_field.weight) + self.to_field.bias
+        return field, self.project(solved.mean(1)), self.to_target(target.mean(1))
 
     def losses(
         self,
@@ -85,7 +92,7 @@ class MotionSolver(nn.Module):
         with torch.autocast(features.device.type, enabled=False):
             true = motion_field(clips)
             ends = torch.cat([true.amax(1), true.amin(1)], 1)
-            pooled = features.flatten(1, 2).max(1).values.to(dtype)
+            pooled = token_maximum(features).flatten(1).to(dtype)
             extremes = self._extremes(gather(pooled), _next_view(gather(ends), views))
             # A backbone may give fewer times than the clips have frames.
             true = adaptive_avg_pool1d(true.mT, field.shape[1]).mT

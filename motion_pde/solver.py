@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from motion_pde.losses import cosine_distance, info_nce
 from motion_pde.ops import Kernels
-from motion_pde.ops.matmul import linear
+from motion_pde.ops.matmul import attend, linear
 
 MAX_COUNT = 1024  # frequencies, and attention heads
 
@@ -227,4 +227,4 @@ class Attention(nn.Module):
             for tokens, layer in ((queries, self.query), (context, self.key), (context, self.value))
         )
         mask = None if visible is None else visible[:, None, None]
-        return nn.functional.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2).flatten(2)
+        return attend(q, k, v, mask).transpose(1, 2).flatten(2)

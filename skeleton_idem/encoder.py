@@ -70,7 +70,8 @@ class PatchEncoder(nn.Module):
         """The features (n, visible, width) of standardised clips (n, frames, joints, 3).
 
         Args:
-            visible: (n, visible), the tokens to keep, counted joint by joint within each time.
+            visible: (n, visible), the tokens to keep, counted joint by joint within each time. With
+                None all are kept, and an encoder whose joints share a token gives it just once.
             hint: (n, width), one more token for the others to attend to.
         """
         raise NotImplementedError

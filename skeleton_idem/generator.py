@@ -34,10 +34,15 @@ class AdaptiveNorm(nn.Module):
         nn.init.ones_(self.scale.bias)
 
     def forward(self, tokens: Tensor, condition: Tensor, step: Tensor) -> Tensor:
-        """`tokens` and `condition` are (n, tokens, width), and `step` is (n, 1, STEP_CHANNELS)."""
+        """Normalise `tokens` (n, tokens, width), given the `step` (n, 1, STEP_CHANNELS).
+
+        Args:
+            condition: (n, groups, width). Each row serves equally many consecutive tokens.
+        """
         scale, shift = self.by_step(step).chunk(2, 2)
         timed = shift.addcmul(1 + scale, layer_norm(tokens, tokens.shape[2:]))
-        return self.shift(condition).addcmul(self.scale(condition), timed)
+        grouped, condition = timed.unflatten(1, (condition.shape[1], -1)), condition[:, :, None]
+        return self.shift(condition).addcmul(self.scale(condition), grouped).flatten(1, 2)
 
 
 class ConditionedBlock(nn.Module):
@@ -64,7 +69,11 @@ class Generator(nn.Module):
         self.output = nn.Linear(settings.width, 3 * settings.patch)
 
     def forward(self, noisy: Tensor, condition: Tensor, steps: Tensor) -> Tensor:
-        """(n, frames, joints, 3) to the same, given (n, tokens, width) and `steps` (n,)."""
+        """Return a prediction for `noisy` clips (n, frames, joints, 3) at the `steps` (n,).
+
+        Args:
+            condition: (n, tokens, width), or (n, times, width) if a time's joints share theirs.
+        """
         tokens, step = self.embedding(noisy), embed_steps(steps, noisy.dtype)[:, None]
         for block in self.blocks:
             tokens = block(tokens, condition, step)

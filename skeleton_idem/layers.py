@@ -47,9 +47,12 @@ class Attention(nn.Module):
         self.project, self.merge = nn.Linear(width, 3 * width), nn.Linear(width, width)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        parts = self.project(tokens).unflatten(2, (3, self.heads, -1)).unbind(2)
-        queries, keys, values = (part.transpose(1, 2) for part in parts)
-        mixed = nn.functional.scaled_dot_product_attention(queries, keys, values)
+        parts = self.project(tokens).unflatten(2, (3, self.heads, -1))
+        # On a CPU, the gradient of attention is many times slower in bfloat16.
+        dtype = torch.promote_types(parts.dtype, torch.float32) if parts.is_cpu else None
+        queries, keys, values = (part.transpose(1, 2) for part in parts.to(dtype=dtype).unbind(2))
+        with torch.autocast("cpu", enabled=False):
+            mixed = nn.functional.scaled_dot_product_attention(queries, keys, values)
         return self.merge(mixed.transpose(1, 2).flatten(2))
 
 

@@ -119,7 +119,7 @@ class Learner(nn.Module):
         # Encode: f sees a transformed clip (Eq. 25), most of which is hidden (Eq. 26).
         axes = clips.any((1, 2), keepdim=True)  # 2D keypoints have no z, and nor do their views
         seen = self._view(encoder, clips, axes)[rows]
-        visible = self._visible(n)[rows]
+        visible = self._visible(n, rows)
         tokens = encoder.encode(seen, visible)  # (rows, visible, width)
         features = gather(_pool(tokens))  # (n, width)
 
@@ -145,7 +145,7 @@ class Learner(nn.Module):
                 estimate = encoder.restore(gather(estimate.detach()))
                 estimate = self._view(encoder, estimate, axes)[rows]
             hint = self._hint(features.detach(), all_steps)[rows]
-            again = gather(_pool(encoder.encode(estimate, self._visible(n)[rows], hint)))
+            again = gather(_pool(encoder.encode(estimate, self._visible(n, rows), hint)))
             trust = diffusion.trust(all_steps)  # (n,)
             divergence = distribution_idempotency(again, features, settings.temperature)
             terms["feature"] = (trust * feature_idempotency(again, target)).mean()
@@ -197,8 +197,10 @@ class Learner(nn.Module):
         """A diffusion step for each of `n` clips."""
         return torch.randint(self.diffusion.steps, (n,), device=self.hint.weight.device)
 
-    def _visible(self, n: int) -> Tensor:
-        return choose_visible(n, self.tokens, self.settings.mask_ratio, self.hint.weight.device)
+    def _visible(self, n: int, rows: slice) -> Tensor | None:
+        """The tokens that the encoder sees in some `rows` of `n` clips, or None for all of them."""
+        visible = choose_visible(n, self.tokens, self.settings.mask_ratio, self.hint.weight.device)
+        return visible[rows] if visible.shape[1] < self.tokens else None
 
 
 def _pool(tokens: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from datamodules.local_batch import LocalBatch
-from motion_pde.tokens import Tokens
+from motion_pde.tokens import Tokens, token_maximum
 from skeleton_idem.baselines import TemporalConvNet
 from skeleton_idem.encoder import PatchEncoder, SkeletonEncoder, TransformerSettings
 
@@ -123,9 +123,9 @@ def read_out(readout: Readout, features: Tensor, inputs: Inputs) -> Tensor:
         clips = inputs["clips"]
         return (clips[inputs["people"][:, 0]] if "people" in inputs else clips).flatten(1)
     if readout == "max":
-        tokens = features.flatten(1, 2)
-        # max has the cheaper gradient, and amax the cheaper forward pass.
-        return tokens.max(1).values if tokens.requires_grad else tokens.amax(1)
+        if features.requires_grad:  # amax has the cheaper forward pass, and a slow gradient
+            return token_maximum(features).flatten(1)
+        return features.flatten(1, 2).amax(1)
     if readout == "tokens":
         return features.flatten(1)
     return features.mean(AVERAGED_AXES[readout]).flatten(1)
@@ -193,6 +193,8 @@ class SkeletonBackbone(PatchEncoder):
             shown = shown.scatter(1, visible, 1).unflatten(1, grid)
             standard = standard * shown.repeat_interleave(self.settings.patch, 1)[..., None]
         features = self(self.restore(standard)).features.movedim(3, 1)
+        if visible is None and features.shape[3] == 1:  # a time's joints all share one token
+            grid = self.times, 1
         tokens = nn.functional.interpolate(features, grid, mode="nearest-exact").flatten(2).mT
         if visible is not None:
             tokens = tokens.take_along_dim(visible[..., None], 1)

@@ -33,7 +33,7 @@ def chosen_accelerator(given: Any) -> Any:
 def default_precision(accelerator: Any) -> str:
     """Return the precision for a chosen accelerator. This starts CUDA, or says why it cannot."""
     if accelerator != "cuda" or not torch.cuda.is_available():
-        return "32-true"
+        return "bf16-mixed" if accelerator in ("auto", "cpu") and cpu_has_bfloat16() else "32-true"
     try:
         return "bf16-mixed" if torch.cuda.is_bf16_supported(False) else "32-true"
     except RuntimeError as error:
@@ -41,6 +41,13 @@ def default_precision(accelerator: Any) -> str:
             f"there is a GPU, and CUDA cannot start: {one_line(error)[:160]}. Update the driver, "
             "install a PyTorch for an older CUDA, or pass --trainer.accelerator cpu"
         ) from error
+
+
+def cpu_has_bfloat16() -> bool:
+    """Whether the processor has instructions for bfloat16. Without them it is very slow."""
+    capabilities = torch.cpu.get_capabilities()
+    has_instructions = capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")
+    return bool(has_instructions) and torch.backends.mkldnn.is_available()
 
 
 @contextmanager

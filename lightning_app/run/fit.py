@@ -78,10 +78,16 @@ class Training:
             return self._score(trainer, task, data, metrics)
 
     def _trainer_settings(self) -> dict[str, Any]:
-        if self.config.data.monitored_split:
-            return self.config.trainer
-        # Otherwise some callbacks would wait for a validation that never comes.
-        return self.config.trainer | {"check_val_every_n_epoch": 1}
+        settings = dict(self.config.trainer)
+        if not self.config.data.monitored_split:
+            # Otherwise some callbacks would wait for a validation that never comes.
+            settings["check_val_every_n_epoch"] = 1
+
+        # A run that began in float32 stays so. One in bfloat16 takes what this machine has.
+        begun = None if settings["precision"] else self.folder.read_checkpoint()
+        if begun and begun.precision == "32-true":
+            settings["precision"] = begun.precision
+        return settings
 
     def _earlier_result(self, data: ActionDataModule) -> Result:
         result = self.folder.read_result()

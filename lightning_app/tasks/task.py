@@ -458,6 +458,7 @@ class Task(LightningModule):
             "modality": self.settings.modality,
             "stage": self.stage_name,
             "task": type(self).__name__,
+            "precision": self.trainer.precision,
             "provenance": asdict(self.provenance),
             "is_new": self._is_untrained,  # Lightning's Tuner saves and restores before training
             "train_metrics": {name: each.metric_state for name, each in self.train_metrics.items()},

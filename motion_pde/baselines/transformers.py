@@ -4,9 +4,10 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu, max_pool2d, pad, scaled_dot_product_attention
+from torch.nn.functional import gelu, max_pool2d, pad
 
 from motion_pde.baselines.layers import Pool, Search
+from motion_pde.ops.matmul import attend
 from motion_pde.ops.plain import take
 from motion_pde.tokens import Tokens
 
@@ -57,7 +58,7 @@ class Block(nn.Module):
         queries, keys, values = parts.permute(2, 0, 3, 1, 4)
         # Attention's weights sum to 1, so the mean displacement needs no tensor of all pairs.
         place = self.displacement(xyz)[:, None] if self.displacement else 0
-        mixed = scaled_dot_product_attention(queries, keys, values + place) - place
+        mixed = attend(queries, keys, values + place) - place
         tokens = tokens + gelu(self.merge(mixed.transpose(1, 2).flatten(2)))
         return tokens + self.mix(tokens)
 

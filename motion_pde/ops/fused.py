@@ -7,7 +7,10 @@ from torch import Tensor
 from torch.autograd import Function
 
 from motion_pde.ops.kernels import first_layer, rows
+from motion_pde.ops.matmul import linear, sum_of_outer_products
 from motion_pde.ops.plain import SLOPE, Balls
+
+WEIGHT_BLOCKS = 16  # each holds a whole gradient of a weight, and is one thread's work
 
 
 class Packing(NamedTuple):
@@ -29,7 +32,7 @@ def pack(balls: Balls, dtype: torch.dtype) -> Packing:
 def partial_sums(values: Tensor) -> Tensor:
     """Room (blocks, 2, c) to sum `values` (rows, c) in blocks short enough for float32."""
     blocks = 4 * (len(values) // 1024 + 1)
-    return values.new_empty(blocks, 2, values.shape[1])
+    return values.new_empty(blocks, 2, values.shape[1], dtype=_at_least_float32(values))
 
 
 class FirstLayer(Function):
@@ -90,21 +93,21 @@ class Summed(Function):
 
 
 class Activate(Function):
-    """Leaky ReLU of `values` (rows, c) under `affine` (2, c), a scale and a shift."""
+    """Leaky ReLU of `values` (rows, c) under `affine` (2, c), written as `dtype`."""
 
     @staticmethod
-    def forward(ctx: Any, values: Tensor, affine: Tensor) -> Tensor:
-        out = torch.empty_like(values)
+    def forward(ctx: Any, values: Tensor, affine: Tensor, dtype: torch.dtype) -> Tensor:
+        out = torch.empty_like(values, dtype=dtype)
         rows.activate(values, affine, SLOPE, out)
         ctx.save_for_backward(values, affine)
         return out
 
     @staticmethod
-    def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor, Tensor]:
+    def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor, Tensor, None]:
         values, affine = ctx.saved_tensors
         d_values, d_affine = torch.empty_like(values), partial_sums(values)
         rows.activate_backward(values, affine, SLOPE, d_out.contiguous(), d_values, d_affine)
-        return d_values, d_affine.sum(0)
+        return d_values, d_affine.sum(0), None
 
 
 class Extremes(Function):
@@ -112,11 +115,9 @@ class Extremes(Function):
 
     @staticmethod
     def forward(ctx: Any, values: Tensor, sign: Tensor, packing: Packing) -> tuple[Tensor, Tensor]:
-        out = values.new_empty(len(packing.start) - 1, values.shape[1])
-        winner, sums = torch.empty_like(out, dtype=torch.int32), partial_sums(values)
-        rows.extremes(values, packing.start, packing.repeats, sign, out, winner, sums)
+        out, winner, sums = _extremes(values, sign, packing)
         ctx.save_for_backward(values, packing.start, packing.repeats, winner)
-        return out, sums.sum(0, dtype=torch.float64)
+        return out, sums
 
     @staticmethod
     def backward(ctx: Any, d_out: Tensor, d_sums: Tensor) -> tuple[Tensor | None, ...]:
@@ -124,3 +125,51 @@ class Extremes(Function):
         d_out, d_sums = d_out.contiguous(), d_sums.to(d_out).contiguous()
         rows.extremes_backward(*ctx.saved_tensors, d_out, d_sums, d_values)
         return d_values, None, None
+
+
+class ExtremesOfProduct(Function):
+    """`Extremes` of `values` (rows, a) times the transpose of `weight` (c, a), for full balls.
+
+    The product's gradient (rows, c) is never formed. It has one entry for each ball and channel,
+    and a part from the sums that is linear in the product. So both of its own products with
+    `values` and `weight` need only (a, a) matrices, and a pass over the winners.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, values: Tensor, weight: Tensor, sign: Tensor, packing: Packing
+    ) -> tuple[Tensor, Tensor]:
+        out, winner, sums = _extremes(linear(values, weight.to(values.dtype)), sign, packing)
+        ctx.save_for_backward(values, weight, packing.start, packing.repeats, winner)
+        return out, sums
+
+    @staticmethod
+    def backward(ctx: Any, d_out: Tensor, d_sums: Tensor) -> tuple[Tensor | None, ...]:
+        values, weight, start, repeats, _ = ctx.saved_tensors
+        d_total, d_squares = d_sums.to(weight)
+        scaled = 2 * d_squares[:, None] * weight
+
+        d_values = linear(values, (weight.T @ scaled).to(values.dtype)).contiguous()
+        d_weight = weight.new_empty(WEIGHT_BLOCKS, *weight.shape)
+        totals = weight.new_empty(WEIGHT_BLOCKS, weight.shape[1])
+        gradients = d_out.contiguous(), d_total @ weight, d_values, d_weight, totals
+        rows.winners_backward(*ctx.saved_tensors, *gradients)
+
+        # Only a ball's first row is ever repeated.
+        firsts = values[start[:-1]].to(weight.dtype)
+        moments = sum_of_outer_products(values, values).to(weight.dtype)
+        moments += firsts.T @ (firsts * (repeats[start[:-1], None] - 1))
+        from_sums = scaled @ moments + d_total[:, None] * totals.sum(0)
+        return d_values, d_weight.sum(0) + from_sums, None, None
+
+
+def _extremes(values: Tensor, sign: Tensor, packing: Packing) -> tuple[Tensor, Tensor, Tensor]:
+    """Return each ball's extreme and its row, both (balls, c), and the float64 sums (2, c)."""
+    out = sign.new_empty(len(packing.start) - 1, values.shape[1])
+    winner, sums = torch.empty_like(out, dtype=torch.int32), partial_sums(values)
+    rows.extremes(values, packing.start, packing.repeats, sign, out, winner, sums)
+    return out, winner, sums.sum(0, dtype=torch.float64)
+
+
+def _at_least_float32(values: Tensor) -> torch.dtype:
+    return torch.promote_types(values.dtype, torch.float32)

@@ -71,7 +71,7 @@ def test_an_apple_gpu_gives_way_to_the_cpu_and_the_first_line_says_what_runs(
     outcome = cli("fit", *small, "--trainer.accelerator=auto", "--model.encoder.kernels=plain")
     said, first, *_ = outcome.err.splitlines()
     assert "Apple GPU" in said and outcome.status == 0
-    assert first.startswith("On 1 x CPU") and "32-true, plain kernels, 0 loader workers" in first
+    assert first.startswith("On 1 x CPU") and ", plain kernels, 0 loader workers" in first
     cli("fit", *small, "--trainer.accelerator=mps").refused("float64")
 
 
@@ -151,3 +151,24 @@ def test_the_network_interface_is_named_if_only_gloo_cannot_meet(monkeypatch):
     monkeypatch.setattr(torch.distributed, "new_group", new_group)
     with pytest.raises(InputError, match="GLOO_SOCKET_IFNAME"):
         highest(SimpleNamespace(world_size=2), 0)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "precisions"),
+    [
+        ("avx512_bf16", "avx512_f", ("bf16-mixed", "32-true")),
+        ("amx_bf16", "avx512_bf16", ("bf16-mixed", "bf16-mixed")),
+        ("avx512_f", "avx512_bf16", ("32-true", "32-true")),
+    ],
+)
+def test_a_run_is_finished_on_another_processor(
+    cli, small, tmp_path, monkeypatch, first, second, precisions
+):
+    def fit_with(instructions):
+        monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {instructions: True})
+        flags = ["--trainer.callbacks=spies.Interrupter", "--run_dir", tmp_path, "--json"]
+        return cli("fit", *small, *flags)
+
+    begun, finished = fit_with(first), fit_with(second)
+    assert begun.status == 1 and precisions[0] in begun.err
+    assert "Continuing from step" in finished.err and finished.json["precision"] == precisions[1]

@@ -71,7 +71,11 @@ def test_plain_pooling_is_the_maximum_over_each_ball():
 
 @pytest.mark.parametrize("training", [True, False], ids=["train", "eval"])
 @pytest.mark.parametrize("widths", [[6, 9], [6, 5, 7], [8, 9], [8, 6, 11], [8, 4, 5, 6]], ids=str)
-def test_pooling_kernels_give_the_same_values_gradients_and_statistics(widths, training):
+@pytest.mark.parametrize("winner_cost", [0, 99], ids=["sparse", "dense"])
+def test_pooling_kernels_give_the_same_values_gradients_and_statistics(
+    widths, training, winner_cost, monkeypatch
+):
+    monkeypatch.setattr(cpu, "WINNER_COST", winner_cost)
     xyz, queries = torch.rand(5, 40, 3).double(), torch.rand(5, 7, 3).double()
     queries[:, 0] = 3
     balls = plain.ball_query(queries, xyz, 0.35, 6)
@@ -92,8 +96,30 @@ def test_pooling_kernels_give_the_same_values_gradients_and_statistics(widths, t
     assert_close(run(cpu), run(plain), rtol=1e-9, atol=1e-9)
 
 
+@pytest.mark.parametrize("widths", [[19, 16, 48], [19, 16, 16, 48], [6, 16, 48]], ids=str)
+@pytest.mark.parametrize("winner_cost", [0, 99], ids=["sparse", "dense"])
+def test_in_bfloat16_the_kernels_err_about_as_much_as_plain_autocast(widths, winner_cost, monkeypatch):
+    monkeypatch.setattr(cpu, "WINNER_COST", winner_cost)
+    xyz, upstream = torch.rand(8, 100, 3), torch.randn(8, 20, 48)
+    features = None if widths[0] == 6 else torch.randn(8, 100, 16)
+    queries, mlp = xyz[:, :20], SharedMLP(widths)
+    balls = plain.ball_query(queries, xyz, 0.35, 16)
+
+    def run(operations, reduced):
+        with torch.autocast("cpu", enabled=reduced):
+            out = operations.pool_balls(mlp, balls, queries, xyz, features).float()
+        return out, *torch.autograd.grad(out, list(mlp.linears.parameters()), upstream)
+
+    for exact, ours, theirs in zip(
+        run(plain, False), run(cpu, True), run(plain, True), strict=True
+    ):
+        assert 0 < (ours - exact).norm() < 1.25 * (theirs - exact).norm() < 0.25 * exact.norm()
+
+
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
-@pytest.mark.parametrize("shape", [(1, 1, 1), (1, 5, 3), (7, 1, 4), (9, 4, 1), (130, 67, 33)])
+@pytest.mark.parametrize(
+    "shape", [(1, 1, 1), (1, 5, 3), (7, 1, 4), (9, 4, 1), (130, 67, 33), (9, 130, 140)]
+)
 def test_wide_linear_is_a_matrix_product(shape):
     m, k, n = shape
     inputs = torch.randn(m, k, requires_grad=True), torch.randn(n, k, requires_grad=True)

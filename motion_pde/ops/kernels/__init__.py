@@ -3,13 +3,18 @@
 Threads split the frames, or fixed blocks of rows, and partial sums are returned for the caller to
 add. No result therefore depends on the number of threads. Innermost loops run over contiguous
 memory without branches, which is what lets LLVM vectorise them.
+
+NumPy has no bfloat16, so such a tensor reaches a loop as its uint16 bits. A loop that may get one
+reads it with `widened` and writes it with `narrowed`, which do nothing to other types.
 """
 
 from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 import torch
+from numba.extending import overload
 from torch import Tensor
 
 
@@ -36,8 +41,43 @@ def kernel(*, exact: bool = False) -> Callable[[Callable[..., None]], Callable[.
             numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
             if torch.get_num_threads() != threads:  # Numba's start-up resets a shared OpenMP pool
                 torch.set_num_threads(threads)
-            compiled(*(a.detach().numpy() if isinstance(a, Tensor) else a for a in arguments))
+            compiled(*map(_for_numba, arguments))
 
         return launch
 
     return wrap
+
+
+def widened(value: Any) -> Any:
+    """Within a loop, return an array's element as a float."""
+    raise NotImplementedError
+
+
+def narrowed(value: Any, array: Any) -> Any:
+    """Within a loop, return a float as an element for `array`, rounded to the nearest."""
+    raise NotImplementedError
+
+
+# Numba requires these to have the very signatures of their lambdas, which have no annotations.
+@overload(widened)
+def _widened(value):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
+    if value == numba.uint16:
+        return lambda value: np.uint32(np.uint32(value) << np.uint32(16)).view(np.float32)
+    return lambda value: value
+
+
+@overload(narrowed)
+def _narrowed(value, array):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
+    if array.dtype == numba.uint16:
+        half = np.uint32(0x8000)  # of the last bit that is kept
+        return lambda value, array: np.uint16(
+            np.uint32(np.float32(value).view(np.uint32) + half) >> np.uint32(16)
+        )
+    return lambda value, array: value
+
+
+def _for_numba(argument: Any) -> Any:
+    if not isinstance(argument, Tensor):
+        return argument
+    tensor = argument.detach()
+    return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()

@@ -9,7 +9,7 @@ import numpy as np
 from numba import prange
 from numpy import ndarray
 
-from motion_pde.ops.kernels import kernel
+from motion_pde.ops.kernels import kernel, narrowed, widened
 
 
 @kernel()
@@ -88,7 +88,7 @@ def activate(rows: ndarray, affine: ndarray, slope: float, out: ndarray) -> None
     for r in prange(len(rows)):
         for c in range(rows.shape[1]):
             value = rows[r, c] * affine[0, c] + affine[1, c]
-            out[r, c] = max(value, leak * value)
+            out[r, c] = narrowed(max(value, leak * value), out)
 
 
 @kernel()
@@ -106,7 +106,7 @@ def activate_backward(
         d_affine[block] = 0
         for r in range(block * len(rows) // blocks, (block + 1) * len(rows) // blocks):
             for c in range(rows.shape[1]):
-                g = d_out[r, c]
+                g = widened(d_out[r, c])
                 g = g if rows[r, c] * affine[0, c] + affine[1, c] > 0 else leak * g
                 d_rows[r, c] = g * affine[0, c]
                 d_affine[block, 0, c] += g * rows[r, c]
@@ -127,14 +127,14 @@ def extremes(
     balls, channels = out.shape
     for block in prange(len(sums)):
         sums[block] = 0
-        best, source = np.empty(channels, rows.dtype), np.empty(channels, np.int32)
+        best, source = np.empty(channels, out.dtype), np.empty(channels, np.int32)
         for b in range(block * balls // len(sums), (block + 1) * balls // len(sums)):
             for c in range(channels):
                 best[c], source[c] = -np.inf, start[b]
             for r in range(start[b], start[b + 1]):
                 times = repeats[r]
                 for c in range(channels):
-                    value = rows[r, c]
+                    value = widened(rows[r, c])
                     sums[block, 0, c] += times * value
                     sums[block, 1, c] += times * value * value
                     value *= sign[c]
@@ -158,6 +158,60 @@ def extremes_backward(
         for r in range(start[b], start[b + 1]):
             times = repeats[r]
             for c in range(rows.shape[1]):
-                g = times * (d_sums[0, c] + d_sums[1, c] * (rows[r, c] + rows[r, c]))
+                value = widened(rows[r, c])
+                g = times * (d_sums[0, c] + d_sums[1, c] * (value + value))
                 won = g + d_out[b, c]
-                d_rows[r, c] = won if winner[b, c] == np.int32(r) else g
+                d_rows[r, c] = narrowed(won if winner[b, c] == np.int32(r) else g, d_rows)
+
+
+@kernel()
+def winners_backward(
+    rows: ndarray,
+    weight: ndarray,
+    start: ndarray,
+    repeats: ndarray,
+    winner: ndarray,
+    d_out: ndarray,
+    offset: ndarray,
+    d_rows: ndarray,
+    d_weight: ndarray,
+    totals: ndarray,
+) -> None:
+    """Pass the gradient of each ball's extremes of `rows @ weight.T` to the rows that have won.
+
+    Args:
+        rows: (rows, a).
+        weight: (c, a).
+        d_rows: (rows, a). With `offset` (a,), it comes in as the gradient that each repeat of a
+            row has from the sums. It goes out as the whole gradient.
+        d_weight: (blocks, c, a), for each block's share of the winners' part.
+        totals: (blocks, a), for each block's sum of the rows, counting repeats.
+    """
+    (balls, channels), width, blocks = d_out.shape, rows.shape[1], len(d_weight)
+    largest = np.max(start[1:] - start[:-1])
+    for block in prange(blocks):
+        d_weight[block] = 0
+        totals[block] = 0
+        # One ball's rows and their gradients, which then stay in the first-level cache.
+        ball = np.empty((largest, width), weight.dtype)
+        d_ball = np.empty((largest, width), weight.dtype)
+        for b in range(block * balls // blocks, (block + 1) * balls // blocks):
+            first, size = start[b], start[b + 1] - start[b]
+            for i in range(size):
+                times = repeats[first + i]
+                for j in range(width):
+                    ball[i, j] = widened(rows[first + i, j])
+                    totals[block, j] += times * ball[i, j]
+                for j in range(width):
+                    d_ball[i, j] = times * (widened(d_rows[first + i, j]) + offset[j])
+
+            for c in range(channels):
+                g, won = d_out[b, c], np.uint64(winner[b, c] - first)
+                for j in range(width):
+                    d_weight[block, c, j] += g * ball[won, j]
+                for j in range(width):
+                    d_ball[won, j] += g * weight[c, j]
+
+            for i in range(size):
+                for j in range(width):
+                    d_rows[first + i, j] = narrowed(d_ball[i, j], d_rows)
