@@ -55,7 +55,7 @@ def thumbnail(
     """
     footage = FOOTAGE[preprocessor.modality].of_content(preprocessor, content)
     frames = range(min(len(footage), preprocessor.frames_in(MAX_SECONDS)))
-    if network:
+    if network is not None:
         footage.mark(network, label, frames, person=None)
 
     shown = _shown_frames(footage.times[: len(frames) + 1], MAX_THUMBNAIL_PICTURES)

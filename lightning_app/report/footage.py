@@ -47,7 +47,7 @@ from lightning_app.report.influence import (
 # Of a longer recording, one excerpt is read.
 MAX_SECONDS = 30
 MAX_FRAMES = 2000
-MAX_BYTES = 2**29  # of raw depth maps or clouds
+MAX_BYTES = 2**28  # of raw depth maps or clouds
 
 DETECTOR_WINDOWS = 5  # of an action, by which its joints are marked
 

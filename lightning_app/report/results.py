@@ -1,7 +1,9 @@
 """The report's sections that a run's files give: its result, its curves and its mistakes."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from os.path import commonprefix
 from pathlib import PurePath
 from typing import Any
 
@@ -10,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from datamodules.catalogue import Recording
 from datamodules.listing.rows import distinct
 from lightning_app.detection import Timeline
 from lightning_app.report.animation import thumbnail
@@ -28,7 +31,7 @@ from lightning_app.report.pictures import MAX_TIMELINES, draw_timelines
 from lightning_app.run.folder import Predictions
 from lightning_app.run.result import describe_result
 from lightning_app.scores import by_class, macro_means
-from lightning_app.study.summary import confusion
+from lightning_app.study.summary import confusion, recording_keys
 
 PANEL_COLUMNS = 3
 MAX_MARKED_POINTS = 14  # a longer curve is a plain line
@@ -232,18 +235,31 @@ def _mistake_animations(
     predictions: Predictions, indices: Iterable[int], run: RestoredRun
 ) -> list[Animation]:
     """Return an animation of each of some scored recordings that the run's data still has."""
-    recordings = {recording.path: recording for recording in run.scored}
+    selection, keys = run.selection, recording_keys(predictions)
+    classes = selection.settings.dataset.classes
+    namesakes = defaultdict(list)
+    for each in run.scored:
+        namesakes[each.subject, classes[each.label], PurePath(each.path).name].append(each)
+
+    # Without a head, the label was the nearest neighbour's, and no logit can be explained.
+    network = run.network if run.network.heads else None
     animations = []
     for index in indices:
-        path, label = predictions.paths[index], int(predictions.predicted[index])
-        if path not in recordings:
+        if keys[index] not in namesakes:
             continue
+        recording = _likeliest_at(predictions.paths[index], namesakes[keys[index]])
+        label = int(predictions.predicted[index])
+        gif = thumbnail(selection.preprocessor, selection.open(recording), network, label)
 
-        content = run.selection.open(recordings[path])
-        gif = thumbnail(run.selection.preprocessor, content, run.network, label)
-        true, predicted = predictions.classes[predictions.labels[index]], predictions.classes[label]
-        animations.append(Animation(gif, f"{path}\ntrue: {true}\npredicted: {predicted}"))
+        _, true, name = keys[index]
+        caption = f"{name}\ntrue: {true}\npredicted: {predictions.classes[label]}"
+        animations.append(Animation(gif, caption))
     return animations
+
+
+def _likeliest_at(path: str, recordings: Sequence[Recording]) -> Recording:
+    """Return the recording whose path ends most like `path`, as their root may have moved."""
+    return max(recordings, key=lambda each: len(commonprefix([path[::-1], each.path[::-1]])))
 
 
 def timelines_section(timelines: Sequence[Timeline], classes: Sequence[str]) -> Section:

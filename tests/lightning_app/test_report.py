@@ -85,7 +85,15 @@ def test_each_mistake_has_a_small_animation_and_its_name_below(reported):
     page, gifs = (reported / "report.html").read_text(), animations(reported)
     assert len(set(gifs)) == len(mistakes(reported)) > 0
     assert all(len(gif) < 60_000 and Image.open(BytesIO(gif)).n_frames > 1 for gif in gifs)
-    assert all(f"<figcaption>{row['path']}" in page for row in mistakes(reported))
+    assert all(f"<figcaption>{Path(row['path']).name}" in page for row in mistakes(reported))
+
+
+def test_the_mistakes_keep_their_animations_when_the_recordings_move(
+    cli, reported, msr_root, tmp_path
+):
+    moved = shutil.copytree(msr_root, tmp_path / "moved")
+    assert cli("report", reported, "--data.root", moved, "--out", tmp_path).status == 0
+    assert animations(tmp_path) == animations(reported)
 
 
 def test_the_mistakes_are_still_listed_when_the_recordings_are_gone(cli, reported, tmp_path):

@@ -10,7 +10,7 @@ import rooms
 from PIL import Image, ImageColor, ImageDraw, ImageSequence
 from skeletons import person, write
 
-from datamodules.demo import perform
+from datamodules.demo import perform, perform_in_room
 from lightning_app.report.drawing import MARK_COLOUR, PERSON_COLOURS
 
 FIRST, SECOND = PERSON_COLOURS[:2]
@@ -272,6 +272,16 @@ def test_a_session_has_each_label_in_its_time(view, request, model):
 def test_a_skeleton_of_other_joints_than_the_models_is_still_shown(view, classifier):
     shown = view(saved("few.npy", person(frames=4)[:, :12]), classifier)
     assert "12 joints" in shown.facts["reason"] and len(shown.where(FIRST)[0])
+
+
+def test_a_label_in_a_room_goes_to_the_colour_of_whoever_acts(view):
+    # Mirrored, the figure that moves first is the second from the left.
+    depth = np.pad(perform_in_room()[:60:2, :, ::-1], ((20, 80), (0, 0), (0, 0)), "edge")
+    shown = view(saved("room.npy", depth), "--ckpt_path=msr")
+
+    labelled = [text[:8] for text in shown.texts if "%" in text]
+    assert list(dict.fromkeys(labelled)) == ["person 2", "person 1"]
+    assert shown.where(FIRST)[1].max() < shown.where(SECOND)[1].min()
 
 
 def test_the_marked_points_lie_on_the_arm_that_moves(cli, view):
