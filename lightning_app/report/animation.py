@@ -35,10 +35,14 @@ MAX_PICTURES_PER_SECOND = 40
 
 
 class Label(NamedTuple):
-    """The `text` that stands for one person, or for everyone, in some `frames` of footage."""
+    """The `text` that stands for one person, or for everyone, in some `frames` of footage.
+
+    Unless it `is_action`, it says why there is none.
+    """
 
     frames: range
     text: str
+    is_action: bool = True
 
 
 Labels = Mapping[int | None, Sequence[Label]]
@@ -147,7 +151,8 @@ def _draw_row(
     if labels is not None:
         draw_bar(range(len(times) - 1), colour_of(ROOM, PALE_SHADE))
         for label in labels:
-            draw_bar(label.frames, colour)
+            if label.is_action:
+                draw_bar(label.frames, colour)
         draw_bar(range(frame, frame), TEXT_COLOUR, overhang=2)
 
 

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from os.path import commonprefix
 from pathlib import PurePath
 from typing import Any
 
@@ -259,7 +258,12 @@ def _mistake_animations(
 
 def _likeliest_at(path: str, recordings: Sequence[Recording]) -> Recording:
     """Return the recording whose path ends most like `path`, as their root may have moved."""
-    return max(recordings, key=lambda each: len(commonprefix([path[::-1], each.path[::-1]])))
+
+    def shared_parts(recording: Recording) -> int:
+        pairs = zip(PurePath(path).parts[::-1], PurePath(recording.path).parts[::-1], strict=False)
+        return sum(one == other for one, other in pairs)
+
+    return max(recordings, key=shared_parts)
 
 
 def timelines_section(timelines: Sequence[Timeline], classes: Sequence[str]) -> Section:

@@ -98,9 +98,8 @@ def _labels(model: Model, footage: Footage) -> Labels:
     if _is_one_action(model, footage):
         for answer in model.predict(footage.raw).people:
             if answer.label is None:
-                labels[answer.person] = [
-                    Label(range(len(footage)), shorten(str(answer.reason), 48))
-                ]
+                reason = shorten(str(answer.reason), 48)
+                labels[answer.person] = [Label(range(len(footage)), reason, is_action=False)]
             else:
                 actions.append(replace(answer.as_action(0, len(footage)), person=answer.person))
     else:
