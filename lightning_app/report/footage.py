@@ -16,6 +16,7 @@ from datamodules.formats.frames import Frames, at_rate
 from datamodules.formats.source import MAX_LONG_FRAMES, Source, require_frame_count
 from datamodules.points.cleaning import scene_of, trimmed
 from datamodules.points.clips import choose
+from datamodules.points.live import FRAMES_PER_PIECE
 from datamodules.points.preprocessor import PointPreprocessor
 from datamodules.points.raw import as_frame, points_of
 from datamodules.points.video import DepthVideo, PointVideo, Video
@@ -58,6 +59,7 @@ class Footage(ABC):
     Attributes:
         excerpt: Which frames these are, of the `total` that the recording has.
         raw: Just these frames, in a form that a `Model` takes. None if the next one is damaged.
+        is_one_action: Whether they are a whole recording, which is labelled as a whole.
         reason: Why the frames would be refused, or None.
     """
 
@@ -65,6 +67,7 @@ class Footage(ABC):
         self.preprocessor = preprocessor
         self.excerpt, self.total = range(frames), frames
         self.raw: Any = None
+        self.is_one_action = True
         self.reason: str | None = None
         self._marks: dict[int, list[np.ndarray]] = defaultdict(list)
 
@@ -79,8 +82,11 @@ class Footage(ABC):
 
     @classmethod
     @abstractmethod
-    def read(cls, preprocessor: Any, source: Source, start: float = 0) -> Self:
+    def read(cls, preprocessor: Any, source: Source, start: float, longest_action: float) -> Self:
         """Return a raw recording, or an excerpt of a long one, from the second `start` on.
+
+        Args:
+            longest_action: A recording of more frames than this is seen as `detect` sees it.
 
         Raises:
             InputError: If there is nothing to show. Any other fault becomes the `reason`.
@@ -122,7 +128,7 @@ class PointFootage(Footage):
         self._video = video
 
     @classmethod
-    def read(cls, preprocessor: PointPreprocessor, source: Source, start: float = 0) -> Self:
+    def read(cls, preprocessor: PointPreprocessor, source: Source, start: float, longest_action: float) -> Self:
         sensor = preprocessor.dataset
         with preprocessor.open(source) as timed:
             frames = at_rate(timed, sensor.frame_rate)
@@ -130,9 +136,10 @@ class PointFootage(Footage):
             excerpt = _excerpt(len(frames), sensor, start, max_frames)
             raw, damage = _readable(frames[excerpt])
 
+        is_one_action = len(raw) == len(frames) <= longest_action
         scene, reason = None, damage
         try:
-            scene = scene_of(raw, sensor)
+            scene = scene_of(raw, sensor, None if is_one_action else FRAMES_PER_PIECE)
             trimmed(_points_of(scene, range(len(raw)), None), sensor)
         except InputError as error:
             reason = reason or str(error)
@@ -143,6 +150,7 @@ class PointFootage(Footage):
             counts = np.array([len(cloud) for cloud in clouds])
             scene = PointVideo(xyz, counts, persons=np.full(len(xyz), ROOM, np.uint16))
         footage = cls(preprocessor, scene)
+        footage.is_one_action = is_one_action
         return footage._as_part(excerpt.start, len(frames), None if damage else raw, reason)
 
     @classmethod
@@ -199,7 +207,7 @@ class SkeletonFootage(Footage):
         self._poses = poses
 
     @classmethod
-    def read(cls, preprocessor: SkeletonPreprocessor, source: Source, start: float = 0) -> Self:
+    def read(cls, preprocessor: SkeletonPreprocessor, source: Source, start: float, longest_action: float) -> Self:
         timed, dataset = preprocessor.read_tracks(source), preprocessor.dataset
         require_frame_count(timed.xyz.shape[1], MAX_LONG_FRAMES)
         whole = resampled(timed, dataset.frame_rate)
@@ -222,6 +230,7 @@ class SkeletonFootage(Footage):
             upright = with_axes_of(dataset, tracks).upright(xyz)
             poses = np.where(seen_joints(xyz)[..., None], upright, np.nan).swapaxes(0, 1)
         footage = cls(preprocessor.with_dataset(dataset), poses)
+        footage.is_one_action = len(poses) == total <= longest_action
         return footage._as_part(excerpt.start, total, tracks, reason)
 
     @classmethod

@@ -1,6 +1,7 @@
 """What `motion-pde view` shows: how one recording is read without a config, and who does what."""
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -63,7 +64,8 @@ def view_recording(
     with naming(source):
         if model:
             model.locate(source)
-        footage = FOOTAGE[preprocessor.modality].read(preprocessor, source, start)
+        longest = _longest_action(model) if model else math.inf
+        footage = FOOTAGE[preprocessor.modality].read(preprocessor, source, start, longest)
 
     labels: Labels = {}
     reason = footage.reason
@@ -95,7 +97,7 @@ def _labels(model: Model, footage: Footage) -> Labels:
     """
     labels: dict[int | None, list[Label]] = {}
     actions: list[Action] = []
-    if _is_one_action(model, footage):
+    if footage.is_one_action:
         for answer in model.predict(footage.raw).people:
             if answer.label is None:
                 reason = shorten(str(answer.reason), 48)
@@ -113,12 +115,12 @@ def _labels(model: Model, footage: Footage) -> Labels:
     return labels or {None: []}
 
 
-def _is_one_action(model: Model, footage: Footage) -> bool:
-    """Return whether the footage is a whole recording, of a length that a classifier knows."""
-    if model.checkpoint.is_detector or len(footage) < footage.total:
-        return False
-    longest = model.checkpoint.profile.get("frames", [np.inf])[-1]
-    return len(footage) / model.preprocessor.step <= MAX_LENGTH_RATIO * longest
+def _longest_action(model: Model) -> float:
+    """Return the most frames that a recording may have to be labelled as a whole."""
+    if model.checkpoint.is_detector:
+        return 0
+    longest = model.checkpoint.profile.get("frames", [math.inf])[-1]
+    return MAX_LENGTH_RATIO * longest * model.preprocessor.step
 
 
 # How a recording is read
