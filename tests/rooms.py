@@ -125,10 +125,10 @@ def hand(x=0.0, y=-1.1, z=0.6):
 class Room:
     """The camera is `height` above the origin. At 3 m, its `noise` is so many metres.
 
-    A `stereo` camera's noise comes in blotches, its walls are warped and its depth has steps. The other
-    faults are those of real cameras too: no depth beyond its `reach`, a `shadow` without depth
-    beside each outline, so many pixels wide, and `flicker`, the share of the floor that is lost in
-    blotches which come and go. At their rims, such a floor mirrors what is behind it.
+    A `stereo` camera's noise comes in blotches, its walls are warped and its depth has steps. The
+    other faults are those of real cameras too: no depth beyond its `reach`, a `shadow` without
+    depth beside each outline, so many pixels wide, and `flicker`, the share of the floor that is
+    lost in blotches which come and go. At their rims, such a floor mirrors what is behind it.
     """
 
     things: list = field(default_factory=list)

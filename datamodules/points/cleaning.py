@@ -206,11 +206,17 @@ def persons_of(frames: Frames, sensor: Sensor) -> list[np.ndarray]:
     return cleaner.persons_within_limits(cleaner.measured_frames(_whole(frames)))
 
 
-def scene_of(frames: Frames, sensor: Sensor) -> DepthVideo | PointVideo:
-    """Return every measured point of a recording's raw frames. The room's are of person 0."""
+def scene_of(frames: Frames, sensor: Sensor, piece: int | None = None) -> DepthVideo | PointVideo:
+    """Return every measured point of a recording's raw frames. The room's are of person 0.
+
+    Args:
+        piece: People are found in so many frames at a time. By default, in all at once.
+    """
     cleaner = Cleaner(sensor)
     frames = cleaner.measured_frames(_whole(frames))
-    persons = cleaner.persons_within_limits(frames)
+    piece, persons = piece or len(frames), []
+    for start in range(0, len(frames), piece):
+        persons += cleaner.persons_within_limits(frames[start : start + piece])
     return _video(frames, persons, replace(sensor, depth_range=None, box=None), cleaner.axes)
 
 

@@ -128,7 +128,9 @@ class PointFootage(Footage):
         self._video = video
 
     @classmethod
-    def read(cls, preprocessor: PointPreprocessor, source: Source, start: float, longest_action: float) -> Self:
+    def read(
+        cls, preprocessor: PointPreprocessor, source: Source, start: float, longest_action: float
+    ) -> Self:
         sensor = preprocessor.dataset
         with preprocessor.open(source) as timed:
             frames = at_rate(timed, sensor.frame_rate)
@@ -207,7 +209,9 @@ class SkeletonFootage(Footage):
         self._poses = poses
 
     @classmethod
-    def read(cls, preprocessor: SkeletonPreprocessor, source: Source, start: float, longest_action: float) -> Self:
+    def read(
+        cls, preprocessor: SkeletonPreprocessor, source: Source, start: float, longest_action: float
+    ) -> Self:
         timed, dataset = preprocessor.read_tracks(source), preprocessor.dataset
         require_frame_count(timed.xyz.shape[1], MAX_LONG_FRAMES)
         whole = resampled(timed, dataset.frame_rate)

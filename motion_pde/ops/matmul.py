@@ -33,8 +33,8 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None = 
     """Scaled dot-product attention. On a CPU it is never in bfloat16, whose gradient is slow."""
     dtype = torch.promote_types(queries.dtype, torch.float32) if queries.is_cpu else None
     with torch.autocast("cpu", enabled=False):
-        parts = [part.to(dtype=dtype) for part in (queries, keys, values)]
-        return nn.functional.scaled_dot_product_attention(*parts, mask)
+        queries, keys, values = (part.to(dtype=dtype) for part in (queries, keys, values))
+        return nn.functional.scaled_dot_product_attention(queries, keys, values, mask)
 
 
 class WideLinear(Function):

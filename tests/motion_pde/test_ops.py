@@ -98,7 +98,9 @@ def test_pooling_kernels_give_the_same_values_gradients_and_statistics(
 
 @pytest.mark.parametrize("widths", [[19, 16, 48], [19, 16, 16, 48], [6, 16, 48]], ids=str)
 @pytest.mark.parametrize("winner_cost", [0, 99], ids=["sparse", "dense"])
-def test_in_bfloat16_the_kernels_err_about_as_much_as_plain_autocast(widths, winner_cost, monkeypatch):
+def test_in_bfloat16_the_kernels_err_about_as_much_as_plain_autocast(
+    widths, winner_cost, monkeypatch
+):
     monkeypatch.setattr(cpu, "WINNER_COST", winner_cost)
     xyz, upstream = torch.rand(8, 100, 3), torch.randn(8, 20, 48)
     features = None if widths[0] == 6 else torch.randn(8, 100, 16)
