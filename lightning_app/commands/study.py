@@ -1,6 +1,7 @@
-"""`motion-pde repeat`, `sweep` and `reproduce`.
+"""The commands for several runs: `repeat`, `sweep`, `reproduce` and `combine`.
 
-Each command makes its list of runs, hands it to the one driver, and summarises what has finished.
+Each of the first three makes its list of runs, hands it to the one driver, and summarises what has
+finished.
 """
 
 import json
@@ -10,7 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from datamodules.errors import InputError
+from datamodules.errors import InputError, some
 from lightning_app.commands.parsing import (
     SETTINGS_HELP,
     Command,
@@ -271,6 +272,40 @@ def _publish(table: "ResultsTable", folder: Path, options: Namespace) -> None:
     log.info("Written to %s.csv, .md, .tex and .pdf", stem)
 
 
+# combine
+
+
+def add_combine_flags(parser: ArgumentParser) -> None:
+    text = "the folders of finished runs or chains, or of `test --run_dir`"
+    parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help=text)
+    text = "for the result, by default a new one under runs/"
+    parser.add_argument("--run_dir", type=Path, metavar="DIR", help=text)
+
+
+def combine(options: Namespace) -> int:
+    """Score the joint vote of several runs, and write it as a run's result."""
+    if len(options.runs) < 2:
+        raise InputError("give two runs or more. See motion-pde combine --help")
+    path = options.run_dir or default_run_dir(["combined"])
+    if path.resolve() in [run.resolve() for run in options.runs]:
+        raise InputError(f"--run_dir {path} is one of the runs. Choose another")
+
+    from lightning_app.run.folder import RunFolder
+    from lightning_app.run.result import describe_result
+    from lightning_app.study import combination
+
+    combined = combination.combine(options.runs)
+    combined.write(RunFolder(path))
+
+    result = combined.result
+    if unpaired := result["unpaired"]:
+        log.warning("Left out, because not every run has scored them: %s.", some(unpaired))
+    alone = [f"  {run['path']} alone: {run['accuracy']:.2%}" for run in result["runs"]]
+    say(json.dumps(result) if options.json else "\n".join([describe_result(result), *alone]))
+    log.info("Written to %s", path)
+    return 0
+
+
 # What the commands share
 
 
@@ -318,5 +353,11 @@ COMMANDS = [
         add_repeat_flags,
         repeat,
         SETTINGS_HELP,
+    ),
+    Command(
+        "combine",
+        "score several runs' joint vote on the recordings that they share",
+        add_combine_flags,
+        combine,
     ),
 ]

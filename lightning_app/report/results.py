@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from datamodules.catalogue import Recording
+from datamodules.errors import some
 from datamodules.listing.rows import distinct
 from lightning_app.detection import Timeline
 from lightning_app.report.animation import thumbnail
@@ -28,7 +29,7 @@ from lightning_app.report.figures import (
 )
 from lightning_app.report.pictures import MAX_TIMELINES, draw_timelines
 from lightning_app.run.folder import Predictions
-from lightning_app.run.result import describe_result
+from lightning_app.run.result import COMBINED, describe_result
 from lightning_app.scores import by_class, macro_means
 from lightning_app.study.summary import confusion, recording_keys
 
@@ -61,6 +62,9 @@ def result_section(result: dict[str, Any] | None) -> Section:
     if copies := result["data"].get("copies_left_out"):
         text += f" Copies of scored recordings were left out of training: {len(copies)}."
 
+    if result["stage"] == COMBINED:
+        return _combined_section(result, text)
+
     hardware = result["hardware"]
     device = hardware["cpu"] if hardware["device"] == "cpu" else hardware["device"]
     mean_class_accuracy = result.get("mean_class_accuracy")
@@ -73,6 +77,21 @@ def result_section(result: dict[str, Any] | None) -> Section:
         "hardware": f"{hardware['devices']} \N{MULTIPLICATION SIGN} {device}",
     }
     return Section("Result", text, table=[list(facts), list(facts.values())])
+
+
+def _combined_section(result: dict[str, Any], text: str) -> Section:
+    """Return the result of a joint vote, beside that of each of its runs."""
+    table = [["run", "data", "accuracy", "mean class accuracy", "right"]]
+    for run in [*result["runs"], result | {"path": COMBINED, "name": ""}]:
+        shares = [f"{run[measure]:.2%}" for measure in ("accuracy", "mean_class_accuracy")]
+        table.append(
+            [run["path"], run["name"], *shares, f"{run['correct']} of {run['recordings']}"]
+        )
+
+    text += " The vote is the geometric mean of the runs' probabilities."
+    if unpaired := [PurePath(path).name for path in result["unpaired"]]:
+        text += f" These are left out, because not every run has scored them: {some(unpaired)}."
+    return Section("Result", text, table=table)
 
 
 @styled()

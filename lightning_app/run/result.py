@@ -17,6 +17,7 @@ from lightning_app.terminal import say
 Result = dict[str, Any]
 """The content of `result.json`."""
 
+COMBINED = "combined"  # the `stage` of a result that several runs have voted on
 LIBRARIES = ("motion-pde", "lightning", "numba", "numpy", "h5py")
 
 

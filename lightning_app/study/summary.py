@@ -48,7 +48,7 @@ def pool(run_folders: Sequence[Path]) -> Predictions:
     Raises:
         InputError: If one of the runs has no score, or is a detector's.
     """
-    parts = [_predictions_in(folder) for folder in run_folders]
+    parts = [scored_folder(folder).read_predictions() for folder in run_folders]
     return Predictions(
         classes=parts[0].classes,
         paths=[path for part in parts for path in part.paths],
@@ -64,14 +64,15 @@ def confusion(predictions: Predictions) -> torch.Tensor:
     return confusion_of(probabilities, torch.from_numpy(predictions.labels))
 
 
-def _predictions_in(path: Path) -> Predictions:
+def scored_folder(path: Path) -> RunFolder:
+    """Return the folder of a run, or of a chain's last stage, that has labelled recordings."""
     stages = RunFolder(path).stages
     folder = RunFolder(stages[-1] if stages else path)
     if not (folder.result.exists() and folder.read_result()["recordings"]):
         raise InputError(f"{path} holds no finished run that has a score")
     if folder.actions.exists():
         raise InputError(f"{path} is a detector's, whose scores are not pooled or compared")
-    return folder.read_predictions()
+    return folder
 
 
 @dataclass(frozen=True)

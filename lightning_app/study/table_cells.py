@@ -6,6 +6,7 @@ from datamodules.errors import InputError
 from lightning_app.run.result import Result, describe_hardware
 from lightning_app.run.sameness import is_incidental
 from lightning_app.scores import MAY_SHARE_PEOPLE, SAME_PEOPLE
+from lightning_app.study.combination import combine
 from lightning_app.study.costs import COUNTED_WITHOUT_A_RUN, Costs
 from lightning_app.study.results_table import NOT_RUN, Cell, ResultsTable, is_percentage
 from lightning_app.study.runs import Run, Status
@@ -30,7 +31,7 @@ def collect_table(plan: TablePlan, statuses: Mapping[Run, Status]) -> ResultsTab
                 cells.append(Cell(name, "measured", entry.column, cost, seeds=len(runs)))
                 continue
 
-            results = list(filter(None, (statuses[run].result for run in runs)))
+            results = _finished_results(plan, entry.value, statuses)
             cell = _measured_cell(name, entry, results, with_best=bool(plan.table.published))
             cell.note = " ".join(_caveats(results) + changes) if results else NOT_RUN
             cells.append(cell)
@@ -38,6 +39,23 @@ def collect_table(plan: TablePlan, statuses: Mapping[Run, Status]) -> ResultsTab
 
     legend = _explanation(plan, cells, shown) + _caveats(shown) + changes
     return plan.table.filled(plan.columns, cells, legend, len(plan.seeds))
+
+
+def _finished_results(plan: TablePlan, name: str, statuses: Mapping[Run, Status]) -> list[Result]:
+    """Return the result of a run or of a combination, for each seed that has finished."""
+    results = []
+    for seed in plan.seeds:
+        planned = [plan.runs.get((seed, each)) for each in plan.table.runs_behind(name)]
+        finished = {
+            run.folder: result for run in planned if run and (result := statuses[run].result)
+        }
+        if len(finished) < len(planned):
+            continue
+        if name in plan.table.combined:
+            results.append(combine(list(finished)).result)
+        else:
+            results += finished.values()
+    return results
 
 
 def _measured_cell(method: str, entry: Entry, results: Sequence[Result], with_best: bool) -> Cell:

@@ -14,6 +14,8 @@ from lightning_app.study.runs import Arguments
 
 Rows = dict[str, list[str | None]]  # for each method, the run that fills each column
 
+COMBINED_MEASURES = ("accuracy", "mean_class_accuracy", "macro_")
+
 
 class Entry(NamedTuple):
     """What a row has in one column: the name of a run, or a published figure."""
@@ -56,6 +58,7 @@ class Table:
         recipes: The ways to run the table, by their names.
         runs: The arguments of each `fit`, by the run's name.
         weights: The earlier run that a run takes its starting weights from, if any.
+        combined: The runs that vote together, by a name that a row may use as it does a run's.
         rows: For each method, the run that fills each column.
         models: For each method whose costs are counted, the arguments that describe it.
         published: For each method, the figures that `source` gives.
@@ -73,6 +76,7 @@ class Table:
     recipes: dict[str, Recipe] = field(default_factory=lambda: {"default": Recipe()})
     runs: dict[str, str] = field(default_factory=dict)
     weights: dict[str, str] = field(default_factory=dict)
+    combined: dict[str, list[str]] = field(default_factory=dict)
     rows: Rows = field(default_factory=dict)
     models: dict[str, str] = field(default_factory=dict)
     published: dict[str, list[float | None]] = field(default_factory=dict)
@@ -87,6 +91,11 @@ class Table:
         self._require_full_rows()
         self._require_known_names()
         self._require_valid_runs()
+        self._require_valid_combinations()
+
+    def runs_behind(self, name: str) -> list[str]:
+        """Return the runs that a row's entry needs: those that it combines, or else its own."""
+        return self.combined.get(name, [name])
 
     def measures_of(self, columns: Collection[str]) -> dict[str, str]:
         """Return the measure of each of these columns, in the table's order."""
@@ -142,7 +151,8 @@ class Table:
 
     def _require_known_names(self) -> None:
         rows = self._rows_of_any_recipe()
-        named = {run for _, row in rows for run in row if run} | self.weights.keys()
+        named = {run for _, row in rows for run in row if run} - self.combined.keys()
+        named.update(self.weights, *self.combined.values())
         for recipe in self.recipes.values():
             named.update(recipe.runs, recipe.skipped)
         unknown = named - self.runs.keys()
@@ -172,6 +182,18 @@ class Table:
                 start = self.weights[run]
                 raise ValueError(f"{run} takes its weights from {start}, which is no earlier run")
             earlier.add(run)
+
+    def _require_valid_combinations(self) -> None:
+        for name, runs in self.combined.items():
+            if name in self.runs:
+                raise ValueError(f"{name} is both a run and a combination")
+            if len(runs) < 2 or len(set(runs)) < len(runs):
+                raise ValueError(f"{name} must combine two or more different runs")
+
+        for _, row in self._rows_of_any_recipe():
+            for _, measure, name in self.entries(row, self.columns):
+                if name in self.combined and not measure.startswith(COMBINED_MEASURES):
+                    raise ValueError(f"{name} is a combination, and does not measure {measure}")
 
 
 def parse_line(line: str) -> Arguments:

@@ -200,7 +200,8 @@ def runs_of_part(runs: Sequence[Run], part: int, parts: int) -> list[Run]:
 def _needed_runs(table: Table, recipe: Recipe, columns: Sequence[str]) -> list[str]:
     """Return the names of the runs in these columns, and of the runs that they start from."""
     rows = (recipe.rows or table.rows).values()
-    needed = {entry.value for row in rows for entry in table.entries(row, columns)}
+    shown = {entry.value for row in rows for entry in table.entries(row, columns)}
+    needed = {run for name in shown for run in table.runs_behind(name)}
     needed -= set(recipe.skipped)
     for name in reversed(table.runs):
         if name in needed and name in table.weights:
