@@ -119,6 +119,21 @@ def find_recordings(
     return Contents(recordings, topmost, broken, natsorted(map(str, camera_logs)), packed)
 
 
+def find_recordings_at(
+    path: Path, suffixes: Collection[str], is_recording: Callable[[Source], bool]
+) -> Contents:
+    """Do as `find_recordings`, for a path that may also lead into a zip or a pickle."""
+    outer = next(each for each in (path, *path.parents) if each.exists())
+    contents = find_recordings(outer, suffixes, is_recording)
+    within = [each for each in contents.recordings if Path(each.path).is_relative_to(path)]
+    return contents._replace(recordings=within)
+
+
+def leads_into_file(path: Path) -> bool:
+    """Return whether a path goes on below a file, as `takes.zip/wave.npy` does."""
+    return any(parent.is_file() for parent in path.parents)
+
+
 def rows_by_folders(paths: Sequence[str]) -> list[Row]:
     """Return the rows of recordings that are laid out as `[SPLIT/]CLASS/.../RECORDING`.
 

@@ -28,7 +28,8 @@ log = logging.getLogger(__name__)
 
 def _add_prepare_flags(parser: ArgumentParser) -> None:
     add_config_flag(parser)
-    parser.add_argument("--sheet", metavar="OUT.png", help="by default in the cache's folder")
+    text = "where to draw sample clips of the recordings (default: in the cache's folder)"
+    parser.add_argument("--sheet", metavar="OUT.png", help=text)
 
 
 def prepare(options: Namespace) -> int:

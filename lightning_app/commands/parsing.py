@@ -67,14 +67,14 @@ def add_checkpoint_flag(parser: ArgumentParser) -> None:
 
 def add_config_flag(
     parser: ArgumentParser,
-    help: str = "a path or a shipped name, such as msr.yaml; later ones win",
+    help: str = "a config's path, or a shipped name such as msr.yaml; later configs win",
 ) -> None:
     parser.add_argument("-c", "--config", action="append", metavar="FILE", help=help)
 
 
 def add_run_flags(parser: ArgumentParser) -> None:
     """Add the flags of every command that trains: `--checkpoint_seconds` and `--wandb`."""
-    text = "the longest time between checkpoints within an epoch, by default 300"
+    text = "the longest time between checkpoints within an epoch (default: 300)"
     parser.add_argument("--checkpoint_seconds", type=float, metavar="SECONDS", help=text)
     parser.add_argument("--wandb", action="store_true", help="log to Weights & Biases as well")
 

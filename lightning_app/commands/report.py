@@ -23,15 +23,17 @@ def _add_report_flags(parser: ArgumentParser) -> None:
         nargs="+",
         type=Path,
         metavar="DIR",
-        help="several runs or repeats are compared with the first",
+        help="the folder of a run, repeats, a sweep or tables; several are compared with the first",
     )
     parser.add_argument(
         "--out",
         type=Path,
         metavar="DIR",
-        help="for report.html and figures/: by default DIR or, for several, comparison",
+        help="the folder to write into (default: DIR, or comparison/ if there are several)",
     )
-    parser.add_argument("--format", choices=("pdf", "svg"), default="pdf", help="of the figures")
+    parser.add_argument(
+        "--format", choices=("pdf", "svg"), default="pdf", help="the file format of the figures"
+    )
 
 
 def report(options: Namespace) -> int:
@@ -68,16 +70,20 @@ def _compare(options: Namespace) -> int:
 def _add_view_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("recording", type=Path, metavar="RECORDING", help="a raw file, or a folder of frames")
-    add("--ckpt_path", metavar="FILE", help="add this model's labels; msr is the shipped one")
-    add("--out", type=Path, metavar="OUT.gif", help="by default NAME-view.gif, in this folder")
+    add(
+        "--ckpt_path",
+        metavar="FILE",
+        help="also show this checkpoint's labels; msr is the shipped model",
+    )
+    add("--out", type=Path, metavar="OUT.gif", help="the file to write (default: NAME-view.gif)")
     add(
         "--start",
         type=float,
         default=0,
         metavar="SECONDS",
-        help="where to begin; up to 30 seconds are shown",
+        help="the second at which to begin; up to 30 seconds are shown",
     )
-    add_config_flag(parser, help="a data config whose sensor recorded it")
+    add_config_flag(parser, help="a data config that describes the sensor of this recording")
 
 
 def view(options: Namespace) -> int:

@@ -30,8 +30,10 @@ log = logging.getLogger(__name__)
 
 def add_fit_flags(parser: ArgumentParser) -> None:
     _add_training_flags(parser)
-    parser.add_argument("--print_config", action="store_true", help="print the config and stop")
-    parser.add_argument("--settings", action="store_true", help="describe every setting and stop")
+    parser.add_argument(
+        "--print_config", action="store_true", help="print the merged config, and stop"
+    )
+    parser.add_argument("--settings", action="store_true", help="explain every setting, and stop")
 
 
 def fit(options: Namespace) -> int:
@@ -61,7 +63,7 @@ def fit(options: Namespace) -> int:
 
 
 def add_chain_flags(parser: ArgumentParser) -> None:
-    text = "directly after `chain`, in order"
+    text = "the stages' configs in their order, directly after `chain`"
     parser.add_argument("stages", nargs="+", metavar="STAGE.yaml", help=text)
     _add_training_flags(parser)
 
@@ -116,7 +118,7 @@ def _add_training_flags(parser: ArgumentParser) -> None:
     text = "the run folder, continued if unfinished (default: a new one under runs/)"
     parser.add_argument("--run_dir", metavar="DIR", help=text)
     parser.add_argument(
-        "--wait", action="store_true", help="wait if another run has the run folder"
+        "--wait", action="store_true", help="wait if another run is using the run folder"
     )
     add_run_flags(parser)
 

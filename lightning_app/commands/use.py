@@ -83,17 +83,20 @@ class RecordingArguments:
     def _recordings_in(self, name: str) -> dict[str, Source]:
         """Return the recordings in a folder, a zip or a pickle by their paths, or the named one."""
         from datamodules.formats.source import PYSKL_SUFFIXES, file_source, why_broken
-        from datamodules.listing.by_folder import find_recordings
+        from datamodules.listing.by_folder import find_recordings_at, leads_into_file
 
         source = file_source(Path(), name)
         is_recording = self.preprocessor.is_recording
         is_pickle = source.suffix in PYSKL_SUFFIXES and not source.entry and is_recording(source)
-        if is_pickle or source.suffix == ".zip" or (source.is_folder and not is_recording(source)):
-            contents = find_recordings(Path(name), self.preprocessor.suffixes, is_recording)
+        is_zipped = source.suffix == ".zip" or (leads_into_file(Path(name)) and not source.entry)
+        if is_pickle or is_zipped or (source.is_folder and not is_recording(source)):
+            contents = find_recordings_at(Path(name), self.preprocessor.suffixes, is_recording)
             for archive in contents.broken:
                 self._report_failure(archive.path, why_broken(archive))
             if contents.recordings:
                 return {recording.path: recording for recording in contents.recordings}
+            if leads_into_file(Path(name)):
+                raise InputError("no recording of this model's kind is there")
         # If it is no recording either, reading it says why.
         return {name: source}
 
@@ -113,7 +116,7 @@ def _add_recording_flags(parser: ArgumentParser) -> None:
         metavar="RECORDING",
         help="a raw file, a folder of frames, or a folder or a zip of recordings",
     )
-    add_config_flag(parser, help="a data config whose sensor recorded them")
+    add_config_flag(parser, help="a data config that describes the sensor of these recordings")
 
 
 def _add_predict_flags(parser: ArgumentParser) -> None:
@@ -165,7 +168,12 @@ def _whose(path: str, person: int | None) -> str:
 
 def _add_embed_flags(parser: ArgumentParser) -> None:
     _add_recording_flags(parser)
-    parser.add_argument("--out", required=True, metavar="OUT.npz", help="paths and features")
+    parser.add_argument(
+        "--out",
+        required=True,
+        metavar="OUT.npz",
+        help="the file to write, with `paths` and `features`",
+    )
 
 
 def embed(options: Namespace) -> int:
@@ -195,9 +203,9 @@ def embed(options: Namespace) -> int:
 
 def _add_detect_flags(parser: ArgumentParser) -> None:
     _add_recording_flags(parser)
-    parser.add_argument("--out", metavar="OUT.csv", help="write the actions as a table as well")
+    parser.add_argument("--out", metavar="OUT.csv", help="also write the actions to this file")
     parser.add_argument(
-        "--picture", metavar="OUT.png", help="draw their timelines, as .png, .pdf or .svg"
+        "--picture", metavar="OUT.png", help="draw each recording's timeline, as .png, .pdf or .svg"
     )
 
 
@@ -206,7 +214,7 @@ def detect(options: Namespace) -> int:
     out = _output_file(options.out, "--out", [".csv"])
     picture = _output_file(options.picture, "--picture", [".png", ".pdf", ".svg"])
     if out and out.exists() and not _is_table_of_actions(out):
-        raise InputError(f"--out {out} is there, and is no earlier table of actions")
+        raise InputError(f"--out {out} exists, and is not a table of actions. Name another file")
     model = _load_model(options)
     model.require_head()
 
@@ -295,24 +303,29 @@ def _add_generate_flags(parser: ArgumentParser) -> None:
     add(
         "--mode",
         action="append",
-        help="denoise, vary, complete, repair; may be repeated, and by default is all",
+        help="denoise, vary, complete or repair; may be repeated (default: all four)",
     )
-    add("--out", metavar="DIR", help="by default generated/ and the recording's name")
-    add("--level", type=float, default=0.3, help="denoise: the noise, from 0 to 1")
+    add("--out", metavar="DIR", help="the folder to write into (default: generated/NAME)")
+    add("--level", type=float, default=0.3, help="for denoise: how much noise to add, from 0 to 1")
     add(
         "--hide",
         choices=("random", "middle", "end", "arm"),
         default="random",
-        help="complete: the tokens to hide; random is at the model's mask ratio, or else half",
+        help="for complete: what to hide; random hides the model's mask ratio, or else half",
     )
     add(
         "--corruption",
         choices=("none", "noise", "arm"),
         default="none",
-        help="repair: damage the recording first",
+        help="for repair: how to damage the recording first",
     )
-    add("--sampler", choices=("ddim", "ancestral"), default="ddim", help="vary and complete")
-    add("--hops", type=int, default=50, help="steps that the sampler takes")
+    add(
+        "--sampler",
+        choices=("ddim", "ancestral"),
+        default="ddim",
+        help="for vary and complete: the diffusion sampler",
+    )
+    add("--hops", type=int, default=50, help="the number of steps that the sampler takes")
 
 
 def generate(options: Namespace) -> int:

@@ -13,7 +13,7 @@ from datamodules.description import CUSTOM_DATASETS, Modality, built_in_for
 from datamodules.errors import InputError
 from datamodules.formats.frames import is_one_frame
 from datamodules.formats.source import MAX_JOINTS, Source, file_source, naming
-from datamodules.listing.by_folder import find_recordings
+from datamodules.listing.by_folder import find_recordings_at, leads_into_file
 from datamodules.points.preprocessor import PointPreprocessor
 from datamodules.points.raw import as_frame, is_cloud
 from datamodules.preprocessor import Preprocessor
@@ -232,17 +232,14 @@ def _locate(path: Path, preprocessor: Preprocessor) -> Source:
     Raises:
         InputError: If it is a folder or a zip of several recordings.
     """
-    outer = next(each for each in (path, *path.parents) if each.exists())
     source = file_source(Path(), str(path))
-    is_inside = outer != path and outer.is_file()
     holds_many = source.suffix == ".zip" or (
         source.is_folder and not preprocessor.is_recording(source)
     )
-    if not (is_inside or holds_many):
+    if not (leads_into_file(path) or holds_many):
         return source
 
-    contents = find_recordings(outer, preprocessor.suffixes, preprocessor.is_recording)
-    found = [each for each in contents.recordings if Path(each.path).is_relative_to(path)]
+    found = find_recordings_at(path, preprocessor.suffixes, preprocessor.is_recording).recordings
     if len(found) > 1:
         raise InputError(f"{path} holds {len(found):,} recordings. Name one, as in {found[0].path}")
     return found[0] if found else source  # reading it says why it is no recording

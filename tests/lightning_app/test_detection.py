@@ -194,7 +194,7 @@ def test_a_detector_is_not_taken_for_a_classifier(cli, root, detector):
 @pytest.mark.slow
 def test_detect_does_not_write_over_another_table(cli, root, detector):
     flags = ["--ckpt_path", detector / "last.ckpt"]
-    cli("detect", *flags, root / "5.npy", "--out", root / "labels.csv").refused("no earlier table")
+    cli("detect", *flags, root / "5.npy", "--out", root / "labels.csv").refused("not a table of")
 
 
 @pytest.mark.slow
@@ -203,7 +203,7 @@ def test_detect_refuses_to_write_over_a_table_that_excel_saved(cli, root, detect
     content = "path;label;start;end;probability\r\nJosé.npy;leg;1;9;0,9\r\n".encode(encoding)
     Path("a.csv").write_bytes(content)
     flags = ["--ckpt_path", detector / "last.ckpt", "--out=a.csv"]
-    cli("detect", *flags, root / "5.npy").refused("a.csv", "no earlier table")
+    cli("detect", *flags, root / "5.npy").refused("a.csv", "not a table of")
     assert Path("a.csv").read_bytes() == content
 
 
