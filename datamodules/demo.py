@@ -2,16 +2,19 @@
 
 The actions come in pairs that pass through the same poses in opposite directions, so that no single
 frame tells a pair apart. `datasets.yaml` names them. With `OUT.npy`, it writes one recording of two
-figures in a room instead.
+figures in a room instead. With `--poses FOLDER`, it writes the keypoints of `demo_poses.py`.
 """
 
 import argparse
 import itertools
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+from datamodules.demo_poses import write_poses
+from datamodules.errors import InputError, explain
 from datamodules.files import replacing
 from datamodules.formats.depth import encode_bin
 from datamodules.sensor import Camera, Pinhole
@@ -134,11 +137,26 @@ def write_demo(path: Path) -> None:
             archive.writestr(name, encode_bin(perform(action, subject, trial)))
 
 
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Write the generated recordings that a command line asks for."""
+    parser = argparse.ArgumentParser(description="Write generated recordings to try things on.")
+    text = "a .zip for the demo's depth recordings, or an .npy for one of two figures in a room"
+    parser.add_argument("out", type=Path, help=text)
+    text = "write a pose tool's files and a labels.csv instead, into the new folder `out`"
+    parser.add_argument("--poses", action="store_true", help=text)
+    options = parser.parse_args(arguments)
+
+    try:
+        if options.poses:
+            write_poses(options.out)
+        elif options.out.suffix == ".npy":
+            options.out.parent.mkdir(parents=True, exist_ok=True)
+            np.save(options.out, perform_in_room())
+        else:
+            write_demo(options.out)
+    except (InputError, OSError) as error:
+        parser.exit(1, f"error: {explain(error)}\n")
+
+
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("out", type=Path, help="the zip to write, or an .npy file for the room")
-    out = parser.parse_args().out
-    if out.suffix == ".npy":
-        np.save(out, perform_in_room())
-    else:
-        write_demo(out)
+    main()

@@ -145,6 +145,18 @@ class Model:
         require_finite(feature)
         return feature
 
+    def clips(self, recording: RawRecording) -> np.ndarray:
+        """Return a recording's clips (clips, time, points or joints, 3), as `network` takes them.
+
+        Depth maps and clouds give a clip for each window, and a skeleton gives one for each body.
+        """
+        self.require_not_detector()
+        batches = [
+            inputs["frames"][inputs["windows"]] if "windows" in inputs else inputs["clips"]
+            for inputs in self.preprocessor.scoring_inputs(self._read(recording))
+        ]
+        return torch.cat(batches).numpy()
+
     def detect(self, recording: RawRecording) -> list[Action]:
         """Return the actions in an untrimmed recording, in the order of their starts."""
         return self.scan(recording).actions

@@ -48,9 +48,19 @@ def test_the_guide(cli, capsys):
     ]
     assert [outcome.status for outcome in outcomes] == [0, 0, 0]
     exec(re.search(r"```python\n(.*?)```", GUIDE, re.DOTALL)[1], names := {})
-    assert len(capsys.readouterr().out.splitlines()) == 1 + len(FIGURE)
+    assert len(capsys.readouterr().out.splitlines()) == 1
     assert all(f": {names['prediction'].label} (" in outcome.out for outcome in outcomes[:2])
     assert_allclose(np.load("features.npz")["features"][0], names["feature"], atol=1e-5)
+
+
+def test_the_vote_of_a_recordings_clips_is_its_prediction(msr):
+    depth = FIGURE.repeat(2, 0)
+    clips = msr.clips(depth)
+    assert len(clips) > 1 and clips.shape[1:] == (16, 512, 3)
+    with torch.no_grad():
+        votes = msr.network.vote(msr.network(torch.from_numpy(clips)))
+    voted = msr.network.outcome(votes.mean(0))
+    assert_allclose(voted, msr.predict(depth).probabilities, atol=1e-5)
 
 
 def test_the_shipped_model_is_small_and_holds_no_paths(msr):

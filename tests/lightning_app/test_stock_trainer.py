@@ -121,9 +121,9 @@ def shortened(page, name):
     return name
 
 
-def test_the_readmes_script_and_what_opens_its_checkpoint(cli, msr_root):
+def test_the_manuals_script_and_what_opens_its_checkpoint(cli, msr_root):
     shutil.copytree(msr_root, "data/msr-action3d")
-    names = runpy.run_path(shortened("../README.md", "train.py"))
+    names = runpy.run_path(shortened("python.md", "train.py"))
     trainer, data = names["trainer"], names["data"]
     assert names["logits"].shape == (1, 20)
     path = trainer.checkpoint_callback.best_model_path
