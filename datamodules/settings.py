@@ -70,6 +70,7 @@ class SkeletonAugmentation:
         least_seconds: A crop keeps at least so many seconds, if the recording has them.
         rotation: Limit of the rotation about each axis, in radians.
         yaw: Limit of a further rotation about the vertical axis.
+        pitch: Limit of a further rotation about the sideways axis, as by a camera that is tilted.
         scale: Each axis is scaled by 1 plus or minus this.
     """
 
@@ -77,6 +78,7 @@ class SkeletonAugmentation:
     least_seconds: Annotated[float, Field(ge=0, lt=10_000)] = 2.1
     rotation: Limit = 0.3
     yaw: Limit = 0.0
+    pitch: Limit = 0.0
     scale: Annotated[float, Field(ge=0, lt=1)] = 0.0
 
 
@@ -199,6 +201,8 @@ class PointDataSettings(DataSettings):
         points: Points sampled from each frame.
         frame_stride: Distance between a clip's frames.
         resample_to: The frame rate at which that distance is counted. By default the data set's.
+        max_slowdown: A recording that is much longer than a clip may show a slow action. Half of
+            the windows that vote on it are then spread out, by up to this factor.
         normalisation: Centre and scale by a recording's body at rest, by each clip, or not at all
             but for the data set's fixed scale.
         augmentation: Random changes to training clips.
@@ -222,6 +226,7 @@ class PointDataSettings(DataSettings):
         Role.PREPROCESSING,
         Role.TRIMMED_ONLY,
     ] = None
+    max_slowdown: Annotated[float, Field(ge=1, le=100), Role.PREPROCESSING, Role.TRIMMED_ONLY] = 1.0
     normalisation: Annotated[Normalisation, Role.CLIP, Role.PREPROCESSING, Role.TRIMMED_ONLY] = (
         "recording"
     )

@@ -39,6 +39,8 @@ CAME_LATER = (
     ("batch_size", "labels_per_class", None),
     ("batch_size", "untrimmed", False),
     ("batch_size", "durations", None),
+    ("frame_stride", "max_slowdown", 1.0),
+    ("least_share", "pitch", 0.0),
     ("spectral_order", "pde_loss", "paper"),
     ("idempotency_start", "across_views", False),
     ("jitter_chance", "warp", 0.0),
@@ -86,8 +88,9 @@ def migrate_config(config: dict[str, Any], name: object) -> dict[str, Any]:
 def _completed(settings: dict[str, Any]) -> dict[str, Any]:
     """Return a DataModule's or a task's stored settings, with each one that has come since."""
     later: dict[str, Any] = {key: value for beside, key, value in CAME_LATER if beside in settings}
-    if isinstance(settings.get("transformations"), dict):
-        settings = settings | {"transformations": _completed(settings["transformations"])}
+    for group in ("augmentation", "transformations"):
+        if isinstance(settings.get(group), dict):
+            settings = settings | {group: _completed(settings[group])}
     return later | settings
 
 

@@ -1,7 +1,7 @@
 """From a point cloud video to clips: which frames, which points, in which unit, and how changed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,8 @@ from datamodules.settings import Normalisation, PointAugmentation
 
 # Windows that are scored at a time, where they share their frames and where they cannot.
 SHARED_WINDOWS, SEPARATE_WINDOWS = 64, 8
+SPANS_IN_ACTION = 1.3  # a slow action is given windows of which it holds so many
+MIN_SLOWDOWN = 1.5  # a network's own windows serve for an action that is less slow
 PIVOT_POINTS = 32  # of each frame, whose mean stands for the body's centre
 
 
@@ -42,6 +44,7 @@ class Clips:
         stride: The number of recorded frames from one frame of a clip to the next.
         normalisation: What a clip is centred and scaled by.
         fixed_scale: The divisor of `fixed` normalisation, in the video's unit.
+        max_slowdown: By what factor the windows of a long recording may be spread out.
     """
 
     frames: int
@@ -49,6 +52,7 @@ class Clips:
     stride: float
     normalisation: Normalisation
     fixed_scale: float
+    max_slowdown: float = 1.0
 
     @property
     def span(self) -> int:
@@ -66,9 +70,24 @@ class Clips:
         steps = np.rint(np.arange(self.frames) * self.stride).astype(int)
         return np.arange(length - self.span)[:, None] + steps
 
+    def voting_windows(self, length: int) -> np.ndarray:
+        """Return the windows (windows, time) that vote on a recording's label.
+
+        A long recording may show a slow action, or a repeated one, or much waiting. So it gets as
+        many windows that are spread over most of it as windows at the usual stride.
+        """
+        usual = self.windows(length)
+        slowdown = min(length / (SPANS_IN_ACTION * (self.span or length)), self.max_slowdown)
+        if slowdown < MIN_SLOWDOWN:
+            return usual
+
+        slow = replace(self, stride=self.stride * slowdown).windows(length)
+        evenly = np.linspace(0, len(usual) - 1, len(slow)).round().astype(int)
+        return np.concatenate([usual[evenly], slow])
+
     def window_groups(self, length: int) -> Iterator[np.ndarray]:
-        """Yield a recording's `windows`, in groups that are small enough to score at once."""
-        windows = self.windows(length)
+        """Yield the `voting_windows`, in groups that are small enough to score at once."""
+        windows = self.voting_windows(length)
         size = SEPARATE_WINDOWS if self.normalisation == "clip" else SHARED_WINDOWS
         for first in range(0, len(windows), size):
             yield windows[first : first + size]

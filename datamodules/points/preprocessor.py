@@ -95,6 +95,7 @@ class PointPreprocessor(Preprocessor):
             stride=settings.frame_stride * self.step,
             normalisation=settings.normalisation,
             fixed_scale=dataset.fixed_scale / dataset.unit * dataset.gain,
+            max_slowdown=settings.max_slowdown,
         )
 
     def for_new_recordings(self, sensor_changes: Mapping[str, Any] | None = None) -> Self:
@@ -269,6 +270,8 @@ class PointPreprocessor(Preprocessor):
         ]
         if not is_detector:
             settings |= {"frame_stride": self.clips.stride, "vote": vote}
+            if self.clips.max_slowdown > 1:
+                steps.append("For a slow action, widen the stride of half of the windows to suit.")
             steps.append(f"Average each class's {vote} over the windows.")
         return ClipDescription(settings, " ".join(steps))
 

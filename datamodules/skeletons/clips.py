@@ -112,6 +112,8 @@ def augment(clip: np.ndarray, limits: SkeletonAugmentation, rng: np.random.Gener
     turn = Rotation.from_euler("xyz", angles).as_matrix()
     if limits.yaw:
         turn = turn @ Rotation.from_euler("y", rng.uniform(-limits.yaw, limits.yaw)).as_matrix()
+    if limits.pitch:
+        turn = Rotation.from_euler("x", rng.uniform(-limits.pitch, limits.pitch)).as_matrix() @ turn
     if not clip[..., 2].any():  # 2D keypoints stay in their picture
         turn = turn * [[1], [1], [0]]
 

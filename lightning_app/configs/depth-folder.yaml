@@ -7,6 +7,7 @@ defaults:  # these give way to starting weights, and to any setting outside such
   data:
     batch_size: 8
     clips_per_recording: auto
+    max_slowdown: 4
     augmentation: {yaw: 0.4, pitch: 0.1}
     # These three hold only from scratch, because starting weights bring their own clips.
     frames: 16

@@ -7,7 +7,7 @@ defaults:  # these give way to starting weights, and to any setting outside such
   data:
     frames: 32
     batch_size: 16
-    augmentation: {least_share: 0.8, least_seconds: 1, rotation: 0.3, yaw: 0.6, scale: 0.2}
+    augmentation: {least_share: 0.8, least_seconds: 1, rotation: 0.3, yaw: 0.6, pitch: 0.6, scale: 0.2}
   model:
     backbone: skeleton_idem.baselines.TemporalConvNet  # null gives the transformer below
     encoder: {width: 64, depth: 3, heads: 4, expansion: 2, patch: 4}
@@ -15,7 +15,7 @@ defaults:  # these give way to starting weights, and to any setting outside such
   stages:
     pretrain:
       data:  # the generator must reproduce these changes, so the features would have to keep them
-        augmentation: {least_share: 0.8, rotation: 0.05, yaw: 0, scale: 0.05}
+        augmentation: {least_share: 0.8, rotation: 0.05, yaw: 0, pitch: 0, scale: 0.05}
       model:
         mask_ratio: 0
         generator_depth: 1

@@ -1,5 +1,7 @@
 """From a point cloud video to clips: windows, sampled points, normalisation and augmentation."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -32,6 +34,16 @@ def test_windows_cover_a_recording_and_stretch_a_short_one():
     assert clips(6).windows(3).tolist() == [[0, 0, 1, 1, 2, 2]]
     assert clips(3).windows(1).tolist() == [[0, 0, 0]]
     assert np.array_equal(np.concatenate([*clips().window_groups(200)]), clips().windows(200))
+
+
+@pytest.mark.parametrize(("length", "slow_span"), [(58, None), (78, 60), (117, 90), (400, 120)])
+def test_half_the_vote_on_a_long_recording_goes_to_windows_that_are_spread_out(length, slow_span):
+    usual = clips(16, stride=2)
+    windows = np.concatenate([*replace(usual, max_slowdown=4).window_groups(length)])
+    spans = np.ptp(windows, axis=1)
+    assert set(spans) == {30, slow_span or 30}
+    assert (spans == 30).mean() == (0.5 if slow_span else 1)
+    assert all(np.ptp(windows[spans == span]) == length - 1 for span in set(spans))
 
 
 def test_choose_is_uniform_and_repeats_nothing_early():

@@ -151,6 +151,14 @@ def test_rotation_moves_two_people_as_one_rigid_scene():
     assert abs(turned - people).max() > 0.1
 
 
+def test_pitch_tilts_a_body_as_a_camera_above_or_below_it_would():
+    limits, rng = SkeletonAugmentation(rotation=0, yaw=3, pitch=0.6), np.random.default_rng(0)
+    ups = np.array([augment(np.eye(3, dtype="f4"), limits, rng)[1] for _ in range(200)])
+    tilts = np.arctan2(ups[:, 2], ups[:, 1])
+    assert_allclose(ups[:, 0], 0, atol=1e-6)
+    assert_allclose([tilts.min(), tilts.max()], [-0.6, 0.6], atol=0.03)
+
+
 def test_scoring_takes_the_middle_95_percent():
     assert_allclose(central_clip(clock(201), 3)[0, :, 0, 0], [5, 100, 195])
     assert central_clip(clock(1), 3).shape == (1, 3, 2, 3)
