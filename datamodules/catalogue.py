@@ -205,7 +205,9 @@ class Catalogue:
         """Refuse settings that name a subject who is not there, or that validate on a test one."""
         present = distinct(row.subject for row in self.rows)
         if self.val_subjects and not present:
-            raise InputError(f"--data.val_subjects: {self.root} does not say who performs")
+            raise InputError(
+                f"--data.val_subjects: {self.root} does not say who performs in each recording"
+            )
 
         if self.dataset.is_custom:  # a root may well hold only a part of a benchmark
             self._require_present("val_subjects", self.val_subjects, present)

@@ -82,7 +82,9 @@ class Corpus:
             cache = self._stand_in(listing)
             log.info("No raw files are at %s. Using the cache of %s.", self.root, cache.index.root)
             if cache.has_pending_index:
-                log.warning("Its files changed later, but no command accepted them as they were.")
+                log.warning(
+                    "The cache has the files as they were last used, and lacks later changes."
+                )
 
         # Beside loose recordings alone, a broken zip is taken for a stray file.
         has_zips = any(source.member for source in listing.sources)

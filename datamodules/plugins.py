@@ -49,7 +49,8 @@ def find(path: str, *shipped: ModuleType) -> Any:
     modules = {module.__name__: vars(module) for module in shipped} | _allowed
     if module_name not in modules:
         raise InputError(
-            f"{path} needs --import, with its file or its module. From Python, pass the class"
+            f"{path} needs --import, with its file or its module. From Python, pass the class "
+            "to a task, or `imports` to Model.load"
         )
     if not callable(found := modules[module_name].get(name)):
         raise InputError(f"{module_name} has no class or function called {name}")

@@ -158,7 +158,7 @@ class Sensor:
         if self.box is not None and not (len(self.box) == 3 and all(map(_is_interval, self.box))):
             raise ValueError("box must be [low, high] for each of x, y and z")
         if self.empty_room and self.whole_scene:
-            raise ValueError("empty_room helps to find people, and whole_scene looks for none")
+            raise ValueError("empty_room has no effect with whole_scene. Remove one of them")
         chosen_axes(self.axes, self.up, "-y")
 
     @property

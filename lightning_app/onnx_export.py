@@ -53,7 +53,7 @@ def to_onnx(model: Model) -> OnnxFile:
     difference = float(abs(np.concatenate(logits) - model.network(clips).numpy()).max())
     if np.isnan(difference) or difference > TOLERANCE:
         raise InputError(
-            f"the graph's logits are {difference:.1e} from PyTorch's. It is not written"
+            f"the graph's logits differ by {difference:.1e} from PyTorch's. It is not written"
         )
     return OnnxFile(content, difference)
 

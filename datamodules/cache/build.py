@@ -264,7 +264,7 @@ class _Runner:
         if self._without_room:
             raise InputError(
                 f"{self._folder} is read-only, and does not hold {self._without_room[0].name} as "
-                "it is now. Pass a --data.cache_dir that can be written in"
+                "it is now. Pass a --data.cache_dir that is writable"
             )
 
 

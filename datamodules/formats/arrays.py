@@ -53,7 +53,7 @@ def read_npy(file: IO[bytes]) -> np.ndarray:
 def stream_npy(file: IO[bytes], header: NpyHeader) -> Iterator[np.ndarray]:
     """Yield an array's entries along its first axis, from a file whose `header` has been read."""
     if header.dtype.kind not in "buif" or header.fortran_order:
-        raise InputError("it must hold plain numbers, in C order")
+        raise InputError("its arrays must hold plain numbers, in C order")
     count, entry_shape = header.shape[0], header.shape[1:]
     entry_size = math.prod(entry_shape) * header.dtype.itemsize
     require_byte_count(entry_size)

@@ -129,7 +129,9 @@ def parse_columns_setting(setting: str) -> ColumnsSetting:
 
     is_well_bracketed = re.fullmatch(r"[^()]*(\([^()]*\w[^()]*\)[^()]*)?", setting)
     if not is_well_bracketed or "x" not in words or "y" not in words:
-        raise ValueError('columns needs x and y, and one pair of brackets at most: "time (x y z)"')
+        raise ValueError(
+            'columns needs x and y, and at most one pair of brackets, as in "time (x y z)"'
+        )
     if len(parts) == 1:
         return ColumnsSetting(before=words, repeated=[], after=[])
     return ColumnsSetting(*parts)
@@ -151,7 +153,9 @@ def columns_from_setting(setting: str, width: int) -> Columns:
             joints[seen[word]][word] = column
             seen[word] += 1
     if len({frozenset(joint) for joint in joints.values()}) > 1:
-        raise InputError(f'--data.dataset.columns "{setting}" gives its joints unlike values')
+        raise InputError(
+            f'--data.dataset.columns "{setting}" gives some joints other columns than the rest'
+        )
 
     keys = {key: words.index(key) for key in KEY_NAMES if key in words}
     titles = {column: key for key, column in keys.items()}

@@ -398,7 +398,7 @@ def _split_joint_cells(
     for column, size in enumerate(sizes):
         name = names[column] if column < len(names) else ""
         if size > len(JOINT_VALUES):
-            raise InputError(f"a cell holds {size} numbers, and not just one joint's")
+            raise InputError(f"a cell holds {size} numbers, which are more than one joint has")
         if size > 1:
             words = repeated if len(repeated) == size else JOINT_VALUES[:size]
             titles += [f"{name or column} {word}" for word in words]

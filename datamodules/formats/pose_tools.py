@@ -89,8 +89,8 @@ def read_pose_json(file: IO[bytes]) -> JointRows:
                     "it holds one frame. Give the folder, with a numbered file for each"
                 )
     raise InputError(
-        "it is not the JSON of OpenPose, AlphaPose, MMPose or Azure Kinect. Give its form a reader "
-        "with --data.dataset.readers (docs/extending.md)"
+        "it is not the JSON of OpenPose, AlphaPose, MMPose or Azure Kinect. Give its format a "
+        "reader with --data.dataset.readers (docs/extending.md)"
     )
 
 
@@ -286,7 +286,7 @@ def _listed_frames(entries: Sequence[dict[str, Any]]) -> list[int]:
     """Return the frame, from 0, of each entry of a list that also has the frames of nobody."""
     numbers = [int(entry.get("frame_id", index)) for index, entry in enumerate(entries)]
     if len(set(numbers)) < len(numbers):
-        raise InputError("a frame_id stands in it twice, as if it held several recordings")
+        raise InputError("it has the same frame_id twice. Give each recording a file of its own")
     return _count_from(np.array(numbers, int), min(numbers))
 
 

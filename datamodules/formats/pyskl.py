@@ -94,7 +94,7 @@ def read_pyskl_entry(source: Source) -> JointRows:
     """Read one recording of a pickle. The file itself will do if it holds no other."""
     annotations = parsed(source.container, _read_content).annotations
     if source.entry and source.entry not in annotations:
-        raise InputError(f"the pickle has no such recording, but {some(list(annotations))}")
+        raise InputError(f"the pickle has no such recording. It has {some(list(annotations))}")
     first = next(iter(annotations))
     if not source.entry and len(annotations) > 1:
         raise InputError(f"it holds {len(annotations):,} recordings, such as {source.path}/{first}")

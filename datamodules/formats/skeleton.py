@@ -129,7 +129,7 @@ class SkeletonReader:
             array = np.asarray(joints)
         except ValueError as error:
             raise InputError(
-                "its frames or bodies differ in shape. Give NaN for the unseen"
+                "its frames or bodies differ in shape. Fill unseen joints with NaN"
             ) from error
         if array.dtype.kind not in "uif":
             raise InputError(f"it holds {array.dtype} values, not {EXPECTED_SHAPES} numbers")

@@ -173,7 +173,9 @@ def _joints_by_order(table: Table, joint_count: int) -> np.ndarray:
         count = joint_count or int(sizes.min())
         if 1 < count <= MAX_JOINTS and not (sizes % count).any():
             return _occurrences(groups) % count
-    raise InputError("it has a point a row and no column that names the joint: no skeleton")
+    raise InputError(
+        "it has a row for each point, and no column names the joint, so it is no skeleton"
+    )
 
 
 def _people_of_rows(table: Table, counter: KeyColumn | None, joints: np.ndarray) -> np.ndarray:
@@ -285,7 +287,7 @@ def _numbers_of_rows(
     if counter is None:
         if people.any():
             raise InputError(
-                "it has a row for each body, and no column frame to say which go together"
+                "it has a row for each body, and no column `frame` to say which rows go together"
             )
         # Each frame begins with the same joint. With a row for each frame, that is every row.
         return np.cumsum(joints == joints[0]).astype(float)
@@ -319,7 +321,9 @@ def _numbers_in(column: KeyColumn) -> np.ndarray:
         numbers[list(cells)] = np.argsort(index_natsorted(texts))
     else:
         odd = next((text for text in texts if parse_date(text) is None), texts[0])
-        raise InputError(f"its column {column.name} holds {odd}, which is no frame and no time")
+        raise InputError(
+            f"its column {column.name} holds {odd}, which is neither a frame number nor a time"
+        )
     return numbers[column.indices]
 
 
@@ -416,7 +420,7 @@ def _repeats(
     )
     is_other = is_repeat & (distances > limit) & (distances < FAR)
     if 4 * is_other.sum() > len(numbers) and not has_ids:
-        raise InputError("a frame stands in several rows. Add a column body that tells them apart")
+        raise InputError("a frame has several rows. Add a column body that tells the people apart")
 
     counts = np.r_[0, np.cumsum(is_repeat & ~is_other)]
     repeats = np.empty(len(numbers), int)

@@ -68,7 +68,7 @@ def list_custom(
         row = listed.row._replace(split="test") if listed.row.split == "val" else listed.row
         if row.path in sources:
             return listed._replace(row=row, source=sources[row.path])
-        absent = InputError("labels.csv lists it, and no recording is there")
+        absent = InputError("labels.csv lists it, but no recording is there")
         return listed._replace(row=row, fault=absent)
 
     rows = natsorted(map(completed, rows), lambda listed: listed.row.name, alg=ns.IGNORECASE)

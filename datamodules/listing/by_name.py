@@ -177,7 +177,7 @@ def _long_video_rows(
 ) -> Iterator[ListedRow]:
     """Yield the rows of all videos. `labels` and `sides` go by the videos' names in capitals."""
     for name in sorted(sides.keys() - {video.stem.upper() for video in videos}):
-        absent = NothingRecorded("the split file lists this video, and it is not there")
+        absent = NothingRecorded("the split file lists this video, but it is not there")
         yield ListedRow(Row(f"{name}.txt"), fault=absent)
 
     for video in videos:

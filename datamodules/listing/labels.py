@@ -65,7 +65,7 @@ def read_labels(source: Source, recordings: Sequence[Source]) -> Labels:
         if recordings and rows and paths.isdisjoint(locator.names):
             line, listed = next(iter(rows.values()))
             example = f"{listed.row.path} in line {line}"
-            raise InputError(f"no path leads to a recording, such as {example}")
+            raise InputError(f"none of its paths, such as {example}, leads to a recording")
     return Labels([listed for _, listed in rows.values()], table.unused_headings())
 
 
@@ -171,7 +171,7 @@ def _read_table(source: Source) -> LabelTable:
     for position, line in enumerate(lines):
         if _is_header(line):
             return LabelTable(line.cells, lines[position + 1 :])
-    raise InputError("no row names the columns path and label")
+    raise InputError("it has no header row with the columns path and label")
 
 
 def _is_header(line: Line) -> bool:

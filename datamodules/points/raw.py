@@ -24,7 +24,9 @@ def as_frame(frame: np.ndarray) -> np.ndarray:
     if frame.dtype.kind not in "uif":
         raise InputError(f"it holds {frame.dtype} values, not numbers")
     if frame.ndim == 3 and frame.shape[2] in (3, 4) and frame.dtype.itemsize == 1:
-        raise InputError("it holds colour pictures. Colourised depth is no longer geometry")
+        raise InputError(
+            "it holds colour pictures. Colourised depth has lost its distances. Save it raw"
+        )
 
     if frame.ndim == 3 and frame.shape[2] == 1:
         frame = frame[..., 0]
@@ -65,7 +67,9 @@ def measured(frame: np.ndarray) -> np.ndarray:
         points = frame[np.isfinite(frame).all(1) & frame.any(1)]
         largest = abs(points).max(initial=0)
         if largest > MAX_COORDINATE:
-            raise InputError(f"its coordinates reach {largest:.3g}, which is no place in any unit")
+            raise InputError(
+                f"its coordinates reach {largest:.3g}, which is too large for any unit"
+            )
         return points
     if frame.dtype.kind == "f":
         return np.nan_to_num(frame.astype(np.float32), nan=0, posinf=0, neginf=0)

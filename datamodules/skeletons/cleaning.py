@@ -172,7 +172,9 @@ def require_3d(tracks: Tracks, dataset: SkeletonDescription, is_alone: bool = Tr
     if not len(seen):
         largest = abs(np.nan_to_num(tracks.xyz)).max(initial=0)
         if largest >= MAX_COORDINATE:
-            raise InputError(f"its coordinates reach {largest:.3g}, which is no place in any unit")
+            raise InputError(
+                f"its coordinates reach {largest:.3g}, which is too large for any unit"
+            )
     elif tracks.is_bare and not dataset.surely_3d and _ends_in_confidence(seen, is_alone):
         raise InputError(
             f"its third values run from {seen[:, 2].min():.3g} to {seen[:, 2].max():.3g}, like "

@@ -102,7 +102,9 @@ def no_body(tracks: np.ndarray) -> InputError:
     if not seen.any() or _shows_body(seen).any():
         return NothingRecorded("no frame has a body")
     most, joints = seen.sum(-1).max(), seen.shape[-1]
-    return InputError(f"no frame shows more than {most} of its {joints} joints, which is no body")
+    return InputError(
+        f"no frame shows more than {most} of its {joints} joints, which are too few for a body"
+    )
 
 
 def require_mostly_seen(tracks: np.ndarray, centred: bool, frame_rate: float) -> None:

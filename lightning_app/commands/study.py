@@ -35,9 +35,11 @@ log = logging.getLogger(__name__)
 
 
 def add_repeat_flags(parser: ArgumentParser) -> None:
-    text = "the stages of a chain, if the experiment is one"
+    text = "the stages' configs, if the experiment is a chain"
     parser.add_argument("stages", nargs="*", metavar="STAGE.yaml", help=text)
-    parser.add_argument("--run_dir", metavar="DIR", help="by default a new one under runs/")
+    parser.add_argument(
+        "--run_dir", metavar="DIR", help="the folder of all runs (default: a new one under runs/)"
+    )
     _add_seed_and_fold_flags(parser)
     _add_driver_flags(parser)
 
@@ -82,7 +84,11 @@ def repeat(options: Namespace) -> int:
 def add_sweep_flags(parser: ArgumentParser) -> None:
     text = "a path or a shipped name, such as sweep-msr.yaml"
     parser.add_argument("file", metavar="FILE", help=text)
-    parser.add_argument("--run_dir", metavar="DIR", help="by default runs/ and the file's name")
+    parser.add_argument(
+        "--run_dir",
+        metavar="DIR",
+        help="the folder of all trials (default: runs/ and the file's name)",
+    )
     _add_seed_and_fold_flags(parser)
     _add_driver_flags(parser)
 
@@ -137,10 +143,21 @@ def sweep(options: Namespace) -> int:
 def add_reproduce_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("table", metavar="TABLE", help="a shipped name, such as table2, or a file's path")
-    add("--recipe", default="default", help="default, or another of the table's, such as paper")
-    add("--seeds", type=int, nargs="+", metavar="SEED", help="by default the recipe's")
-    add("--columns", nargs="+", metavar="NAME", help="such as the frames of table2")
-    add("--out", metavar="DIR", help="by default runs/tables-RECIPE")
+    add("--recipe", default="default", help="one of the table's recipes, such as default or paper")
+    add(
+        "--seeds",
+        type=int,
+        nargs="+",
+        metavar="SEED",
+        help="the seeds to run (default: the recipe's)",
+    )
+    add(
+        "--columns",
+        nargs="+",
+        metavar="NAME",
+        help="run only these columns, such as the frames of table2",
+    )
+    add("--out", metavar="DIR", help="the folder to write into (default: runs/tables-RECIPE)")
     add("--parts", type=positive_int, default=1, help="divide the runs among so many array tasks")
     add("--part", type=int, default=0, help="the part to run here, from 0")
 
@@ -220,7 +237,7 @@ def _reproduce_costs(table: "Table", columns: list[str], folder: Path, options: 
 
     user = User(Arguments.from_options(options), options.sources)
     models = plan_costs(table, user)
-    log.info("This counts costs, with no training: a minute or two.")
+    log.info("This table only counts costs, which takes a minute or two.")
     if not options.dry_run:
         _publish(count_costs(table, columns, models, user), folder, options)
     elif options.json:
@@ -312,14 +329,14 @@ def combine(options: Namespace) -> int:
 def _add_driver_flags(parser: ArgumentParser) -> None:
     add_config_flag(parser)
     add_run_flags(parser)
-    text = "runs at a time, by default one for each GPU or core"
+    text = "the number of runs at a time (default: one for each GPU or core)"
     parser.add_argument("--jobs", type=positive_int, help=text)
 
 
 def _add_seed_and_fold_flags(parser: ArgumentParser) -> None:
-    text = "to average over"
+    text = "the seeds to average over"
     parser.add_argument("--seeds", type=int, nargs="+", default=[], metavar="SEED", help=text)
-    text = 'validation subjects to pool, such as "[1,2]" "[4,5]", or each for one at a time'
+    text = 'groups of validation subjects, such as "[1,2]" "[4,5]", or `each` for one at a time'
     parser.add_argument("--folds", nargs="+", default=[], metavar="SUBJECTS", help=text)
 
 
@@ -327,9 +344,9 @@ def _require_not_varied(options: Namespace) -> None:
     """Refuse a flag that `--seeds` or `--folds` would overrule."""
     flags = dict(options.flags)
     if options.seeds and "seed_everything" in flags:
-        raise InputError("--seed_everything is what --seeds varies")
+        raise InputError("--seed_everything is what --seeds varies. Give only one of them")
     if options.folds and "data.val_subjects" in flags:
-        raise InputError("--data.val_subjects is what --folds varies")
+        raise InputError("--data.val_subjects is what --folds varies. Give only one of them")
 
 
 COMMANDS = [

@@ -131,7 +131,9 @@ def _print_config(config: "RunConfig") -> None:
         config = completed(config)
     except InputError as error:
         cause = str(error).splitlines()[0].rstrip(".")
-        log.info("What the recordings decide, such as the classes, is left open: %s.", cause)
+        log.info(
+            "Settings that come from the recordings, such as the classes, are not shown: %s.", cause
+        )
     print(yaml.safe_dump(config.to_plain(), sort_keys=False, allow_unicode=True), end="")
 
 

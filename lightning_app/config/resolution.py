@@ -100,7 +100,7 @@ def resolve_after(
     stage = chosen_stage(sources)
     if stage.modality != earlier.stage.modality:
         raise InputError(
-            "a run and its starting weights must both be for point clouds or skeletons"
+            "a run and its starting weights must both be for point clouds, or both for skeletons"
         )
 
     model, data = to_plain(earlier.model), to_plain(earlier.data.completed(earlier.data.dataset))

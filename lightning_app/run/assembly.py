@@ -64,5 +64,5 @@ def _with_learned_classes(config: RunConfig, checkpoint: Checkpoint) -> RunConfi
     if dataset.is_custom and set(map(folded, dataset.classes)) <= set(map(folded, learned)):
         dataset = replace(dataset, classes=learned)
     if checkpoint.has_head and dataset.classes != learned:
-        raise InputError(f"{checkpoint.path} knows other classes than {dataset.name}'s")
+        raise InputError(f"{checkpoint.path} knows other classes than those of {dataset.name}")
     return replace(config, data=replace(config.data, dataset=dataset))

@@ -129,7 +129,9 @@ class Training:
             config.data.monitored_split == "test"
             and config.trainer["limit_val_batches"] is not None
         ):
-            raise InputError("--data.as_published needs whole scorings, so no limit_val_batches")
+            raise InputError(
+                "--data.as_published needs whole scorings. Remove --trainer.limit_val_batches"
+            )
 
         scoring.warn_of_left_out(selection)
         if is_custom and not resumed:

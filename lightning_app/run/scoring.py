@@ -146,7 +146,7 @@ def _require_scorable(selection: Selection, split: Split) -> None:
 def _require_nothing_to_spoil(folder: RunFolder) -> None:
     """Refuse a folder in which anything but an earlier scoring's files would be written over."""
     if folder.checkpoint.exists() or folder.stages:
-        raise InputError(f"--run_dir {folder.path} keeps a training run's result. Choose another")
+        raise InputError(f"--run_dir {folder.path} holds a training run's result. Choose another")
     try:
         folder.read_result()
     except (FileNotFoundError, DamagedError):

@@ -52,7 +52,9 @@ def make_trainer(
 
     require_supported_trainer(trainer)
     if spawns(trainer):
-        raise InputError("--trainer.strategy: one that spawns or forks works only from Python")
+        raise InputError(
+            "--trainer.strategy: a strategy that spawns or forks works only from Python"
+        )
     require_matching_processes(settings["num_nodes"], trainer)
     return trainer
 

@@ -64,7 +64,7 @@ class Costs:
     def __init__(self, config: RunConfig) -> None:
         data, model = config.data, config.model
         if not (isinstance(data, PointDataSettings) and isinstance(model, PointFinetuneSettings)):
-            raise InputError("costs are counted for the classifiers of point clouds")
+            raise InputError("costs are counted only for the classifiers of point clouds")
         self._config, self._data, self._model = config, data, model
 
     def measure(self, name: str) -> float:

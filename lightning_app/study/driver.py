@@ -164,7 +164,7 @@ def _report_end(run: Run) -> bool:
         return True
 
     lines = run.log_file.read_text(encoding="utf-8", errors="replace").splitlines()
-    log.warning("%s failed, as %s tells: %s", run.folder, run.log_file, lines[-1] if lines else "")
+    log.warning("%s failed (see %s): %s", run.folder, run.log_file, lines[-1] if lines else "")
     return False
 
 

@@ -326,7 +326,9 @@ def chosen_folds(experiment: Experiment, given: Sequence[str]) -> list[str]:
 
         twice = taken & subjects
         if twice:
-            raise InputError(f"--folds: subject {min(twice)} is in two, and would count twice")
+            raise InputError(
+                f"--folds: subject {min(twice)} is in two folds, and would count twice"
+            )
         taken |= subjects
     return folds
 

@@ -71,7 +71,7 @@ def scored_folder(path: Path) -> RunFolder:
     if not (folder.result.exists() and folder.read_result()["recordings"]):
         raise InputError(f"{path} holds no finished run that has a score")
     if folder.actions.exists():
-        raise InputError(f"{path} is a detector's, whose scores are not pooled or compared")
+        raise InputError(f"{path} is a detector's run, and detectors cannot be pooled or compared")
     return folder
 
 

@@ -105,7 +105,7 @@ class Sweep:
         """Return each trial's experiment: the sweep's command, and then the user's arguments."""
         fixed = user.keys.intersection(self.parameters)
         if fixed:
-            raise InputError(f"--{min(fixed)} is what {self.name} varies")
+            raise InputError(f"--{min(fixed)} is what {self.name} varies. Remove the flag")
 
         # The command may give a value to what is varied, which then serves only as a default.
         varied = [*self.parameters, VAL_SUBJECTS] if has_folds else self.parameters
@@ -138,7 +138,9 @@ def read_sweep(name: str) -> Sweep:
         _require_supported(content)
         metric = content["metric"]
         if not metric["name"].startswith("val/"):
-            raise ValueError("the metric must be one of val/, because no sweep sees the test split")
+            raise ValueError(
+                "the metric must begin with val/, because no sweep sees the test split"
+            )
         trials = _trials(content["method"], content["parameters"], content.get("run_cap"))
         if metric["goal"] not in ("maximize", "minimize"):
             raise ValueError("the metric's goal must be maximize or minimize")

@@ -225,7 +225,9 @@ def _require_true_columns(plan: TablePlan) -> None:
     """Refuse settings that would put a figure under the wrong heading."""
     table = plan.table
     if f"data.{table.heading}" in plan.user.arguments.keys:
-        raise InputError(f"--data.{table.heading} is what this table varies")
+        raise InputError(
+            f"--data.{table.heading} is what this table varies. Choose its values with --columns"
+        )
     if table.heading != "frames":
         return
 

@@ -46,7 +46,7 @@ def require_matching_data(
 ) -> None:
     """Refuse data that does not fit a task, whose `num_classes` and `clip_shape` may be open."""
     if data.modality != settings.modality:
-        raise InputError(f"{data.modality} data does not feed a {settings.modality} task")
+        raise InputError(f"{data.modality} data cannot be used by a {settings.modality} task")
     if data.untrimmed != settings.is_detector:
         raise InputError(f"this task needs data with untrimmed={settings.is_detector}")
     if settings.modality == "skeleton" and clip_shape and tuple(clip_shape) != data.clip_shape:
@@ -92,7 +92,7 @@ def require_scorable(settings: TaskSettings, provenance: Provenance, selection: 
     dataset = selection.settings.dataset
     learned = provenance.dataset.get("classes", dataset.classes)
     if isinstance(settings, HeadSettings) and learned != dataset.classes:
-        raise InputError(f"the model knows other classes than {dataset.name}'s")
+        raise InputError(f"the model knows other classes than those of {dataset.name}")
     require_same_joints(provenance, selection.settings)
 
     # A loader that was made by hand has not been told the durations that a detector learned with.

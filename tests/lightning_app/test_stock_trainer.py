@@ -324,7 +324,7 @@ def test_a_trainer_that_would_give_a_wrong_result_is_refused(points, options, wo
 def test_data_that_does_not_fit_the_task_is_refused(points, skeletons):
     with pytest.raises(InputError, match="val_subjects"):
         Trainer().validate(classifier(), points())
-    with pytest.raises(InputError, match="does not feed"):
+    with pytest.raises(InputError, match="cannot be used by"):
         Trainer().fit(classifier(), skeletons())
     with pytest.raises(InputError, match="the data has 20"):
         Trainer().fit(PointClassifier(5), points())
