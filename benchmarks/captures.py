@@ -56,7 +56,8 @@ def main() -> None:
 
     @cache
     def model(**sensor: float) -> Model:
-        return Model.load(options.checkpoint, {"unit": 0.001} | sensor)
+        usual = {"unit": 0.001, "frame_rate": data.frame_rate}
+        return Model.load(options.checkpoint, usual | sensor)
 
     if model().classes != data.classes:
         parser.error(f"{options.checkpoint} does not have the classes of {data.name}")

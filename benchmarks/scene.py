@@ -68,7 +68,7 @@ def overlap(found: np.ndarray, true: np.ndarray) -> float:
 
 def frames_a_second(depth: np.ndarray) -> int:
     """Return the speed of the shipped model's stream in processor time, going to and fro."""
-    stream, frames = Model.load("msr").stream(), [*depth, *depth[::-1]]
+    stream, frames = Model.load("msr", {"frame_rate": 15}).stream(), [*depth, *depth[::-1]]
     for frame in frames:
         stream.push(frame)
     start = time.process_time()
@@ -88,7 +88,8 @@ def main() -> None:
     options = parser.parse_args()
 
     torch.set_num_threads(1)
-    model = Model.load(options.checkpoint, {"unit": 0.001}) if options.checkpoint else None
+    sensor = {"unit": 0.001, "frame_rate": {"msr": 15, "utd": 30}[options.dataset]}
+    model = Model.load(options.checkpoint, sensor) if options.checkpoint else None
     rooms = [depth_of(options.rooms / name)[frames] for name, frames in EMPTY_FRAMES.items()]
     right, overlaps = Counter[str](), defaultdict(list)
     bodies = bodies_in(options.folder, options.dataset, options.split, options.every)

@@ -22,7 +22,7 @@ TIMED_FRAMES = 2000
 
 def measure(frames: np.ndarray, model: str = "msr") -> dict[str, float]:
     """Return the speed and the growth in memory of a stream that gets `frames` over and over."""
-    stream = Model.load(model).stream()
+    stream = Model.load(model, {"frame_rate": 15} if model == "msr" else None).stream()
     times, peaks = [], []
     for index in range(WARM_UP_FRAMES + TIMED_FRAMES):
         start = time.perf_counter()

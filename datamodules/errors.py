@@ -2,6 +2,11 @@
 
 from collections.abc import Sequence
 
+IF_MOSTLY_UNSEEN = (
+    "The person has probably been hidden, or out of the picture. Cut the recording to the part "
+    "that shows them, or use `motion-pde detect`"
+)
+
 
 class InputError(Exception):
     """A file or a setting is wrong, and the message says which and why."""

@@ -61,12 +61,14 @@ class Preprocessor:
     Attributes:
         settings: The data's settings, of which those with `Role.PREPROCESSING` decide the clips.
         relates_people: Whether the clips are for a network that sees several skeletons together.
+        trained_rate: For a trained model, the frame rate of its training recordings.
         cache_kind: Begins the name of the cache's folder.
         cache_revision: Raise it whenever a reader or the cleaning changes what a file becomes.
     """
 
     settings: DataSettings
     relates_people: bool = field(default=False, kw_only=True)
+    trained_rate: float | None = field(default=None, kw_only=True)
 
     cache_kind: ClassVar[str]
     cache_revision: ClassVar[int]
@@ -95,7 +97,13 @@ class Preprocessor:
     @property
     def step(self) -> float:
         """The number of recorded frames that make one frame at the model's rate."""
-        return 1
+        frame_rate = self.dataset.frame_rate
+        return frame_rate / (self.trained_rate or frame_rate)
+
+    @property
+    def lean(self) -> float:
+        """The radians by which a body may lean, and still be labelled as if it stood upright."""
+        raise NotImplementedError
 
     def frames_in(self, seconds: float) -> int:
         """Return the number of recorded frames in so many seconds, and at least 1."""
@@ -116,6 +124,15 @@ class Preprocessor:
         """
         values = overlaid(to_plain(self.dataset), sensor_changes or {})
         return self.with_dataset(validated(type(self.dataset), values))
+
+    @property
+    def presumes_rate(self) -> bool:
+        """Whether the frame rate is a default, which neither the user nor the training has set."""
+        return False
+
+    def for_recording(self, recording: Any) -> Self:
+        """Return this preprocessor, with any settings that depend on a raw recording's kind."""
+        return self
 
     # Raw recordings
 
@@ -276,7 +293,7 @@ class Preprocessor:
             profile: The range of shapes in the training data.
             mean_pose: (joints, 3), the training data's mean skeleton, if the encoder keeps it.
         """
-        self.shape_of(content).require_like(profile)
+        self.shape_of(content).require_like(profile, self.lean)
 
     def require_modality(self, content: Any, profile: Profile) -> None:
         """Refuse content that could be read, but is evidently of the other modality."""

@@ -18,6 +18,7 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 MILLIMETRE = 0.001
 DEFAULT_FOCAL_LENGTH = 0.875  # of the width, as in a Kinect v1: 60 degrees across
 MAX_PIXELS_ACROSS = 4096
+MAX_ASPECT_RATIO = 2
 
 # The right-handed axes that each value of the setting `up` stands for. The axis that points away
 # from the camera is z or, where z is vertical, y.
@@ -106,7 +107,8 @@ class ResizableCamera(Camera):
 
     Attributes:
         for_other_sizes: What the user has said about the new camera. If that is nothing, a picture
-            of the same proportions is taken to have the same field of view.
+            is taken to have the same field of view along its longer side. A focal length that is
+            wrong by a third changes hardly any label.
     """
 
     for_other_sizes: Camera = field(default_factory=Camera)
@@ -116,13 +118,18 @@ class ResizableCamera(Camera):
             return super().fitted(width, height)
         if self.for_other_sizes != Camera():
             return self.for_other_sizes.fitted(width, height)
-        if width * self.height != height * self.width:
-            return super().fitted(width, height)  # which refuses the size
+        if max(width, height) > MAX_ASPECT_RATIO * min(width, height):
+            raise InputError(
+                f"its frames are {width} x {height} pixels, which is no camera's shape. An array "
+                "must be (frames, height, width). If it is, give --data.dataset.camera.fx"
+            )
 
         trained = super().fitted(self.width, self.height)
-        lengths = trained.fx, trained.fy, trained.cx, trained.cy
-        fx, fy, cx, cy = (length * width / trained.width for length in lengths)
-        return Camera(fx=fx, fy=fy, cx=cx, cy=cy).fitted(width, height)
+        zoom = max(width, height) / max(trained.width, trained.height)
+        cx, cy = trained.cx * width / trained.width, trained.cy * height / trained.height
+        return Camera(fx=zoom * trained.fx, fy=zoom * trained.fy, cx=cx, cy=cy).fitted(
+            width, height
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """A recording's rough shape, to tell whether it looks like a person, or like the training data."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -15,18 +16,14 @@ That of skeletons also has their bones: see `skeletons.joint_order`.
 
 MIN_SIZE, MAX_SIZE = 0.1, 4.0  # metres, from a hand to two people
 MAX_HAND_SIZE = 0.3  # metres. A hand has no way up
-ENOUGH_POINTS = 64  # in a frame, however many the training recordings had
 
-# By what factor a trait may lie beyond a profile. A long or dense recording does no harm, nor does
-# a slim body.
-TOLERANCE_BELOW = {"frames": 5, "points": 5}
+# A recording is too unlike a profile only where `benchmarks/cameras.py` finds about half of the
+# labels wrong. A long or dense recording does no harm, nor does a slim body.
+ENOUGH_FRAMES, ENOUGH_POINTS = 4, 64  # however many the training recordings had
+TOLERANCE_BELOW = 5  # the factor by which frames and points may be fewer than in training
 TOLERANCE_ABOVE = {"width_ratio": 4, "depth_ratio": 3}
-TRAITS_IN_WORDS = {
-    "frames": "length in frames",
-    "points": "number of points in a frame",
-    "width_ratio": "width for its height",
-    "depth_ratio": "depth for its height",
-}
+MAX_LEAN = 1.25  # radians from the vertical. No network takes a standing body that lies flatter
+TRAITS = ("frames", "points", "width_ratio", "depth_ratio")
 
 
 class ShapeStatistics(NamedTuple):
@@ -62,21 +59,14 @@ class ShapeStatistics(NamedTuple):
             "depth_ratio": self.depth / height,
         }
 
-    def require_like(self, profile: Profile) -> None:
-        """Refuse a recording so far outside the `profile` that its label would be worthless."""
-        faults = []
-        for trait, value in self.traits.items():
-            if trait not in profile:
-                continue
-            low, high = profile[trait]
-            if _is_far_outside(trait, value, low, high):
-                words = TRAITS_IN_WORDS[trait]
-                faults.append(f"its {words} is {value:.4g}, and was {low:.4g} to {high:.4g}")
-        if not self.depth and profile.get("depth_ratio", [0])[0] > 0:
-            faults.append("it is 2D")
+    def require_like(self, profile: Profile, lean: float) -> None:
+        """Refuse a recording so far outside the `profile` that its label would be worthless.
 
-        if faults:
-            raise InputError(f"it is too unlike the training data for a label: {'; '.join(faults)}")
+        Args:
+            lean: The radians by which a body may lean, however upright those in training were.
+        """
+        if fault := self._too_little(profile) or self._other_posture(profile, lean):
+            raise InputError(fault)
 
     def warnings(self) -> list[str]:
         """Return what suggests a wrong unit or wrong axes, if this is a typical recording."""
@@ -90,19 +80,47 @@ class ShapeStatistics(NamedTuple):
             ]
         return []
 
+    def _too_little(self, profile: Profile) -> str:
+        """Return why there are too few frames, points or dimensions, or "" if there are not."""
+        frames, points = (profile.get(trait, [0])[0] for trait in ("frames", "points"))
+        if self.frames < min(frames / TOLERANCE_BELOW, ENOUGH_FRAMES):
+            return (
+                f"it is too short for a label: it lasts {self.frames} of the model's frames, and "
+                f"the shortest training recording lasted {frames:.0f}. Give the whole action, and "
+                "check --data.dataset.frame_rate"
+            )
+        if self.points < min(points / TOLERANCE_BELOW, ENOUGH_POINTS):
+            return (
+                f"the body has only {self.points} points, and the model has learned from "
+                f"{points:,.0f} or more. Record from nearer or at a higher resolution, and check "
+                "that --data.dataset.depth_range and box do not cut the body off"
+            )
+
+        shallowest, deepest = profile.get("depth_ratio", [0, math.inf])
+        if shallowest and not self.depth:
+            return "it is 2D, and the model has learned from 3D. Give z too, or train a model on 2D"
+        if self.depth and not deepest:
+            return "it is 3D, and the model has learned from 2D. Give only x and y"
+        return ""
+
+    def _other_posture(self, profile: Profile, lean: float) -> str:
+        """Return why the body does not stand as those in training did, or "" if it does."""
+        for trait, extent in (("width_ratio", "wide"), ("depth_ratio", "deep")):
+            ratio, trained = self.traits[trait], profile.get(trait, [math.inf])[-1]
+            if ratio > max(TOLERANCE_ABOVE[trait] * trained, math.tan(min(lean, MAX_LEAN))):
+                return (
+                    f"the body does not stand upright in the picture, as those in training did: it "
+                    f"is {ratio:.1f} times as {extent} as it is tall. If another axis points up, "
+                    "pass --data.dataset.axes. If the camera is steeply tilted or the person lies "
+                    "down, train on such recordings"
+                )
+        return ""
+
 
 def profile_of(shapes: Sequence[ShapeStatistics]) -> Profile:
     """Return the range of each trait over the shapes of some recordings."""
     profile = {}
-    for trait in TRAITS_IN_WORDS:
+    for trait in TRAITS:
         values = [shape.traits[trait] for shape in shapes]
         profile[trait] = [round(min(values), 2), round(max(values), 2)]
     return profile
-
-
-def _is_far_outside(trait: str, value: float, low: float, high: float) -> bool:
-    if trait == "points" and value >= ENOUGH_POINTS:
-        return False
-    if trait in TOLERANCE_BELOW:
-        return value < low / TOLERANCE_BELOW[trait]
-    return value > high * TOLERANCE_ABOVE[trait]

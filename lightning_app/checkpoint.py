@@ -4,6 +4,7 @@ Lightning's `hyper_parameters` are the task's arguments. Beside them, the key `m
 format version, the modality, the stage, the task's name and the `Provenance` of the weights.
 """
 
+import filecmp
 import hashlib
 from dataclasses import dataclass, field
 from os import PathLike
@@ -103,6 +104,13 @@ class Checkpoint:
     def profile(self) -> Profile:
         """The range of the shapes of its training recordings."""
         return self.provenance.profile
+
+    @property
+    def is_shipped(self) -> bool:
+        """Whether its file is a shipped model's, or a copy of one."""
+        return self.path.is_file() and any(
+            filecmp.cmp(self.path, path, shallow=False) for path in MODELS.files
+        )
 
     @property
     def has_head(self) -> bool:

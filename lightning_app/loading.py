@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from datamodules.errors import InputError
+from datamodules.points.preprocessor import PointPreprocessor
 from datamodules.preprocessor import Preprocessor
 from lightning_app.checkpoint import Checkpoint
 from lightning_app.config.settings import SkeletonPretrainSettings, TaskSettings
@@ -57,7 +58,13 @@ def load(
 
     sensor_changes = changes.nested().get("data", {}).get("dataset", {})
     preprocessor = data.make_preprocessor().for_new_recordings(sensor_changes)
-    preprocessor = replace(preprocessor, relates_people=network.relates_people)
+    preprocessor = replace(
+        preprocessor,
+        relates_people=network.relates_people,
+        trained_rate=checkpoint.data["dataset"]["frame_rate"],
+    )
+    if checkpoint.is_shipped and isinstance(preprocessor, PointPreprocessor):
+        preprocessor = preprocessor.for_any_sensor(stated=sensor_changes)
     return Loaded(settings, preprocessor, network.eval().requires_grad_(False), merged.seed())
 
 

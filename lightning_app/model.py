@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -19,6 +20,7 @@ from datamodules.formats.depth import DepthReader
 from datamodules.formats.skeleton import SkeletonReader
 from datamodules.formats.source import Source, file_source
 from datamodules.live import Person
+from datamodules.preprocessor import Inputs
 from datamodules.settings import SETTINGS_BY_MODALITY
 from datamodules.validation import Role, keys_with
 from lightning_app.checkpoint import Checkpoint
@@ -81,6 +83,7 @@ class Model:
         self.checkpoint = checkpoint
         self.preprocessor = loaded.preprocessor
         self.network = loaded.network
+        self._has_announced_rate = False
 
     @classmethod
     def load(
@@ -120,6 +123,9 @@ class Model:
         """
         self.require_head()
         self.require_not_detector()
+        return self.for_recording(recording)._predict(recording)
+
+    def _predict(self, recording: RawRecording) -> Prediction:
         if self.labels_groups:
             return self._classify(self._read(recording))
 
@@ -140,7 +146,7 @@ class Model:
     def embed(self, recording: RawRecording) -> np.ndarray:
         """Return a recording's feature (d,): the mean over its clips of a linear probe's input."""
         self.require_not_detector()
-        batches = self.preprocessor.scoring_inputs(self._read(recording))
+        batches = self._scoring_inputs(recording)
         feature = torch.cat([self.network.embed(inputs) for inputs in batches]).mean(0).numpy()
         require_finite(feature)
         return feature
@@ -153,7 +159,7 @@ class Model:
         self.require_not_detector()
         batches = [
             inputs["frames"][inputs["windows"]] if "windows" in inputs else inputs["clips"]
-            for inputs in self.preprocessor.scoring_inputs(self._read(recording))
+            for inputs in self._scoring_inputs(recording)
         ]
         return torch.cat(batches).numpy()
 
@@ -166,6 +172,9 @@ class Model:
 
         The recording goes through a stream, so that depth maps are read a piece at a time.
         """
+        return self.for_recording(recording)._scan(recording)
+
+    def _scan(self, recording: RawRecording) -> Detections:
         stream = self._make_stream(ends_only=True)
         actions: list[Action] = []
         frames, largest_frame = 0, np.empty(0)
@@ -193,7 +202,24 @@ class Model:
 
     def stream(self) -> Stream:
         """Return a new live stream. One model can serve many."""
+        self._announce_rate()
         return self._make_stream(ends_only=False)
+
+    def for_recording(self, recording: RawRecording) -> Self:
+        """Return this model with the unit and the frame rate by which it reads one recording.
+
+        Only the shipped model's depend on the recording. They are MSR Action3D's for a file in one
+        of that data set's formats, and otherwise those that training would take.
+        """
+        preprocessor = self.preprocessor.for_recording(self.locate(recording))
+        if preprocessor is self.preprocessor:
+            return self
+        if preprocessor.dataset.frame_rate == self.preprocessor.dataset.frame_rate:
+            self._announce_rate()
+
+        model = copy(self)
+        model.preprocessor = preprocessor
+        return model
 
     def require_head(self) -> None:
         """Refuse a model that is only pretrained, and so gives no labels."""
@@ -213,6 +239,21 @@ class Model:
         if isinstance(recording, Source) and not self.preprocessor.is_recording(recording):
             _require_no_other_modality(recording, self.checkpoint.modality)
         return recording
+
+    def _announce_rate(self) -> None:
+        """Say once which frame rate is presumed, if one is."""
+        if self.preprocessor.presumes_rate and not self._has_announced_rate:
+            self._has_announced_rate = True
+            log.warning(
+                "Frames without times are taken to come at %g a second. For another rate, pass "
+                "--data.dataset.frame_rate.",
+                self.preprocessor.dataset.frame_rate,
+            )
+
+    def _scoring_inputs(self, recording: RawRecording) -> Iterator[Inputs]:
+        """Yield the encoder's inputs for all the clips of a raw recording."""
+        model = self.for_recording(recording)
+        return model.preprocessor.scoring_inputs(model._read(recording))
 
     def _make_stream(self, ends_only: bool) -> Stream:
         self.require_head()

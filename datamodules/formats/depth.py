@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import IO
 
 import numpy as np
@@ -37,6 +37,7 @@ from datamodules.formats.workbook import WORKBOOK_SUFFIXES, read_any_table
 from datamodules.sensor import Camera, Pinhole
 
 BIN_HEADER = struct.Struct("<3I")  # frames, width and height
+MSR_CAMERA = Camera(320, 240)
 NPZ_NAMES = ("point_clouds", "data")
 LAZY_SUFFIXES = (".bin", ".npy")  # these are read a frame at a time, and so may be very large
 
@@ -134,6 +135,21 @@ def encode_bin(depth: np.ndarray) -> bytes:
     return BIN_HEADER.pack(frames, width, height) + depth.astype("<u4").tobytes()
 
 
+def is_in_msr_format(source: Source) -> bool:
+    """Return whether a `.bin`, `.mat` or `.npz` file is like MSR Action3D's in name or content."""
+    readers = ARRAY_READERS | {".mat": partial(_read_mat, names=["depth"])}
+    if source.is_folder or source.suffix not in (".bin", ".mat", ".npz"):
+        return False
+    if source.stem.endswith("_sdepth"):
+        return True
+    try:
+        with opened(source, list(readers), MAX_LONG_BYTES) as file:
+            frames = readers[source.suffix](file, source.size, MSR_CAMERA)
+            return len(frames) > 0 and frames[0].shape == (MSR_CAMERA.height, MSR_CAMERA.width)
+    except InputError:
+        return False
+
+
 def _read_bin(file: IO[bytes], size: int, camera: Camera) -> Frames:
     """Read MSR Action3D's `.bin`: a header, and then (frames, height, width), all as uint32."""
     if size < BIN_HEADER.size:
@@ -159,7 +175,9 @@ def _read_bin(file: IO[bytes], size: int, camera: Camera) -> Frames:
     return _lazy_array(file, (frames, height, width), np.dtype("<u4"))
 
 
-def _read_mat(file: IO[bytes], size: int, camera: Camera) -> Frames:
+def _read_mat(
+    file: IO[bytes], size: int, camera: Camera, names: Sequence[str] = ("depth", "d_depth")
+) -> Frames:
     """Read the MATLAB depth maps of MSR Action3D and UTD-MHAD, stored (height, width, frames)."""
 
     def require_shape(shape: tuple[int, ...]) -> None:
@@ -171,7 +189,7 @@ def _read_mat(file: IO[bytes], size: int, camera: Camera) -> Frames:
         require_frame_count(frames)
         require_byte_count(2 * frames * height * width)
 
-    depth = read_matlab(file, ("depth", "d_depth"), "depth maps", require_shape)
+    depth = read_matlab(file, names, "depth maps", require_shape)
     height, width = depth.shape[:2]
     return np.ascontiguousarray(depth.reshape(height, width, -1).transpose(2, 0, 1))
 

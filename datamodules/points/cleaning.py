@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from datamodules.errors import InputError
+from datamodules.errors import IF_MOSTLY_UNSEEN, InputError
 from datamodules.formats.frames import Frames
 from datamodules.formats.source import MAX_FRAMES, require_frame_count
 from datamodules.points.finder import PeopleFinder
@@ -243,7 +243,9 @@ def presence(counts: np.ndarray, spheres: Sequence[Sphere], sensor: Sensor) -> t
     stay = slice(0, len(spheres)) if sensor.whole_scene else stay_of(spheres, resting)
     seen, frames = np.count_nonzero(counts[stay]), stay.stop - stay.start
     if 2 * seen < frames and not sensor.whole_scene:
-        raise InputError(f"it is mostly unseen: {seen} of its {frames} frames show someone")
+        raise InputError(
+            f"it is mostly unseen: {seen} of its {frames} frames show someone. {IF_MOSTLY_UNSEEN}"
+        )
     return stay, Rest(resting - stay.start, spheres[resting].centre, spheres[resting].radius)
 
 

@@ -14,7 +14,7 @@ from datamodules.errors import InputError
 from datamodules.live import Movement, Observer, Person, Watcher
 from datamodules.points.cleaning import Cleaner, presence, trimmed
 from datamodules.points.clips import Scale
-from datamodules.points.raw import as_frame
+from datamodules.points.raw import as_frame, is_cloud
 from datamodules.points.video import DepthVideo, JoinedVideo, PointVideo, Video
 from datamodules.scene.rest import MIN_BODY_POINTS, PAUSE_FRAMES, Sphere, SphereFollower
 from datamodules.shapes import Profile, ShapeStatistics
@@ -37,9 +37,25 @@ class PointObserver(Observer):
         self.preprocessor = preprocessor
         self._profile = {trait: ends for trait, ends in profile.items() if trait != "frames"}
         self._cleaner = Cleaner(preprocessor.dataset)
+        self._has_seen_points = False
+        self._aspect_ratio: float | None = None  # of the depth maps so far
 
     def clean(self, frame: np.ndarray) -> DepthVideo | PointVideo:
-        return self._cleaner.clean_frame(as_frame(frame))
+        frame = as_frame(frame)
+        height, width = frame.shape
+        aspect_ratio = self._aspect_ratio if is_cloud(frame) else width / height
+        if self._aspect_ratio not in (None, aspect_ratio):
+            raise InputError(
+                f"the frame is {width} x {height} pixels, and the earlier ones had another shape. "
+                "Give each camera a stream of its own"
+            )
+
+        if not self._has_seen_points:  # the unit may depend on whether the frames are clouds
+            self._cleaner = Cleaner(self.preprocessor.for_frame(frame).dataset)
+        cleaned = self._cleaner.clean_frame(frame)
+        self._has_seen_points = self._has_seen_points or bool(frame.any())
+        self._aspect_ratio = aspect_ratio
+        return cleaned
 
     def clean_all(self, frames: Iterator[np.ndarray]) -> Iterator[tuple[np.ndarray, Video]]:
         # In pieces, as for training, people are also found and numbered before they first move.
@@ -78,7 +94,8 @@ class PointObserver(Observer):
         """Return what is wrong with the latest frame's axes or a resting `body` in it, or ""."""
         try:
             self._cleaner.settle_axes()
-            ShapeStatistics.of(1, body.cloud(0).T, 1).require_like(self._profile)
+            shape = ShapeStatistics.of(1, body.cloud(0).T, 1)
+            shape.require_like(self._profile, self.preprocessor.lean)
         except InputError as error:
             return str(error)
         return ""

@@ -1,6 +1,6 @@
 """Depth maps and point clouds: from a file to the cache, and to clips."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 
 from datamodules.cache.shards import Piece, Stored
-from datamodules.description import DepthDescription
+from datamodules.description import DepthDescription, built_in
 from datamodules.errors import InputError
+from datamodules.formats.depth import is_in_msr_format
 from datamodules.formats.frames import Frames, at_rate, clock_of
 from datamodules.formats.source import MAX_JOINTS, MAX_LONG_FRAMES, Source, require_frame_count
 from datamodules.formats.times import Clock
@@ -48,6 +49,9 @@ from datamodules.validation import validated
 if TYPE_CHECKING:
     from datamodules.cache.access import OpenCache
 
+PRESUMED = frozenset({"frame_rate", "unit"})  # what a file of depth does not say of itself
+UNTRAINED_LEAN = 0.7  # radians. Without training for it, most labels are wrong at 45 degrees
+
 NORMALISATIONS_IN_WORDS = {
     "recording": "Subtract the centroid of the body at rest, as a rule the first frame, and divide "
     "by the distance from it to the farthest point.",
@@ -64,10 +68,13 @@ class PointPreprocessor(Preprocessor):
     Attributes:
         new_camera: For a trained model, what the user has said about the camera of new recordings.
             Depth maps may then have another size than in training.
+        unstated: For the shipped model, those of `PRESUMED` that the user has not given. A
+            recording gets the values that its kind would have in training.
     """
 
     settings: PointDataSettings
     new_camera: Camera | None = None
+    unstated: frozenset[str] = frozenset()
 
     cache_kind: ClassVar[str] = "depth"
     cache_revision: ClassVar[int] = 3
@@ -84,6 +91,10 @@ class PointPreprocessor(Preprocessor):
     def step(self) -> float:
         frame_rate = self.dataset.frame_rate
         return frame_rate / (self.settings.resample_to or frame_rate)
+
+    @property
+    def lean(self) -> float:
+        return UNTRAINED_LEAN + self.settings.augmentation.pitch
 
     @cached_property
     def clips(self) -> Clips:
@@ -102,6 +113,40 @@ class PointPreprocessor(Preprocessor):
         changed = super().for_new_recordings(sensor_changes)
         camera = (sensor_changes or {}).get("camera", {})
         return replace(changed, new_camera=validated(Camera, camera))
+
+    def for_any_sensor(self, stated: Collection[str]) -> Self:
+        """Return the shipped model's preprocessor, which presumes nothing of its own sensor.
+
+        Args:
+            stated: The keys of `data.dataset` that the user has given.
+        """
+        return replace(self, unstated=PRESUMED.difference(stated))._like("depth-folder")
+
+    @property
+    def presumes_rate(self) -> bool:
+        return "frame_rate" in self.unstated
+
+    def for_recording(self, recording: Source | Frames) -> Self:
+        if not self.unstated:
+            return self
+        if isinstance(recording, Source) and is_in_msr_format(recording):
+            return replace(self._like("msr"), unstated=frozenset())
+
+        with self.open(recording) as frames:
+            chosen = self.for_frame(as_frame(frames[0])) if len(frames) else self
+            if self.presumes_rate and self.clock(frames).times is not None:
+                chosen = replace(chosen, unstated=frozenset({"frame_rate"}))._like("msr")
+        return replace(chosen, unstated=frozenset())
+
+    def for_frame(self, frame: np.ndarray) -> Self:
+        """Return this preprocessor with any `unstated` settings of a cloud, if `frame` is one."""
+        return self._like("points-folder") if is_cloud(frame) else self
+
+    def _like(self, name: str) -> Self:
+        """Return this preprocessor with the `unstated` settings of a built-in description."""
+        described = validated(DepthDescription, built_in(name, self.modality))
+        values = {key: getattr(described, key) for key in self.unstated}
+        return self.with_dataset(replace(self.settings.dataset, **values))
 
     # Raw recordings
 

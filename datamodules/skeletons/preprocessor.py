@@ -26,7 +26,7 @@ from datamodules.preprocessor import (
     Preprocessor,
 )
 from datamodules.settings import SkeletonDataSettings
-from datamodules.shapes import Profile, ShapeStatistics
+from datamodules.shapes import MAX_LEAN, Profile, ShapeStatistics
 from datamodules.skeletons import clips
 from datamodules.skeletons.cleaning import (
     LOOKED_AT_FRAMES,
@@ -101,6 +101,10 @@ class SkeletonPreprocessor(Preprocessor):
     @property
     def dataset(self) -> SkeletonDescription:
         return self.settings.dataset
+
+    @property
+    def lean(self) -> float:
+        return MAX_LEAN  # even without training for it, most labels are right at 60 degrees
 
     # Raw recordings
 
@@ -315,7 +319,7 @@ class SkeletonPreprocessor(Preprocessor):
         return SkeletonObserver(self, profile)
 
     def shape_of(self, content: People) -> ShapeStatistics:
-        frames, first_pose = content.xyz.shape[1], content.xyz[0, 0]
+        frames, first_pose = round(content.xyz.shape[1] / self.step), content.xyz[0, 0]
         # Keypoints in a picture have no size in metres, so theirs stays the standard one.
         is_in_picture = is_pictured(self.dataset.layout) or not first_pose[:, 2].any()
         unit = 1 if is_in_picture else content.metre * self.dataset.unit

@@ -5,7 +5,7 @@ A track is (frames, joints, 3), with y up. Where a joint was not seen it is NaN 
 
 import numpy as np
 
-from datamodules.errors import InputError, NothingRecorded
+from datamodules.errors import IF_MOSTLY_UNSEEN, InputError, NothingRecorded
 from datamodules.formats.assembly import MAX_PEOPLE
 
 MIN_JOINTS = 5  # that make a body, as many as COCO has in a face. Or half of a smaller layout
@@ -91,7 +91,8 @@ def choose_people(tracks: np.ndarray, centred: bool = False, phantoms: bool = Fa
     first_seen = _present(people[0]).sum()
     if len(people) > 1 and not phantoms and 3 * first_seen < end - start:
         raise InputError(
-            f"whoever moves most is mostly unseen: {first_seen} of {end - start} frames show them"
+            f"whoever moves most is mostly unseen: {first_seen} of {end - start} frames show "
+            f"them. {IF_MOSTLY_UNSEEN}"
         )
     return np.stack([fill_gaps(person[start:end]) for person in people])
 
@@ -120,7 +121,8 @@ def require_mostly_seen(tracks: np.ndarray, centred: bool, frame_rate: float) ->
     span = frames[-1] - frames[0] + 1 if len(frames) >= frame_rate else tracks.shape[1]
     if 2 * len(frames) < span:
         raise InputError(
-            f"it is mostly unseen: {len(frames)} of its {tracks.shape[1]} frames show a body"
+            f"it is mostly unseen: {len(frames)} of its {tracks.shape[1]} frames show a body. "
+            f"{IF_MOSTLY_UNSEEN}"
         )
 
 

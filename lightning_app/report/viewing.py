@@ -63,7 +63,8 @@ def view_recording(
     source = _locate(path, preprocessor)
     with naming(source):
         if model:
-            model.locate(source)
+            model = model.for_recording(source)
+            preprocessor = model.preprocessor
         longest = _longest_action(model) if model else math.inf
         footage = FOOTAGE[preprocessor.modality].read(preprocessor, source, start, longest)
 

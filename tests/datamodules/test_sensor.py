@@ -36,9 +36,8 @@ def test_a_larger_picture_of_the_same_proportions_keeps_the_field_of_view():
     assert new_camera().fitted(640, 480) == Pinhole(640, 480, 560, 560, 320, 240)
 
 
-def test_a_picture_of_other_proportions_needs_its_camera():
-    with pytest.raises(InputError, match="the camera's are 320 x 240"):
-        new_camera().fitted(512, 424)
+def test_a_picture_of_other_proportions_keeps_it_along_its_longer_side():
+    assert new_camera().fitted(360, 640) == Pinhole(360, 640, 560, 560, 180, 320)
     assert new_camera(camera={"fx": 365}).fitted(512, 424) == Pinhole(512, 424, 365, 365, 256, 212)
 
 

@@ -337,7 +337,8 @@ def test_labels_that_cannot_be_meant_are_refused(cli, tmp_path, spans, words):
 
 
 def test_the_shipped_model_finds_each_movement_and_none_in_walking_standing_or_an_empty_room():
-    model, moves = Model.load("msr"), [perform(action, 1, 1)[::2] for action in (1, 5)]
+    model = Model.load("msr", {"frame_rate": 15})
+    moves = [perform(action, 1, 1)[::2] for action in (1, 5)]
     walk = [np.roll(moves[0][0], shift, 1) for shift in range(60, 0, -6)]
     parts = [np.zeros((5, 240, 320), "u2"), np.array(walk)]
     for move in moves:
@@ -397,8 +398,8 @@ def test_the_long_videos_of_pku_mmd_are_untrimmed_recordings():
 
 @pytest.mark.slow
 def test_the_guide(cli, root, capsys):
-    move = perform(1, 1, 1)[::2]
-    np.save("session.npy", np.concatenate([move[:1].repeat(9, 0), move, move[-1:].repeat(15, 0)]))
+    move = np.concatenate([perform(1, 1, 1), perform(1, 1, 1)[::-1]])
+    np.save("session.npy", np.concatenate([move[:1].repeat(18, 0), move, move[:1].repeat(30, 0)]))
     Path("recordings").symlink_to(root)
     for command in guides.commands("detection.md", "Training"):
         assert cli(*command, *["--trainer.max_epochs=1"] * (command[0] == "fit")).status == 0

@@ -35,7 +35,7 @@ def assert_same_logits(path, model, clips):
 def test_the_manuals_example_gives_the_shipped_models_answer(cli):
     [command] = guides.commands("models.md", "ONNX")
     assert cli(*command).status == 0
-    model, depth = Model.load("msr"), perform(1, 1, 1).repeat(2, 0)
+    model, depth = Model.load("msr"), perform(1, 1, 1).repeat(4, 0)
     assert_same_logits(
         "msr.onnx", model, model.preprocessor.middle_input(model.preprocessor.read(depth))["clips"]
     )

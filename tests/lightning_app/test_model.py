@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ import torch
 from numpy.testing import assert_allclose
 from own import depth_of, joints_of, write_clouds, write_pngs, write_table
 from recordings import clouds_of, write
+from scipy.io import savemat
 
 from datamodules.demo import perform
 from lightning_app import InputError, Model
@@ -31,7 +33,7 @@ def empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def msr():
-    return Model.load("msr")
+    return Model.load("msr", {"frame_rate": 15})
 
 
 def lines(outcome):
@@ -118,7 +120,6 @@ def test_an_output_that_cannot_be_meant_is_refused_before_any_work(cli, words, m
 def test_another_camera_gives_the_answer_of_the_same_points(cli, msr):
     wider = np.pad(FIGURE, [(0, 0), (0, 40), (20, 60)])
     write_pngs(Path("take"), np.where(wider, wider * 4, 6000).astype(np.uint16))
-    cli("predict", "--ckpt_path=msr", "take").refused("400 x 280", "--data.dataset.camera")
     sensor = {"camera": {"fx": 280, "cx": 180, "cy": 120}, "depth_range": [1, 4]}
     sensor |= {"unit": 0.001, "whole_scene": True}
     Path("camera.yaml").write_text(json.dumps({"data": {"dataset": sensor, "frames": 2}}))
@@ -148,9 +149,36 @@ def test_a_key_that_no_sensor_has_is_refused():
         Model.load("msr", {"fx": 280})
 
 
-def test_a_depth_range_is_in_the_checkpoints_unit_and_a_refusal_says_so():
-    with pytest.raises(InputError, match=r"unit of 0\.005 m"):
-        Model.load("msr", {"depth_range": np.float32([1, 3])}).predict(FIGURE * 5)
+@pytest.mark.parametrize("form", [lambda: FIGURE * 5, lambda: [c / 200 for c in clouds_of(FIGURE)]])
+def test_the_shipped_model_takes_depth_in_millimetres_and_clouds_in_metres(msr, form):
+    near, far = (Model.load("msr", {"depth_range": limits}) for limits in ([1, 4], [4, 20]))
+    assert_allclose(near.predict(form()).probabilities, msr.predict(form()).probabilities)
+    assert near.stream().push(form()[0]).state == "no action"
+    with pytest.raises(InputError, match=r"unit of (0\.001|1) m"):
+        far.predict(form())
+
+
+def test_the_shipped_model_takes_15_frames_a_second_only_in_its_data_sets_formats(cli):
+    depth = np.concatenate([FIGURE, FIGURE[::-1]])
+    for name in ("a.bin", "b.mat", "c.npz"):
+        write(Path("msr", name), depth)
+    write_pngs(Path("other/a"), depth)
+    np.save("other/b.npy", depth)
+    savemat("other/c.mat", {"d_depth": depth.transpose(1, 2, 0)})
+    copy = shutil.copy(MODELS.path("msr.ckpt"), "copy.ckpt")
+
+    expected = {}
+    for folder, rate in (("msr", 15), ("other", 30)):
+        expected[rate] = Model.load("msr", {"frame_rate": rate}).predict(depth).probability
+        outcome = cli("predict", "--ckpt_path", copy, folder, "--json")
+        assert_allclose(
+            [line["probability"] for line in lines(outcome)], [expected[rate]] * 3, 1e-4
+        )
+        assert outcome.err.count("taken to come at 30 a second") == (folder == "other")
+    assert abs(expected[15] - expected[30]) > 1e-3
+
+    stated = cli("predict", "--ckpt_path=msr", "other/b.npy", "--data.dataset.frame_rate=15")
+    assert f"{expected[15]:.1%}" in stated.out and not stated.err
 
 
 def test_predict_imports_no_lightning():

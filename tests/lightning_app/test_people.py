@@ -190,7 +190,8 @@ def side_by_side(*people):
 
 
 def test_each_person_in_cut_out_depth_is_labelled_and_followed_as_if_alone():
-    model, moves = Model.load("msr"), [perform(action, 1, 1)[:20:2] for action in (1, 5)]
+    model = Model.load("msr", {"frame_rate": 15})
+    moves = [perform(action, 1, 1)[:20:2] for action in (1, 5)]
     left, right = side_by_side(*(np.concatenate([move, move[::-1]]) for move in moves))
     for answer, alone in zip(model.predict(left + right).people, (left, right), strict=True):
         assert_allclose(answer.probabilities, model.predict(alone).probabilities, atol=1e-5)

@@ -29,7 +29,7 @@ def empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def msr():
-    return Model.load("msr")
+    return Model.load("msr", {"frame_rate": 15})
 
 
 @pytest.fixture(scope="module")
@@ -107,9 +107,11 @@ def test_input_of_a_known_rate_is_resampled(msr):
     assert Model.load("msr", {"frame_rate": 25}).preprocessor.clips.windows(60)[0, -1] == 50
 
 
-def test_a_larger_picture_of_the_same_shape_has_the_same_field_of_view(msr):
+def test_a_picture_of_another_size_has_the_same_field_of_view(msr):
     camera = msr.preprocessor.dataset.camera
     assert camera.fitted(640, 480) == (640, 480, 560, 560, 320, 240)
+    with pytest.raises(InputError, match=r"must be \(frames, height, width\)"):
+        msr.predict(CLEAN.transpose(1, 2, 0))
     other = Model.load("msr", {"camera": {"fx": 365}}).preprocessor.dataset.camera
     assert other.fitted(512, 424) == (512, 424, 365, 365, 256, 212)
     assert other.fitted(320, 240) == (320, 240, 365, 280, 160, 120)
@@ -118,7 +120,7 @@ def test_a_larger_picture_of_the_same_shape_has_the_same_field_of_view(msr):
 @pytest.mark.parametrize("axes", ["realsense-ply", "ros", "blender"])
 @pytest.mark.parametrize("given", [False, True])
 def test_axes_are_given_or_settled_by_the_recording(msr, clean, axes, given):
-    model = Model.load("msr", {"axes": axes}) if given else msr
+    model = Model.load("msr", {"axes": axes, "frame_rate": 15}) if given else msr
     clouds = [cloud @ matrix_of(axes).T / 1000 for cloud in CLOUDS]
     assert_allclose(model.predict(clouds).probabilities, clean, atol=1e-3)
 
@@ -147,9 +149,12 @@ def test_two_people_or_half_a_body_show_that_they_are_head_down(msr):
 
 def test_a_recording_without_a_good_answer_gets_none_and_the_reason(cli):
     reasons = {
-        "brief": (CLEAN[:2], "length in frames is 2"),
+        "brief": (CLEAN[:2], "too short for a label"),
         "empty": ([depth for depth, _ in ROOM.film([ROOM.trace([])] * 4)], "nobody moves"),
-        "lying": ([cloud[:5000, [1, 0, 2]] * [3, 0.5, 1] for cloud in CLOUDS], "width for its"),
+        "lying": (
+            [cloud[:5000, [1, 0, 2]] * [3, 0.5, 1] for cloud in CLOUDS],
+            "as wide as it is tall. If",
+        ),
         "unseen": (CLEAN * (np.arange(18) % 17 == 0)[:, None, None], "mostly unseen: 2 of its 18"),
     }
     Path("all").mkdir()

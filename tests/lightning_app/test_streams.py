@@ -12,6 +12,7 @@ from lightning_app.followers import WindowPreview
 from motion_pde.sliding import SlidingEncoder
 
 FIGURE = perform(1, 1, 1)
+AT_15 = {"frame_rate": 15}
 
 
 @pytest.fixture(autouse=True)
@@ -30,7 +31,7 @@ def offline(model, depth):
     "settings", [{}, {"frame_stride": 3}, {"normalisation": "clip"}, {"normalisation": "fixed"}]
 )
 def test_a_stream_gives_each_windows_offline_answer(settings):
-    shorter = python_source({"data": {"frames": 5, "points": 256, **settings}})
+    shorter = python_source({"data": {"frames": 5, "points": 256, "dataset": AT_15, **settings}})
     model = Model(Checkpoint.read("msr"), [shorter])
     depth, stream = FIGURE[:18].copy(), model.stream()
     depth[9] = 0
@@ -69,7 +70,7 @@ def test_the_latest_window_reuses_its_work_and_keeps_no_more_as_it_goes_on(monke
         return pool(self, layer, paths)
 
     monkeypatch.setattr(SlidingEncoder, "_pool", counted)
-    model = Model.load("msr")
+    model = Model.load("msr", AT_15)
     observer = model.preprocessor.observer(model.checkpoint.profile)
     watcher = observer.watcher(memory=10)
     preview = WindowPreview(model.network, watcher.live_window())
