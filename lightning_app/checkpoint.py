@@ -58,7 +58,7 @@ class Checkpoint:
         model: The settings under `model`, as plain values.
         stage: The name of the stage that it was trained in.
         task: The name of the class that wrote it.
-        precision: Lightning's name for the precision that it was trained in.
+        precision: Lightning's name for the precision that it was trained in, if that is known.
     """
 
     def __init__(self, path: Path, content: dict[str, Any]) -> None:
@@ -72,7 +72,7 @@ class Checkpoint:
 
         ours = content[KEY]
         self.modality, self.stage, self.task = ours["modality"], ours["stage"], ours["task"]
-        self.precision: str = ours["precision"]
+        self.precision: str | None = ours["precision"]
         self.provenance = Provenance(**ours["provenance"])
         if self.provenance.data and not {"name", "classes", "pattern"} <= {*self.data["dataset"]}:
             raise ValueError("the data set is not described")

@@ -6,9 +6,9 @@ the value that the release behaved by, so that a change of default never alters 
 
 import base64
 import hashlib
+import math
+import struct
 from typing import Any
-
-import numpy as np
 
 from datamodules.errors import InputError
 
@@ -153,11 +153,11 @@ def _shows_groups(provenance: dict[str, Any]) -> bool:
     if dataset.get("phantoms") or dataset.get("frame_folders"):  # NTU RGB+D and PKU-MMD
         return True
     if "layout" not in dataset:
-        return provenance["profile"].get("width_ratio", [np.inf])[-1] > MAX_WIDTH_OF_ONE
+        return provenance["profile"].get("width_ratio", [math.inf])[-1] > MAX_WIDTH_OF_ONE
 
     signatures = provenance["seen"][-1].get("marks", []) if provenance["seen"] else []
-    spreads = np.array([_spread_of_joints(text) for text in signatures if text])
-    return not len(spreads) or bool((spreads < MIN_SPREAD_OF_ONE).mean() > MIN_SHARE_OF_GROUPS)
+    are_groups = [_spread_of_joints(text) < MIN_SPREAD_OF_ONE for text in signatures if text]
+    return not are_groups or sum(are_groups) / len(are_groups) > MIN_SHARE_OF_GROUPS
 
 
 def _spread_of_joints(signature: str) -> float:
@@ -167,8 +167,8 @@ def _spread_of_joints(signature: str) -> float:
     A skeleton's signature of version 2 has a key, and then four numbers for each of six frames, of
     which the first two are the mean and the standard deviation of those distances.
     """
-    frames = np.frombuffer(base64.urlsafe_b64decode(signature), "<f4")[1:25].reshape(6, 4)
-    return float(frames[:, 1].sum() / (frames[:, 0].sum() or 1))
+    _, *numbers = struct.unpack_from("<25f", base64.urlsafe_b64decode(signature))
+    return sum(numbers[1::4]) / (sum(numbers[::4]) or 1)
 
 
 def _checkpoint_from_version_1(content: dict[str, Any], name: object) -> None:

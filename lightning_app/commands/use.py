@@ -101,6 +101,7 @@ class RecordingArguments:
         return {name: source}
 
     def _report_failure(self, path: str, reason: str) -> None:
+        reason = reason.removeprefix(f"{path}: ")  # the system's errors name their file
         log.error("error: %s: %s", path, reason)
         if self.json_failures:
             say(json.dumps({"path": path, "label": None, "probability": None, "reason": reason}))

@@ -453,12 +453,13 @@ class Task(LightningModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["state_dict"].pop(KEY, None)
         checkpoint["hyper_parameters"] = dict(self.hparams) | self._arguments()
+        trainer = self._attached_trainer  # a task that was trained in forked processes has none
         checkpoint[KEY] = {
             "format": CHECKPOINT_FORMAT,
             "modality": self.settings.modality,
             "stage": self.stage_name,
             "task": type(self).__name__,
-            "precision": self.trainer.precision,
+            "precision": trainer.precision if trainer else None,
             "provenance": asdict(self.provenance),
             "is_new": self._is_untrained,  # Lightning's Tuner saves and restores before training
             "train_metrics": {name: each.metric_state for name, each in self.train_metrics.items()},

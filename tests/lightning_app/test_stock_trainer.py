@@ -400,6 +400,7 @@ def test_a_tasks_signature_has_its_settings_and_takes_its_own_defaults_back():
 def test_a_folder_of_skeletons_trains_the_same_from_python_as_from_the_command_line(cli):
     write_own(Path("own"), "skeleton")
     flags = ["--data.root=own", "--data.dataset.layout=5", "--trainer.max_epochs=2"]
+    flags.append("--trainer.precision=32-true")  # as a stock Trainer has on every processor
     outcome = cli(
         "fit", "-c", "skeleton-folder.yaml", "-c", "finetune.yaml", *flags, "--run_dir=run"
     )

@@ -274,7 +274,8 @@ def test_a_skeleton_of_other_joints_than_the_models_is_still_shown(view, classif
     assert "12 joints" in shown.facts["reason"] and len(shown.where(FIRST)[0])
 
 
-def test_a_label_in_a_room_goes_to_the_colour_of_whoever_acts(view):
+def test_a_label_in_a_room_goes_to_the_colour_of_whoever_acts(view, monkeypatch):
+    monkeypatch.setattr("lightning_app.report.viewing.MAX_LENGTH_RATIO", 0)  # so it counts as long
     # Mirrored, the figure that moves first is the second from the left.
     depth = np.pad(perform_in_room()[:60:2, :, ::-1], ((20, 80), (0, 0), (0, 0)), "edge")
     shown = view(saved("room.npy", depth), "--ckpt_path=msr")
