@@ -44,12 +44,14 @@ _CUSTOM_DEFAULTS: dict[Modality, dict[str, Any]] = {
         "points": 512,
         "max_slowdown": 4,
         "batch_size": 8,
+        "mirror": True,
         "clips_per_recording": "auto",
         "augmentation": {"yaw": 0.4, "pitch": 0.1},
     },
     "skeleton": {
         "frames": 32,
         "batch_size": 16,
+        "mirror": True,
         "augmentation": {
             "least_share": 0.8,
             "least_seconds": 1,

@@ -3,12 +3,14 @@
 An `Examples` object is handed to the loaders' workers, where it reads the cache.
 """
 
+import logging
+import math
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,21 +18,27 @@ import torch
 from torch import Tensor
 
 from datamodules.catalogue import Catalogue, Recording
+from datamodules.description import SkeletonDescription
 from datamodules.listing.rows import Split
+from datamodules.mirroring import SkeletonMirror, find_mirror_pairs
 from datamodules.points.preprocessor import PointPreprocessor
 from datamodules.preprocessor import Inputs, Preprocessor
 from datamodules.shapes import ShapeStatistics
 from datamodules.skeletons.clips import corrupt, pack_people
 from datamodules.skeletons.preprocessor import SkeletonPreprocessor
+from datamodules.skeletons.sides import opposite_joints
 
 NO_LABEL = -1
 SCORED_AT_ONCE = 32  # skeleton recordings, or windows of a detector
 MAX_BALANCED_GROWTH = 3  # balancing fills a class up to so many times the mean size, at most
 MIN_COVERED_SHARE = 0.25  # of a typical recording, by one point cloud clip
+MAX_COMPARED = 24  # actions of a class, by which its mirror image is found
 
 WINDOWS_INSIDE_ACTION = 3  # in each epoch. Two more are from near the action's ends
 WINDOW_SPEED = 0.45  # the logarithm of a window's playback speed is uniform within this
 MAX_OPEN_RECORDINGS = 64
+
+log = logging.getLogger(__name__)
 
 
 class TrainingSet(NamedTuple):
@@ -87,6 +95,33 @@ class Examples:
         """The examples of one epoch, before they are shuffled."""
         return self._make_epoch()
 
+    @cached_property
+    def paired_labels(self) -> set[int]:
+        """The labels of the classes whose mirror image is another class."""
+        pairs = find_mirror_pairs(self._sample_clips())
+        if pairs:
+            classes = self.preprocessor.dataset.classes
+            names = "; ".join(f"{classes[first]} and {classes[second]}" for first, second in pairs)
+            log.info("These classes are each other's mirror image, and keep their side: %s.", names)
+        return {label for pair in pairs for label in pair}
+
+    @cached_property
+    def skeleton_mirror(self) -> SkeletonMirror | None:
+        """What mirrors the clips that `draw` gives, if they are skeletons to be mirrored."""
+        settings, dataset = self.preprocessor.settings, self.preprocessor.dataset
+        is_wanted = settings.mirror and self.training.uses_labels
+        if not (is_wanted and isinstance(dataset, SkeletonDescription)):
+            return None
+
+        # A detector's window may have the joints of a second body after those of the first.
+        clips = chain.from_iterable(self._sample_clips().values())
+        opposites = opposite_joints(
+            dataset.layout, [clip[0, :, : dataset.joints] for clip in clips]
+        )
+        # A recording without a label may be of a mirror pair.
+        kept_labels = self.paired_labels | {NO_LABEL} if self.paired_labels else set()
+        return SkeletonMirror(opposites, kept_labels)
+
     def draw(self, example: Example, rng: np.random.Generator) -> tuple[Any, int]:
         """Return an example's augmented clips (n, time, points or joints, 3), and their label."""
         raise NotImplementedError
@@ -122,6 +157,19 @@ class Examples:
     def warnings(self, typical: ShapeStatistics) -> list[str]:
         """Return the ways in which these clips do not suit a `typical` recording."""
         return []
+
+    def _sample_clips(self) -> dict[int, list[np.ndarray]]:
+        """Return the plain clips of some training actions, by their labels."""
+        actions = defaultdict(list)
+        for recording in self.training.recordings:
+            for label, frame in self.actions_in(recording):
+                actions[label].append((recording, frame))
+
+        clips = {}
+        for label, members in actions.items():
+            compared = members[:: math.ceil(len(members) / MAX_COMPARED)]
+            clips[label] = [self.plain_clip(*action).numpy() for action in compared]
+        return clips
 
     def _make_epoch(self) -> list[Example]:
         training = self.training

@@ -98,6 +98,9 @@ class DataSettings:
         labels_per_class: Keep the labels of so many training recordings of each class, chosen by
             the seed. An epoch keeps its length, and pretraining still sees all the recordings.
         balance: Train on the recordings of a small class more often.
+        mirror: Train a model that also takes the mirror image of an action: the other hand, or
+            another camera. Classes that are each other's mirror image are found, and stay apart.
+            Pretraining is the same either way.
         untrimmed: For detection: a file with several actions is one recording.
         durations: For detection: the seconds of a short, a usual and a long action, by which the
             windows are laid out. By default those of the training labels.
@@ -115,6 +118,7 @@ class DataSettings:
     batch_size: BatchSize = 16
     labels_per_class: Annotated[int | None, Field(ge=1)] = None
     balance: bool = True
+    mirror: bool = False
     untrimmed: bool = False
     durations: Annotated[list[float] | None, Role.UNTRIMMED_ONLY, Role.PREPROCESSING] = None
     skip_bad_files: Annotated[bool, Role.INCIDENTAL] = False

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from datamodules.errors import InputError
 from datamodules.listing.rows import NO_ACTION, folded
@@ -19,6 +20,7 @@ from datamodules.preprocessor import Preprocessor
 from datamodules.shapes import Profile
 from lightning_app.detection import TrackedAction, Tracker, labelled_span
 from lightning_app.network.classifier import Network
+from lightning_app.network.encoders import mirrored_clouds
 from lightning_app.prediction import NOBODY, Action, Event, Prediction, require_finite
 from motion_pde.encoder import MotionPointNet
 from motion_pde.sliding import SlidingEncoder
@@ -137,32 +139,40 @@ class WindowPreview:
     With Motion PointNet, a new frame costs only the window's last few slots.
 
     Attributes:
-        sliding: What Motion PointNet remembers of earlier windows, or None if windows are encoded
-            whole.
+        sliding: What Motion PointNet remembers of earlier windows and, if the network looks at
+            them, of their mirror images. It is empty if windows are encoded whole.
     """
 
     def __init__(self, network: Network, window: LiveWindow) -> None:
         self.network = network
         self.window = window
-        self.sliding = None
+        self.sliding: list[SlidingEncoder] = []
         if isinstance(network.encoder, MotionPointNet) and window.shares_frames:
-            self.sliding = SlidingEncoder(network.encoder)
+            images = 1 if network.keeps_side is None else 2
+            self.sliding = [SlidingEncoder(network.encoder) for _ in range(images)]
 
     def update(self) -> str:
         """Take the frame that the watcher has just judged. Return why it gets no label, or ""."""
         fault = self.window.update()
-        if self.sliding:
-            self.sliding.forget(self.window.stale_before)
+        for sliding in self.sliding:
+            sliding.forget(self.window.stale_before)
         return fault
 
     def probabilities(self, start: int) -> np.ndarray:
         """Return the probabilities (classes,) of the latest window, whatever the action's start."""
-        frames = self.window.window()
-        if self.sliding:
-            features = self.sliding.encode(frames, self.window.clouds)
-        else:
-            features = self.network.encoder(self.window.clouds(frames)[None]).features
-        return self.network.logits("max", features, {})[0].softmax(0).numpy()
+        return self.network.logits("max", self._features(), {})[0].softmax(0).numpy()
+
+    def _features(self) -> Tensor:
+        """Return what `Network.encode` gives for the latest window."""
+        frames, clouds = self.window.window(), self.window.clouds
+        if not self.sliding:
+            return self.network.encode({"clips": clouds(frames)[None]})
+
+        features = self.sliding[0].encode(frames, clouds)
+        if self.network.keeps_side is None:
+            return features
+        mirrored = self.sliding[1].encode(frames, lambda new: mirrored_clouds(clouds(new)))
+        return self.network.likelier_image(features, mirrored)
 
 
 class ActionPreview:

@@ -39,6 +39,7 @@ CAME_LATER = (
     ("batch_size", "labels_per_class", None),
     ("batch_size", "untrimmed", False),
     ("batch_size", "durations", None),
+    ("batch_size", "mirror", False),
     ("frame_stride", "max_slowdown", 1.0),
     ("least_share", "pitch", 0.0),
     ("spectral_order", "pde_loss", "paper"),

@@ -129,6 +129,7 @@ def load_exactly(
     if weights.has_new_joints:
         raise InputError(f"the joints in {weights.path} do not match the data's by name")
 
+    network.look_at_both_images("network.keeps_side" in weights.state)
     weights.load(network, "network")
     if learner is not None:
         weights.load(learner, "learner")

@@ -94,11 +94,15 @@ def likely_bones(body: np.ndarray) -> list[list[int]]:
     fitting = [pairs for pairs in known if _bone_ratio(distances, pairs) < MAX_RATIO]
     if fitting:
         return min(fitting, key=lambda pairs: _bone_ratio(distances, pairs)).tolist()
+    return steady_tree(body).tolist()
 
+
+def steady_tree(body: np.ndarray) -> np.ndarray:
+    """Return the pairs (n, 2) that connect a `body` (frames, joints, 3) by near, steady joints."""
     lengths = np.ma.masked_invalid(np.linalg.norm(body[:, :, None] - body[:, None], axis=3))
-    costs = distances + STEADINESS_WEIGHT * lengths.std(0).filled(0)
+    costs = _distances(body) + STEADINESS_WEIGHT * lengths.std(0).filled(0)
     costs[np.eye(len(costs), k=1, dtype=bool)] /= 2  # trackers number a limb's joints in a row
-    return _shortest_tree(costs).tolist()
+    return _shortest_tree(costs)
 
 
 def _kinect_order_with(pairs: np.ndarray) -> KinectName | None:

@@ -21,6 +21,7 @@ WORD = re.compile(r"[A-Z]?[^\W\dA-Z_]+|[A-Z]+(?![a-z])|\d+")  # in any case styl
 ARM, LEG = ("shoulder", "elbow", "wrist", "hand"), ("hip", "knee", "ankle", "foot")
 SIDES = ("left", "right")
 RIGHT_FIRST = ("right", "left")
+OTHER_SIDE = {"left": "right", "right": "left"}
 SIDE_INITIALS = {"l": "left", "r": "right"}
 FINGERS = {"thumb": ("cmc", "mcp", "ip", "tip")} | dict.fromkeys(
     ("index finger", "middle finger", "ring finger", "pinky"), ("mcp", "pip", "dip", "tip")
@@ -200,6 +201,17 @@ def right_arm(layout: Layout) -> list[int]:
     if not arm:
         raise InputError("only a named --data.dataset.layout says which joints are the arm")
     return arm
+
+
+def opposites_by_name(layout: Layout) -> list[int]:
+    """Return for each joint the one that has its name but for left and right, or else itself."""
+    indices, opposites = _indices_by_key(layout), list(range(joint_count(layout)))
+    for key, index in indices.items():
+        # The side sorts among the words. The numbers that follow them keep their order.
+        words = len(key) - sum(word.isdecimal() for word in key) // 2
+        mirrored = sorted(OTHER_SIDE.get(word, word) for word in key[:words])
+        opposites[index] = indices.get((*mirrored, *key[words:]), index)
+    return opposites
 
 
 def _indices_by_key(layout: Layout) -> dict[NameKey, int]:

@@ -6,6 +6,7 @@ data:
 defaults:  # these give way to starting weights, and to any setting outside such a block
   data:
     batch_size: 8
+    mirror: true
     clips_per_recording: auto
     max_slowdown: 4
     augmentation: {yaw: 0.4, pitch: 0.1}

@@ -7,6 +7,7 @@ defaults:  # these give way to starting weights, and to any setting outside such
   data:
     frames: 32
     batch_size: 16
+    mirror: true
     augmentation: {least_share: 0.8, least_seconds: 1, rotation: 0.3, yaw: 0.6, pitch: 0.6, scale: 0.2}
   model:
     backbone: skeleton_idem.baselines.TemporalConvNet  # null gives the transformer below

@@ -1,7 +1,8 @@
 """An encoder with its classifier, and the vote that turns clips into a recording's label."""
 
-from collections.abc import Iterable, Sequence
-from typing import Self
+import math
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +14,7 @@ from lightning_app.network.encoders import (
     Readout,
     Vote,
     encode,
+    mirror_image,
     read_out,
     relating_network,
     small_convolution,
@@ -62,7 +64,14 @@ class Network(nn.Module):
 
     The first read-out gives the label. A `neck`, which is a module from features to vectors, may
     take the read-outs' place.
+
+    Attributes:
+        keeps_side: (classes,), only in a point cloud network that looks at both mirror images of a
+            clip. It is 1 for a class whose mirror image is another class, and 0 for the rest. A
+            loaded state brings or removes it.
     """
+
+    keeps_side: Tensor | None
 
     def __init__(self, encoder: Encoder, readouts: Sequence[Readout]) -> None:
         super().__init__()
@@ -70,6 +79,7 @@ class Network(nn.Module):
         self.neck: nn.Module | None
         self.register_module("neck", None)
         self.heads = nn.ModuleDict()
+        self.register_buffer("keeps_side", None)
         self.voting: Vote = "probability"
         self.has_frozen_encoder = False
 
@@ -98,6 +108,19 @@ class Network(nn.Module):
         elif not self.has_frozen_encoder:
             self.relate_people(groups)
 
+    def look_at_both_images(self, wanted: bool, paired_labels: Collection[int] = ()) -> None:
+        """Label point clouds by the likelier of a clip and its mirror image, or by the clip alone.
+
+        Args:
+            paired_labels: The classes whose mirror image is another class.
+        """
+        self.keeps_side = None
+        if wanted:
+            bias = self.get_parameter(f"heads.{self.readouts[0]}.linear.bias")
+            self.keeps_side = bias.new_tensor(
+                [label in paired_labels for label in range(len(bias))]
+            )
+
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
         if self.has_frozen_encoder:
@@ -114,18 +137,39 @@ class Network(nn.Module):
             raise ValueError(f"clips are (batch, time, points or joints, 3), not {shape}")
         return self.classify({"clips": clips})
 
+    def encode(self, inputs: Inputs) -> Tensor:
+        """Return the features (batch, time, place, channel) by which each example is labelled."""
+        features = encode(self.encoder, inputs)
+        if self.keeps_side is None:
+            return features
+        return self.likelier_image(features, encode(self.encoder, mirror_image(inputs)))
+
+    def likelier_image(self, features: Tensor, mirrored: Tensor) -> Tensor:
+        """Return the features of each clip or of its mirror image, whichever has the top logit.
+
+        Both are (batch, time, place, channel). No class of a mirror pair counts for the image.
+        """
+        assert self.keeps_side is not None
+        own, other = (self.logits(self.readouts[0], each, {}) for each in (features, mirrored))
+        is_mirrored = other.masked_fill(self.keeps_side > 0, -math.inf).amax(1) > own.amax(1)
+        return torch.where(is_mirrored[:, None, None, None], mirrored, features)
+
     def classify(self, inputs: Inputs) -> Tensor:
         """Return the logits (batch, classes) of the first read-out's head."""
-        return self.logits(self.readouts[0], encode(self.encoder, inputs), inputs)
+        return self.logits(self.readouts[0], self.encode(inputs), inputs)
 
     def logits(self, readout: Readout, features: Tensor, inputs: Inputs) -> Tensor:
         """Return a head's logits (batch, classes) for `features` (batch, time, place, channel)."""
-        vectors = read_out(readout, features, inputs) if self.neck is None else self.neck(features)
+        vectors = self.vectors(readout, features, inputs)
         return self.heads[readout](vectors, inputs.get("local_labels"))
+
+    def vectors(self, readout: Readout, features: Tensor, inputs: Inputs) -> Tensor:
+        """Return a head's input (batch, width) for `features` (batch, time, place, channel)."""
+        return read_out(readout, features, inputs) if self.neck is None else self.neck(features)
 
     def embed(self, inputs: Inputs) -> Tensor:
         """Return the vectors (batch, d) that a linear probe would be given."""
-        return read_out(self.readouts[0], encode(self.encoder, inputs), inputs)
+        return read_out(self.readouts[0], self.encode(inputs), inputs)
 
     def vote(self, logits: Tensor) -> Tensor:
         """Return each clip's vote (batch, classes). A recording is labelled by their mean."""
@@ -139,3 +183,7 @@ class Network(nn.Module):
         """Return a recording's probabilities (classes,), given the batches of all its clips."""
         votes = torch.cat([self.vote(self.classify(inputs)) for inputs in recording])
         return self.outcome(votes.mean(0))
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any, **kwargs: Any) -> Any:
+        self.look_at_both_images(f"{prefix}keeps_side" in state_dict)
+        return super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)

@@ -69,6 +69,17 @@ def encode(encoder: Encoder, inputs: Inputs) -> Tensor:
     return totals / (last - first + 1)[:, None, None, None]
 
 
+def mirror_image(inputs: Inputs) -> Inputs:
+    """Return the `inputs` of point clouds with every cloud mirrored."""
+    key = "frames" if "windows" in inputs else "clips"
+    return {**inputs, key: mirrored_clouds(inputs[key])}
+
+
+def mirrored_clouds(clouds: Tensor) -> Tensor:
+    """Return `clouds` (..., points, 3) with x negated."""
+    return torch.cat([-clouds[..., :1], clouds[..., 1:]], -1)
+
+
 def small_convolution(encoder: Encoder) -> TemporalConvNet | None:
     """Return the small convolution within an encoder. No other network can relate people."""
     network = encoder.backbone.network if isinstance(encoder, SkeletonBackbone) else None

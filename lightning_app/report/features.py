@@ -22,7 +22,7 @@ from lightning_app.checkpoint import Checkpoint
 from lightning_app.config.sources import flag_source
 from lightning_app.generation import MODES, Showcase
 from lightning_app.network.classifier import Network
-from lightning_app.network.encoders import Encoder, Inputs, encode, read_out
+from lightning_app.network.encoders import Encoder, Inputs, read_out
 from lightning_app.report.drawing import Painter, Snapshot
 from lightning_app.report.figures import (
     BLUE,
@@ -112,7 +112,7 @@ def feature_sections(run: RestoredRun) -> list[Section]:
 @torch.no_grad()
 def _vectors(network: Network, inputs: Inputs) -> dict[str, Tensor]:
     """Return a clip's `feature`, and the other vectors of it that get a circle, each (1, d)."""
-    features = encode(network.encoder, inputs)
+    features = network.encode(inputs)
     readout = network.readouts[0]
     if readout == "max":  # Motion PointNet's read-out, whose paper also plots the tokens' means
         vectors = pooled(features)

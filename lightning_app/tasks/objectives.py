@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, softplus
 
 from datamodules import plugins
 from datamodules.batches import Batch
@@ -14,7 +14,7 @@ from datamodules.settings import DataSettings
 from lightning_app.config.settings import HeadSettings, ObjectiveSettings, TaskSettings
 from lightning_app.network.building import blaming, instantiate
 from lightning_app.network.classifier import Network
-from lightning_app.network.encoders import encode
+from lightning_app.network.encoders import encode, mirrored_clouds
 from lightning_app.tasks.plain_batches import require_labels
 
 
@@ -77,10 +77,12 @@ class Classification(Objective):
         self.label_smoothing = settings.label_smoothing
 
     def losses(self, network: Network, batch: Batch, progress: Progress) -> Losses:
-        features, labels = encode(network.encoder, batch), batch["labels"]
-        first, *others = network.readouts
-        logits = [network.logits(first, features, batch)]
-        logits += [network.logits(readout, features.detach(), batch) for readout in others]
+        if network.keeps_side is None:
+            features, logits = _logits_of_each_head(network, batch)
+            mirrored = None
+        else:
+            features, logits, mirrored = _logits_of_both_images(network, batch)
+        labels = batch["labels"]
         if "recordings" not in batch:  # it is from a user's own loader
             require_labels(labels, logits[0].shape[1])
 
@@ -92,9 +94,52 @@ class Classification(Objective):
 
         smoothing = self.label_smoothing
         losses = [cross_entropy(each, labels, label_smoothing=smoothing) for each in logits]
+        if mirrored is not None:
+            losses.append(_mirror_loss(network, logits[0], mirrored, labels).mean())
         right = (logits[0].argmax(1) == labels).float().mean()
         loss, right = batch["local_labels"].mean(torch.stack([torch.stack(losses).sum(), right]))
         return Losses({"loss": loss, "accuracy": right}, features)
+
+
+def _logits_of_each_head(network: Network, batch: Batch) -> tuple[Tensor, list[Tensor]]:
+    """Return a batch's features, and each head's logits. Only the first trains the encoder."""
+    features = encode(network.encoder, batch)
+    first, *others = network.readouts
+    logits = [network.logits(first, features, batch)]
+    logits += [network.logits(readout, features.detach(), batch) for readout in others]
+    return features, logits
+
+
+def _logits_of_both_images(network: Network, batch: Batch) -> tuple[Tensor, list[Tensor], Tensor]:
+    """Return the same for point clips, and then the logits of their mirror images.
+
+    Both go through the network together, so that they share their batch statistics.
+    """
+    [readout], clips = network.readouts, batch["clips"]
+    features = network.encoder(torch.cat([clips, mirrored_clouds(clips)])).features
+    halves = network.vectors(readout, features, {}).chunk(2)
+    own, mirrored = (network.heads[readout](half, batch["local_labels"]) for half in halves)
+    return features[: len(clips)], [own], mirrored
+
+
+def _mirror_loss(network: Network, logits: Tensor, mirrored: Tensor, labels: Tensor) -> Tensor:
+    """Return what each cross-entropy (n,) gains if a mirror image's wrong classes compete too.
+
+    The image may show its own class, and that of a mirror pair any class which keeps its side.
+
+    Args:
+        logits: (n, classes), of n recordings.
+        mirrored: (n * clips, classes), of the mirror images of their clips.
+    """
+    assert network.keeps_side is not None
+    mirrored = mirrored.unflatten(0, (len(logits), -1)).mean(1)
+    keeps_side, classes = (
+        network.keeps_side > 0,
+        torch.arange(logits.shape[1], device=labels.device),
+    )
+    is_allowed = (labels[:, None] == classes) | (keeps_side[labels, None] & keeps_side)
+    rivals = mirrored.masked_fill(is_allowed, torch.finfo(mirrored.dtype).min)
+    return softplus(rivals.logsumexp(1) - logits.logsumexp(1))
 
 
 class CustomObjective(Objective):

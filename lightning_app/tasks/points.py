@@ -197,7 +197,7 @@ class PointVote(RecordingScorer):
     """Labels a recording by the vote of its windows, and measures the geometry of Table 1."""
 
     def clip_vectors(self, network: Network, batch: Batch) -> dict[str, Tensor]:
-        features = encode(network.encoder, batch)
+        features = network.encode(batch)
         logits = network.logits("max", features, batch)
         return pooled(features) | {
             "logits": logits,

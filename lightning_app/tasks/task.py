@@ -207,19 +207,24 @@ class Task(LightningModule):
         self._require_built()
         if stage == "fit":
             preflight.require_imported_losses(self.settings, self)
-            self._adapt_to_people()
+            self._adapt_to_recordings()
         self.trainer.precision_plugin.convert_module(self)  # or float64 would resume as float32
 
-    def _adapt_to_people(self) -> None:
-        """Fit the network to groups or to single people, once there is a cache to tell which.
+    def _adapt_to_recordings(self) -> None:
+        """Fit the network to groups and to mirror pairs, once there is a cache to tell of them.
 
         A loader that was made beforehand has settled whether its clips are for relating people.
         """
         selection = loaders.given_selection(self.trainer, self.needs)
-        if selection is not None:
-            is_settled = not loaders.is_given_datamodule(self.trainer)
-            can_relate = selection.needs.relates_people or not is_settled
-            self.network.adapt_to(groups=can_relate and selection.shows_groups)
+        if selection is None:
+            return
+        is_settled = not loaders.is_given_datamodule(self.trainer)
+        can_relate = selection.needs.relates_people or not is_settled
+        self.network.adapt_to(groups=can_relate and selection.shows_groups)
+
+        data = selection.settings
+        wanted = data.mirror and data.modality == "point_cloud" and self._has_head
+        self.network.look_at_both_images(wanted, selection.examples.paired_labels if wanted else ())
 
     def _build(self, data: DataSettings | None) -> None:
         self.network = build_network(self.settings, self.num_classes, self.clip_shape)

@@ -25,10 +25,12 @@ CONFIGS = {
     "skeleton": ["ntu60-skeleton.yaml", "utd-skeleton.yaml"],
 }
 STAGES = [(name, stage) for kind in CONFIGS for name in CONFIGS[kind] for stage in stages_of(kind)]
+MIRROR = "--data.mirror=true"
 OTHER_LOSSES = [
     ("msr.yaml", "pretrain", ["--model.pde_loss=paper"]),
     ("msr.yaml", "pretrain", ["--model.matching=cosine", "--model.target=temporal"]),
     ("msr.yaml", "finetune", ["--model.temporal_head=8"]),
+    ("msr.yaml", "end_to_end", [MIRROR]),
 ]
 every_stage = pytest.mark.parametrize(("name", "stage"), STAGES)
 
@@ -57,6 +59,7 @@ def training_step(name, stage, device, flags=()):
         task_of(name, *stages, flags=flags).to(device).train(),
         torch.arange(2, device=device),
     )
+    task.network.look_at_both_images(MIRROR in flags, [0, 2])  # as the data would have it
     task.planned_steps = 1  # the idempotency terms have begun
     task.trainer, task.log = Trainer(accelerator="cpu", logger=False), lambda *_, **__: None
     bodies = 3 if task.settings.modality == "skeleton" else 2

@@ -83,7 +83,8 @@ def test_the_latest_window_reuses_its_work_and_keeps_no_more_as_it_goes_on(monke
         assert preview.update() == ""
         preview.probabilities(start=0)
         remembered = index + 1 - preview.window.stale_before
-        kept.append((remembered, len(preview.sliding.points), len(preview.sliding.features)))
+        sliding = preview.sliding[-1]
+        kept.append((remembered, len(sliding.points), len(sliding.features)))
 
     assert pooled[-3:] == [2, 3, 4]
     assert len(set(kept[60:])) == 1
