@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -134,6 +134,11 @@ class Catalogue:
             self.unread,
             earlier_sides,
         )
+
+    def only(self, recordings: Collection[Recording]) -> "Catalogue":
+        """Return a catalogue of just these recordings. No weights make it split its rows again."""
+        kept = tuple(recording for recording in self.recordings if recording in recordings)
+        return replace(self, recordings=kept, sides=Sides(self.sides.of_rows, random={}))
 
     @property
     def root(self) -> str:

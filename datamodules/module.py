@@ -116,6 +116,11 @@ class ActionDataModule(LightningDataModule):
             self._catalogue = corpus.catalogue(self.settings.val_subjects)
         return self._catalogue
 
+    @catalogue.setter
+    def catalogue(self, catalogue: Catalogue) -> None:
+        self._catalogue = catalogue
+        self._selections = {}
+
     def select(self, needs: Needs | None = None) -> Selection:
         """Return what a task with these needs trains on and is scored on.
 
@@ -297,8 +302,7 @@ class ActionDataModule(LightningDataModule):
         if len({catalogue.fingerprint for catalogue in catalogues if catalogue}) > 1:
             raise InputError("--data.root: not all nodes find the same recordings there")
         if not is_first:
-            self._catalogue = catalogues[trainer.global_rank - trainer.local_rank]
-            self._selections = {}
+            self.catalogue = catalogues[trainer.global_rank - trainer.local_rank]
 
     def _loader(
         self, batches: SelectedBatches, order: Sampler | None = None, persistent: bool = False

@@ -8,8 +8,7 @@ from typing import Any
 
 from datamodules.errors import InputError
 from datamodules.files import write_whole
-
-FORMULA_STARTS = tuple("=+-@\t\r")
+from datamodules.formats.csv_rows import as_text, as_written
 
 
 def write_records(path: Path, records: Sequence[Mapping[str, Any]]) -> None:
@@ -30,9 +29,14 @@ def read_metrics(path: Path) -> list[dict[str, float]]:
 
 
 def write_rows(path: Path, rows: Iterable[Sequence[Any]]) -> None:
+    write_whole(path, rows_as_bytes(rows))
+
+
+def rows_as_bytes(rows: Iterable[Sequence[Any]]) -> bytes:
+    """Return the content of a CSV file."""
     text = StringIO()
-    csv.writer(text).writerows([_as_text(cell) for cell in row] for row in rows)
-    write_whole(path, text.getvalue().encode(errors="backslashreplace"))
+    csv.writer(text).writerows([as_text(cell) for cell in row] for row in rows)
+    return text.getvalue().encode(errors="backslashreplace")
 
 
 def read_rows(path: Path) -> list[list[str]]:
@@ -42,14 +46,4 @@ def read_rows(path: Path) -> list[list[str]]:
             rows = [row for row in csv.reader(file) if row]
     except (UnicodeDecodeError, csv.Error) as error:
         raise InputError(f"{path} is not a CSV file in UTF-8") from error
-    return [[_as_written(cell) for cell in row] for row in rows]
-
-
-def _as_text(cell: Any) -> Any:
-    """Keep a spreadsheet from taking a name for a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
-
-
-def _as_written(cell: str) -> str:
-    """Undo `_as_text`."""
-    return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
+    return [[as_written(cell) for cell in row] for row in rows]

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from datamodules.errors import InputError
-from datamodules.formats.csv_rows import Line, read_lines
+from datamodules.formats.csv_rows import Line, as_written, read_lines
 from datamodules.formats.frames import DEPTH_FOLDER
 from datamodules.formats.source import Source, naming, opened
 from datamodules.formats.workbook import WORKBOOK_SUFFIXES, read_workbook
@@ -166,7 +166,7 @@ def _read_table(source: Source) -> LabelTable:
             read = read_workbook(file, is_wanted=lambda head: any(map(_is_header, head)))
         else:
             read = read_lines(file)
-        lines = [Line(number, [cell.strip() for cell in cells]) for number, cells in read]
+        lines = [Line(number, [as_written(c.strip()) for c in cells]) for number, cells in read]
 
     for position, line in enumerate(lines):
         if _is_header(line):

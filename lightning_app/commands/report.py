@@ -1,4 +1,4 @@
-"""The commands that show things: `report` for runs and studies, and `view` for one recording."""
+"""The commands that show things: `report` for runs, `review` for labels, `view` for a recording."""
 
 import json
 import logging
@@ -7,12 +7,16 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from datamodules.errors import InputError
-from datamodules.files import write_whole
-from lightning_app.commands.parsing import Command, add_config_flag
+from datamodules.files import is_writable, write_whole
+from lightning_app.commands.parsing import Command, add_config_flag, positive_int
 from lightning_app.commands.use import SENSOR_HELP
 from lightning_app.terminal import aligned, say
 
 DATA_HELP = "If a run's recordings or its cache have moved, give --data.root or --data.cache_dir."
+REVIEW_HELP = (
+    f"{DATA_HELP} To check the labels it trains three networks briefly, on one device. "
+    "--trainer.accelerator, --data.workers and --model.weights replace the run's own for that."
+)
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +68,43 @@ def _compare(options: Namespace) -> int:
     header, *rows = section.table
     runs = [dict(zip(header, row, strict=True)) for row in rows]
     say(json.dumps({"report": str(page), "runs": runs}) if options.json else str(page))
+    return 0
+
+
+def _add_review_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run", type=Path, metavar="RUN", help="the folder of a finished run or chain")
+    add("--count", type=positive_int, default=30, help="recordings to label next, by default 30")
+    add("--out", type=Path, metavar="DIR", help="for review.html and review.csv, by default RUN")
+
+
+def review(options: Namespace) -> int:
+    """Write a page and a table of the labels that look wrong, and of what to label next."""
+    from lightning_app.review.findings import review_run, trained_folder
+    from lightning_app.review.output import write_review
+
+    folder, out = trained_folder(options.run), options.out or options.run
+    if out.is_file() or not is_writable(out):
+        raise InputError(f"{out} is no folder that can be written in. Choose another as --out")
+    findings = review_run(folder, options.count, options.flags)
+    written = write_review(findings, out, options.run.resolve().name)
+
+    for caveat in findings.caveats:
+        log.warning("%s", caveat)
+    facts = {
+        "page": str(written.page),
+        "table": str(written.table),
+        "checked": findings.checked,
+        "unlabelled": len(findings.guesses),
+        "look_wrong": [opinion.recording.path for opinion in findings.doubts],
+        "label_next": [opinion.recording.path for opinion in findings.suggestions],
+    }
+    lines = [
+        f"Labels that look wrong: {len(findings.doubts)} of {findings.checked} checked",
+        f"To label next: {len(findings.suggestions)} of {len(findings.guesses)} unlabelled",
+        *map(str, (written.page, written.table)),
+    ]
+    say(json.dumps(facts) if options.json else "\n".join(lines))
     return 0
 
 
@@ -123,6 +164,13 @@ COMMANDS = [
         _add_report_flags,
         report,
         DATA_HELP,
+    ),
+    Command(
+        "review",
+        "list the labels that look wrong, and the unlabelled recordings most worth labelling",
+        _add_review_flags,
+        review,
+        REVIEW_HELP,
     ),
     Command(
         "view",

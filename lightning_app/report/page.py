@@ -103,19 +103,24 @@ def _study_sections(folder: Path) -> Sequence[Section]:
     return [studies.table_section(ResultsTable.read(path)) for path in tables]
 
 
+def render_page(name: str, chapters: Chapters) -> bytes:
+    """Return the HTML of a page that has this name as its heading."""
+    templates = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True)
+    templates.filters["svg"] = lambda figure: figure_bytes(figure, "svg")
+    templates.filters["base64"] = lambda content: b64encode(content).decode()
+    html = templates.get_template("page.html").render(name=name, chapters=chapters)
+    return html.encode(errors="backslashreplace")
+
+
 def write_report(folder: Path, chapters: Chapters, figure_format: str) -> Path:
     """Write `report.html` into the folder and return its path.
 
     Each figure is also written to `figures/`, as a `pdf` or `svg` file for a paper.
     """
-    templates = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True)
-    templates.filters["svg"] = lambda figure: figure_bytes(figure, "svg")
-    templates.filters["base64"] = lambda content: b64encode(content).decode()
-    html = templates.get_template("page.html").render(name=folder.resolve().name, chapters=chapters)
-
+    html = render_page(folder.resolve().name, chapters)
     page = folder / "report.html"
     folder.mkdir(parents=True, exist_ok=True)
-    write_whole(page, html.encode(errors="backslashreplace"))
+    write_whole(page, html)
 
     for heading, sections in chapters.items():
         for section in sections:
