@@ -15,16 +15,26 @@ if TYPE_CHECKING:
     from datamodules.points.live import LiveWindow
 
 LAG = 0.13  # seconds over which a movement is measured
+MAX_SLOWDOWN = 4  # an action may be so many times slower than usual
 MIN_MOVEMENT_SECONDS = 0.25
 WALKING_SPEED = 0.45  # body radii a second, by which the whole body moves sideways or away
 
 
 class Moment(NamedTuple):
-    """Whether anyone is `present`, whether they were `moving` a lag ago, and are now `walking`."""
+    """What a watcher sees in a frame.
+
+    Attributes:
+        present: Whether anyone is there.
+        moving: Whether they were moving at a usual pace a lag ago.
+        walking: Whether they are walking now.
+        advancing: Whether they had got visibly further a lag ago, at any pace. In a slow movement,
+            that is so only every few frames.
+    """
 
     present: bool
     moving: bool = False
     walking: bool = False
+    advancing: bool = False
 
 
 class Movement(NamedTuple):
@@ -97,6 +107,7 @@ class Watcher:
         self.length = start
         self.frames = deque[Any](maxlen=memory)
         self._moved = deque[bool](maxlen=self.lag + 1)
+        self._last_advance = start  # the frame from which a slow movement is measured
 
     def push(self, cleaned: Any) -> None:
         """Take the next frame, which an `Observer` has cleaned."""
@@ -108,12 +119,26 @@ class Watcher:
         movement = self._movement()
         self._moved.append(movement is not None and bool(movement.moved))
         if movement is None:
+            self._last_advance = self.length
             return Moment(present=False)
 
         # A jump, as after lost tracking, moves a body in only one of two lags.
         moving = self._moved[0] and self._moved[-1]
         walking = movement.travel * self.rate / self.lag > WALKING_SPEED
-        return Moment(True, moving, walking)
+
+        now, judged = self.length - 1, self.length - 1 - self.lag
+        since = max(self._last_advance, judged - MAX_SLOWDOWN * self.lag)
+        # A flicker is gone again after a lag.
+        advancing = moving or (
+            since < judged and self.change(since, judged) > 1 and self.change(since, now) > 1
+        )
+        if advancing:
+            self._last_advance = judged
+        return Moment(True, moving, walking, advancing)
+
+    def change(self, earlier: int, later: int) -> float:
+        """Return how much two judged frames differ, in units of the least that is a movement."""
+        raise NotImplementedError
 
     def sees_action(self, frames: Iterable[Any]) -> bool:
         """Take a person's cleaned `frames`, and return whether they do more than stand by.

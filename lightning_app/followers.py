@@ -6,15 +6,16 @@ seen anyone idle, so its follower takes an action to be a movement between two p
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
 
 from datamodules.errors import InputError
 from datamodules.listing.rows import NO_ACTION, folded
-from datamodules.live import MIN_MOVEMENT_SECONDS, Moment, Observer, Watcher
+from datamodules.live import MAX_SLOWDOWN, MIN_MOVEMENT_SECONDS, Moment, Observer, Watcher
 from datamodules.points.live import LiveWindow
 from datamodules.preprocessor import Preprocessor
 from datamodules.shapes import Profile
@@ -29,7 +30,10 @@ from motion_pde.sliding import SlidingEncoder
 MIN_PAUSE_SECONDS = 0.55
 MARGIN_SECONDS = 0.25  # an action begins this long before its movement, and ends this long after
 REFRESH_SECONDS = 0.15  # between two previews that classify the whole action so far
-MAX_LENGTH_RATIO = 1.5  # a movement is cut at so many times the longest training recording
+MAX_LENGTH_RATIO = 1.5  # a part is cut at so many times the longest training recording
+MIN_ADVANCES = 4  # of a slow movement. A tracker's glitch makes two
+MIN_HELD_CHANGE = 2  # from a movement's first pose to one that is held in its middle
+SURE_PROBABILITY = 0.8
 
 # To a tracker, movement is a single class beside no action.
 MOVING = np.array([1.0, 0.0])
@@ -199,8 +203,60 @@ class ActionPreview:
         return self._latest
 
 
+class _Piece(NamedTuple):
+    """Some `frames` of a stream, with the `action` in them or else any `refusal` to label them."""
+
+    frames: range
+    action: Action | None = None
+    refusal: str = ""
+
+    @property
+    def label(self) -> str | None:
+        return self.action.label if self.action else None
+
+    @property
+    def probability(self) -> float:
+        return self.action.probability if self.action else 0
+
+
+@dataclass
+class _Movement:
+    """All that someone does from one pause to the next, at any pace.
+
+    Attributes:
+        advances: The frames in which they have got visibly further.
+        parts: The frames of each stretch at a usual pace, which may be an action of its own.
+        has_started: Whether it is long enough to be an action.
+        held: Its label so far, while they hold a pose in the middle of it.
+    """
+
+    advances: list[int] = field(default_factory=list)
+    parts: list[range] = field(default_factory=list)
+    has_started: bool = False
+    held: _Piece | None = None
+
+    @property
+    def frames(self) -> range:
+        return range(self.advances[0], self.advances[-1] + 1)
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether most of its frames show no advance."""
+        return 2 * len(self.advances) < len(self.frames)
+
+    def support_for(self, pieces: Sequence[_Piece]) -> float:
+        """Return the sum over the `advances` of the probability of the piece that holds each."""
+        return sum(
+            piece.probability * sum(frame in piece.frames for frame in self.advances)
+            for piece in pieces
+        )
+
+
 class ClassifierFollower(Follower):
     """Follows with a classifier. It cuts out each movement, and labels it as a whole recording.
+
+    A slow action looks much like several quick ones with short pauses. So a movement is labelled
+    whole and in its parts, and is split only if the model is surer of the parts.
 
     Args:
         start: The number of the first frame that it will take.
@@ -223,20 +279,21 @@ class ClassifierFollower(Follower):
         ends_only: bool = False,
     ) -> None:
         frames_in = preprocessor.frames_in
-        longest = profile["frames"][-1] if "frames" in profile else frames_in(10)
-        max_frames = max(round(MAX_LENGTH_RATIO * preprocessor.step * longest), frames_in(2))
-        self._tracker = Tracker(
-            frames_in(MIN_MOVEMENT_SECONDS), frames_in(MIN_PAUSE_SECONDS), max_frames=max_frames
-        )
+        longest = preprocessor.step * profile["frames"][-1] if profile else frames_in(10)
+        max_part = max(round(MAX_LENGTH_RATIO * longest), frames_in(2))
+        self._min_frames, self._pause = map(frames_in, (MIN_MOVEMENT_SECONDS, MIN_PAUSE_SECONDS))
+        self._max_frames = max(round(MAX_SLOWDOWN * longest), max_part)
         self._margin = frames_in(MARGIN_SECONDS)
+        self._part_tracker = Tracker(self._min_frames, self._pause, max_frames=max_part)
+        self._movement = _Movement()
         self._classify = classify
 
-        watcher = observer.watcher(max_frames + frames_in(4), start)
-        delay = (self._tracker.gap + watcher.lag - self._margin) / watcher.rate
+        watcher = observer.watcher(self._max_frames + frames_in(4), start)
+        delay = (self._pause + watcher.lag - self._margin) / watcher.rate
         super().__init__(watcher, list(preprocessor.dataset.classes), delay)
 
         self.preview = None if ends_only else _make_preview(network, preprocessor, watcher)
-        self._announced: Action | None = None  # by the latest `start` event
+        self._announced: Action | None = None  # by a `start` event that still awaits its end
         self._previous_end = 0  # of the latest action, which the next may not overlap
 
         self._is_anyone_there = False
@@ -248,19 +305,36 @@ class ClassifierFollower(Follower):
         fault = self.preview.update() if self.preview else ""
         self._follow_presence(moment)
 
-        is_acting = moment.moving and not self._is_arriving and not fault
         judged = max(self._watcher.length - 1 - self._watcher.lag, 0)
-        events = self._events(
-            self._tracker.push(judged, judged + 1, MOVING if is_acting else STILL)
-        )
+        self._extend(judged, Moment(present=False) if self._is_arriving or fault else moment)
+        events = self._start_if_due()
+        if self._movement.advances and self._is_over(judged):
+            events += self.finish()
 
-        movement = self._tracker.current
-        if movement and self.preview and not fault:
-            return self._label_so_far(movement), events
+        if self._movement.has_started and self.preview and not fault:
+            return self._label_so_far(), events
         return self._without_label(moment.present, fault), events
 
     def finish(self) -> list[Event]:
-        return self._events(self._tracker.finish())
+        self._keep_parts(self._part_tracker.finish())
+        pieces = self._best_pieces() if self._movement.has_started else []
+        self._movement = _Movement()
+
+        events = []
+        for piece in pieces:
+            self._previous_end = max(self._previous_end, piece.frames.stop)
+            if piece.action:
+                if self.preview and not self._announced:
+                    events.append(Event("start", piece.action))
+                events.append(Event("end", piece.action))
+                self._announced = None
+            elif piece.refusal and not self.preview:  # a live stream's memory must not grow
+                self.refusals.append(piece.refusal)
+
+        if self._announced:
+            events.append(Event("cancel", self._announced))
+            self._announced = None
+        return events
 
     def _follow_presence(self, moment: Moment) -> None:
         """Note when someone arrives and when they stand, as walking in or out is no action."""
@@ -269,53 +343,101 @@ class ClassifierFollower(Follower):
         if moment.present and not moment.walking:
             self._last_stood = now
             self._is_arriving = False
-        elif not moment.present and now - self._last_stood > self._tracker.gap:
+        elif not moment.present and now - self._last_stood > self._pause:
             self._is_arriving = True
 
-    def _events(self, movements: list[TrackedAction]) -> list[Event]:
-        """Return the events for the movements that have just started or ended."""
-        events = []
-        for movement in movements:
-            if movement.has_ended:
-                if action := self._label_whole(movement):
-                    events.append(Event("end", action))
-                elif self._announced:
-                    events.append(Event("cancel", self._announced))
-            elif self.preview:
-                so_far = self._label_so_far(movement)
-                self._announced = so_far.as_action(self._start_of(movement), self._watcher.length)
-                events.append(Event("start", self._announced))
-        return events
+    def _extend(self, frame: int, moment: Moment) -> None:
+        """Add to the movement what the watcher has seen in a `frame`."""
+        pace = MOVING if moment.moving else STILL
+        self._keep_parts(self._part_tracker.push(frame, frame + 1, pace))
+        if moment.advancing:
+            self._movement.advances.append(frame)
+            self._movement.held = None
 
-    def _start_of(self, movement: TrackedAction) -> int:
-        """Return the first frame of the action to which a movement belongs."""
-        return max(movement.start - self._margin, self._previous_end)
+    def _keep_parts(self, tracked: list[TrackedAction]) -> None:
+        self._movement.parts += [range(each.start, each.end) for each in tracked if each.has_ended]
 
-    def _label_so_far(self, movement: TrackedAction) -> Prediction:
+    def _start_if_due(self) -> list[Event]:
+        """Start the movement once it is long enough, and return any event that tells of it."""
+        movement = self._movement
+        is_long = (
+            len(movement.advances) >= MIN_ADVANCES and len(movement.frames) >= self._min_frames
+        )
+        if movement.has_started or not (is_long or self._part_tracker.current):
+            return []
+
+        movement.has_started = True
+        if not self.preview:
+            return []
+        start = self._start_of(movement.frames, self._previous_end)
+        self._announced = self._label_so_far().as_action(start, self._watcher.length)
+        return [Event("start", self._announced)]
+
+    def _is_over(self, frame: int) -> bool:
+        """Return whether the movement has ended by a `frame`.
+
+        A slow action has slow pauses. So it may go on from a pose that is held far from its first,
+        unless it has had a usual pace and the model is already sure of it.
+        """
+        movement = self._movement
+        idle = frame + 1 - movement.frames.stop
+        if idle < self._pause:
+            return len(movement.frames) >= self._max_frames
+        if idle == self._pause and movement.has_started and self._is_far_from_start(frame):
+            movement.held = self._label(movement.frames, self._previous_end)
+        if movement.held and (movement.is_slow or movement.held.probability < SURE_PROBABILITY):
+            return idle >= MAX_SLOWDOWN * self._pause
+        return True
+
+    def _is_far_from_start(self, frame: int) -> bool:
+        """Return whether a `frame`'s pose is less than halfway back to the movement's first."""
+        first, *later = self._movement.advances
+        farthest = max(self._watcher.change(first, each) for each in later[:: len(later) // 16 + 1])
+        return self._watcher.change(first, frame) > max(farthest / 2, MIN_HELD_CHANGE)
+
+    def _best_pieces(self) -> list[_Piece]:
+        """Return the finished movement labelled whole, or in its parts if those are surer."""
+        movement = self._movement
+        whole = [movement.held or self._label(movement.frames, self._previous_end)]
+        if all(len(movement.frames) - len(part) <= 2 * self._margin for part in movement.parts):
+            return whole
+
+        parts: list[_Piece] = []
+        for part in movement.parts:
+            parts.append(self._label(part, parts[-1].frames.stop if parts else self._previous_end))
+        if all(part.label == whole[0].label for part in parts):
+            return whole
+
+        # One sure part among unsure ones is rather the clearest stretch of a slow action.
+        surer = sum(part.probability > whole[0].probability for part in parts)
+        return whole if surer < min(2, len(parts)) else max(whole, parts, key=movement.support_for)
+
+    def _start_of(self, moving: range, earliest: int) -> int:
+        """Return the first frame of the action to which some `moving` frames belong."""
+        return max(moving.start - self._margin, earliest)
+
+    def _label_so_far(self) -> Prediction:
         assert self.preview
-        probabilities = self.preview.probabilities(self._start_of(movement))
-        return Prediction.from_probabilities(self._classes, probabilities)
+        start = self._start_of(self._movement.frames, self._previous_end)
+        return Prediction.from_probabilities(self._classes, self.preview.probabilities(start))
 
-    def _label_whole(self, movement: TrackedAction) -> Action | None:
-        """Return the action that a finished movement was, or None if it was no action."""
-        end = movement.end
+    def _label(self, moving: range, earliest: int) -> _Piece:
+        """Return some `moving` frames with their margins, but none before `earliest`, labelled."""
+        end = moving.stop
         if not self._is_anyone_there:  # walking out of the picture is no part of the action
             end = min(end, self._last_stood - self._watcher.lag)
-        if end - movement.start < self._tracker.min_frames:
-            return None
+        if end - moving.start < self._min_frames:
+            return _Piece(range(earliest, earliest))
 
-        start = self._start_of(movement)
+        start = self._start_of(moving, earliest)
         end = min(end + self._margin, self._watcher.length)
-        self._previous_end = end
         try:
             action = self._classify(self._watcher.recording(start, end)).as_action(start, end)
         except InputError as error:
-            if not self.preview:  # a live stream's memory must not grow
-                self.refusals.append(f"frames {start} to {end}: {error}")
-            return None
+            return _Piece(range(start, end), refusal=f"frames {start} to {end}: {error}")
 
         # A classifier may have been given "no action" as one of its classes.
-        return None if folded(action.label) == NO_ACTION else action
+        return _Piece(range(start, end), None if folded(action.label) == NO_ACTION else action)
 
 
 def _make_preview(

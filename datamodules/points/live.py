@@ -11,7 +11,7 @@ from torch import Tensor
 
 from datamodules.compiling import jit
 from datamodules.errors import InputError
-from datamodules.live import Movement, Observer, Person, Watcher
+from datamodules.live import MAX_SLOWDOWN, Movement, Observer, Person, Watcher
 from datamodules.points.cleaning import Cleaner, presence, trimmed
 from datamodules.points.clips import Scale
 from datamodules.points.raw import as_frame, is_cloud
@@ -111,7 +111,7 @@ class PointWatcher(Watcher):
         self.preprocessor = preprocessor
         self.spheres = deque[Sphere](maxlen=memory)  # around the points of the kept frames
         self.min_body_points = min(MIN_BODY_POINTS, preprocessor.settings.points)
-        self._thinned_clouds = deque[np.ndarray](maxlen=self.lag + 1)
+        self._thinned_clouds = deque[np.ndarray](maxlen=(MAX_SLOWDOWN + 1) * self.lag + 1)
 
     def recording(self, start: int, end: int) -> Video:
         indices = self._indices(range(start, end))
@@ -133,26 +133,40 @@ class PointWatcher(Watcher):
         corner = sphere.centre[:, 0].astype(float) - cell * CELLS / 2
         return _new_share(first.cloud(0), later.cloud(0), corner, cell) > MOVED_SHARE
 
+    def change(self, earlier: int, later: int) -> float:
+        before, after = self._thinned_cloud(earlier), self._thinned_cloud(later)
+        sphere = self.spheres[self._indices(later)]
+        if not (before.size and sphere.radius):
+            return 0
+
+        cell = CELL_SIZE * sphere.radius
+        corner = sphere.centre[:, 0].astype(float) - cell * CELLS / 2
+        shares = _new_share(before, after, corner, cell), _new_share(after, before, corner, cell)
+        return max(shares) / MOVED_SHARE
+
     def _movement(self) -> Movement | None:
         cloud = self.frames[-1].cloud(0)
         sphere = Sphere.of(cloud)
-        now = np.ascontiguousarray(cloud[:, :: cloud.shape[1] // MAX_COMPARED_POINTS + 1])
-        self._thinned_clouds.append(now)
+        self._thinned_clouds.append(_thinned(cloud))
         self.spheres.append(sphere)
         if sphere.points < self.min_body_points or not sphere.radius:
             return None
 
-        before, earlier = self._thinned_clouds[0], self.spheres[-len(self._thinned_clouds)]
+        now = self.length - 1
+        earlier = self.spheres[self._indices(now - self.lag)]
         if not earlier.points:
             return Movement(moved=False, travel=np.inf)
 
-        cell = CELL_SIZE * sphere.radius
-        corner = sphere.centre[:, 0].astype(float) - cell * CELLS / 2
-        share = max(_new_share(before, now, corner, cell), _new_share(now, before, corner, cell))
-
         x, _, z = (sphere.centre - earlier.centre)[:, 0] / sphere.radius
         growth = abs(np.log(sphere.points / earlier.points))  # as at the edge of the picture
-        return Movement(share > MOVED_SHARE, max(float(np.hypot(x, z)), growth / 2))
+        moved = self.change(now - self.lag, now) > 1
+        return Movement(moved, max(float(np.hypot(x, z)), growth / 2))
+
+    def _thinned_cloud(self, frame: int) -> np.ndarray:
+        """Return the points (3, n) by which a frame is compared. The latest frames' are kept."""
+        if self.length - frame <= len(self._thinned_clouds):
+            return self._thinned_clouds[frame - self.length]
+        return _thinned(self.frames[self._indices(frame)].cloud(0))
 
 
 class LiveWindow:
@@ -238,6 +252,10 @@ def _frames_of(video: DepthVideo | PointVideo) -> Iterator[DepthVideo | PointVid
     """Yield each frame of a `video` as a video of its own."""
     for frame in range(len(video.counts)):
         yield video.during(slice(frame, frame + 1), rest=None)
+
+
+def _thinned(cloud: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(cloud[:, :: cloud.shape[1] // MAX_COMPARED_POINTS + 1])
 
 
 @jit

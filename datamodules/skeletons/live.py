@@ -195,6 +195,7 @@ class SkeletonWatcher(Watcher):
         self._preprocessor = preprocessor
         self._dataset = preprocessor.dataset
         self._jitters = deque[float](maxlen=preprocessor.frames_in(JITTER_SECONDS))
+        self._noise = 0.0  # the distance that a joint must exceed, in the stream's unit
 
     def recording(self, start: int, end: int) -> People:
         layout = self._dataset.layout
@@ -214,24 +215,32 @@ class SkeletonWatcher(Watcher):
             return False
         return _longest((later - first)[seen]) > MIN_REACH * radius_of(first[seen])
 
+    def change(self, earlier: int, later: int) -> float:
+        return self._compare(*self._poses([earlier, later]))[0]
+
     def _movement(self) -> Movement | None:
         before, now = self._poses([self.length - 1 - self.lag, self.length - 1])
         if np.isnan(now).all():
             return None
 
-        noise = NOISE_MARGIN * self._update_jitter()
-        moves, travels = [], []
-        for earlier, body in zip(before, now, strict=True):
+        self._noise = NOISE_MARGIN * self._update_jitter()
+        change, travel = self._compare(before, now)
+        return Movement(change > 1, travel)
+
+    def _compare(self, before: np.ndarray, after: np.ndarray) -> tuple[float, float]:
+        """Return the greatest `change` and travel between two poses (bodies, joints, 3)."""
+        changes, travels = [], []
+        for earlier, body in zip(before, after, strict=True):
             seen = ~np.isnan(body - earlier).any(1)
             radius = radius_of(body[seen]) if seen.sum() > 1 else 0
             if not radius:
                 continue
 
             steps = (body - earlier)[seen] / radius
-            moves.append(_longest(steps) > max(MIN_MOVE, noise / radius))
+            changes.append(_longest(steps) / max(MIN_MOVE, self._noise / radius))
             # Along x and z. The sphere around a body has twice the radius of its joints.
             travels.append(np.linalg.norm(np.median(steps, 0)[::2]) / 2)
-        return Movement(any(moves), float(max(travels, default=np.inf)))
+        return float(max(changes, default=0)), float(max(travels, default=np.inf))
 
     def _update_jitter(self) -> float:
         """Return the usual second difference of a joint's place, which is mostly tracking noise."""

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from own import depth_of
 from runs import on_ranks, rows
+from scipy.spatial.transform import Rotation
 from skeletons import person, write_pku
 
 from datamodules import SkeletonDataModule
@@ -288,11 +289,76 @@ def test_a_detector_scores_the_same_on_two_ranks_and_from_python(root, detector)
         )
 
 
-@pytest.mark.slow
-def test_a_classifier_of_the_same_rows_detects_and_streams_too(cli, root):
+@pytest.fixture(scope="module")
+def classifier(cli, root, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("classifier")
     flags = ["-c", "finetune.yaml", "-c", "temporal-conv.yaml", "--trainer.max_epochs=40"]
-    assert cli("fit", *own(root), *flags, "--run_dir=run", "--json").json["recordings"] == 12
-    model, (xyz, actions) = Model.load("run/last.ckpt"), session(9, seconds=(1, 2, 4))
+    assert cli("fit", *own(root), *flags, "--run_dir", folder, "--json").json["recordings"] == 12
+    return folder / "last.ckpt"
+
+
+def swing(action, frames, held=0):
+    """A limb goes out in so many `frames`, is `held` there, and comes back as fast."""
+    out = person(action + 1, 9, frames)
+    return np.concatenate([out, out[-1:].repeat(held, 0), out[::-1]])
+
+
+def joined(moves, pause):
+    """Return the moves of the actions 0, 1 and so on with pauses around them, and their spans."""
+    rest, parts, actions = moves[0][:1].repeat(pause, 0), [], []
+    for name, move in zip(NAMES, moves, strict=False):
+        start = sum(map(len, parts)) + pause
+        actions.append((name, start, start + len(move)))
+        parts += [rest, move]
+    return np.concatenate([*parts, rest]), actions
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("frames", "pause"), [(10, 14), (40, 20), (120, 20)])
+def test_a_classifier_finds_each_action_once_at_any_pace(classifier, frames, pause):
+    xyz, actions = joined([swing(action, frames) for action in range(3)], pause)
+    assert f1_of(Model.load(classifier).detect(xyz), actions, 50) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("frames", "sure", "found"), [(10, 0, 2), (10, 1.01, 1), (120, 0, 1)])
+def test_a_held_pose_ends_only_a_quick_action_of_which_the_model_is_sure(
+    classifier, monkeypatch, frames, sure, found
+):
+    monkeypatch.setattr("lightning_app.followers.SURE_PROBABILITY", sure)
+    xyz, _ = joined([swing(0, frames, held=20)], pause=20)
+    assert len(Model.load(classifier).detect(xyz)) == found
+
+
+@pytest.mark.slow
+def test_a_joint_that_slips_and_a_body_that_jumps_are_no_slow_action(classifier):
+    xyz = swing(0, 2)[:1].repeat(200, 0)
+    xyz[40:48, 20:] += 0.3
+    xyz[120:] += 0.2
+    assert Model.load(classifier).detect(xyz) == []
+
+
+@pytest.mark.slow
+def test_the_longest_action_is_counted_in_seconds(classifier):
+    xyz, actions = session(9, count=2, seconds=(10,))
+    found = Model.load(classifier, {"frame_rate": 120}).detect(xyz.repeat(6, 0))
+    assert f1_of(found, [(name, 6 * start, 6 * end) for name, start, end in actions], 50) == 1
+
+
+@pytest.mark.slow
+def test_a_tilted_camera_is_no_reason_to_refuse_and_another_axis_up_is(classifier):
+    def tilted(degrees):
+        return swing(1, 10) @ Rotation.from_euler("x", degrees, degrees=True).as_matrix()
+
+    model = Model.load(classifier)
+    assert [model.predict(tilted(degrees)).label for degrees in (-45, 45)] == [NAMES[1]] * 2
+    with pytest.raises(InputError, match=r"does not stand upright.*--data.dataset.axes"):
+        model.predict(tilted(90))
+
+
+@pytest.mark.slow
+def test_a_classifier_of_the_same_rows_detects_and_streams_too(classifier):
+    model, (xyz, actions) = Model.load(classifier), session(9, seconds=(1, 2, 4))
     stream, found = model.stream(), model.detect(xyz)
     answers = [stream.push(frame if frame.any() else None) for frame in xyz]
     events = [event for answer in answers for event in answer.events] + [*stream.finish()]
@@ -353,6 +419,13 @@ def test_the_shipped_model_finds_each_movement_and_none_in_walking_standing_or_a
     true = [(model.predict(parts[at]).label, ends[at - 1], ends[at]) for at in (3, 6)]
     assert f1_of(found, true, 50) == 1
     assert model.detect(parts[2].repeat(3, 0)) == model.detect(parts[0]) == []
+
+
+def test_the_shipped_model_finds_a_movement_that_is_four_times_slower_once():
+    move = perform(1, 1, 1)[::2]
+    rest, slow = move[:1].repeat(12, 0), np.concatenate([move, move[::-1]]).repeat(4, 0)
+    [action] = Model.load("msr", {"frame_rate": 15}).detect(np.concatenate([rest, slow, rest]))
+    assert action.end - action.start > 0.8 * len(slow)
 
 
 @pytest.mark.slow
