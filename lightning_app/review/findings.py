@@ -1,7 +1,7 @@
 """From a finished run to what its review has found. Only training recordings are looked at."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,7 @@ from lightning_app.network.classifier import Network
 from lightning_app.report.features import Flags
 from lightning_app.review import doubts, suggestions
 from lightning_app.review.doubts import Opinion
-from lightning_app.run.assembly import completed, restore
+from lightning_app.run.assembly import restore
 from lightning_app.run.folder import RunFolder
 
 DATA_FLAGS = ("data.root", "data.cache_dir", "data.workers")
@@ -78,7 +78,9 @@ def review_run(folder: RunFolder, count: int, flags: Flags = ()) -> Findings:
     selection = data.select(task.needs)
     selection.require_recordings("train")
 
-    config = completed(resolve([*file_sources([str(folder.config)]), flag_source(flags)]))
+    # A checkpoint keeps neither the Trainer's settings nor where the starting weights were.
+    recipe = resolve([*file_sources([str(folder.config)]), flag_source(flags)])
+    config = replace(recipe, data=data.settings)
     caveats = _caveats(config, selection)
     held_out = doubts.held_out_opinions(config, selection, checkpoint.steps)
 

@@ -55,6 +55,13 @@ def test_a_stored_checkpoint_scores_its_stored_cache_as_it_did(cli, stored, run)
     assert_scores_as_it_did(cli, run)
 
 
+def test_a_stored_run_is_reviewed_and_combined_from_its_cache(cli, stored):
+    assert cli("review", "points", *FROM_CACHE).json["table"] == "points/review.csv"
+    cli("test", "--ckpt_path=points/last.ckpt", "--run_dir=again", *FROM_CACHE)
+    combined = cli("combine", "points", "again", "--json").json
+    assert combined["correct"] == read_json("points/result.json")["correct"]
+
+
 def test_a_stored_classifier_of_a_custom_folder_scores_as_it_did(cli, latest):
     assert_scores_as_it_did(cli, "custom")
 
