@@ -94,21 +94,23 @@ def add_sweep_flags(parser: ArgumentParser) -> None:
 
 
 def sweep(options: Namespace) -> int:
-    """Run the trials of a sweep file, and write `ranking.csv`."""
+    """Run the trials of a sweep file, and write `ranking.csv` and `ranking.tex`."""
     _require_not_varied(options)
 
+    from datamodules.files import write_whole
     from lightning_app.records import write_records
     from lightning_app.run.folder import RunFolder
     from lightning_app.study.driver import require_success, run_all, slots_for
-    from lightning_app.study.rehearsal import require_trainable
-    from lightning_app.study.runs import Arguments, survey
-    from lightning_app.study.sweep import (
+    from lightning_app.study.ranking import (
         RANKING_FILE,
         describe_ranking,
         pooled_score,
         rank,
-        read_sweep,
+        ranking_latex,
     )
+    from lightning_app.study.rehearsal import require_trainable
+    from lightning_app.study.runs import Arguments, survey
+    from lightning_app.study.sweep import read_sweep
 
     search = read_sweep(options.file)
     if options.seeds:
@@ -131,6 +133,7 @@ def sweep(options: Namespace) -> int:
             scores = [pooled_score(search.metric, folds, statuses) for folds in trials]
             ranking = rank(search, scores)
             write_records(folder / RANKING_FILE, ranking)
+            write_whole(folder / "ranking.tex", ranking_latex(search, ranking).encode())
 
     say(json.dumps(ranking) if options.json else describe_ranking(ranking))
     require_success(failed, statuses)

@@ -18,9 +18,9 @@ from lightning_app.report import results, studies
 from lightning_app.report.features import Flags, RestoredRun, feature_sections
 from lightning_app.report.figures import Section, figure_bytes, save_figure
 from lightning_app.run.folder import RunFolder
+from lightning_app.study.ranking import RANKING_FILE
 from lightning_app.study.results_table import TABLE_SUFFIX, ResultsTable
 from lightning_app.study.summary import REPEATS_FILE, Repeats
-from lightning_app.study.sweep import RANKING_FILE
 
 MAX_FILE_NAME = 120  # characters
 

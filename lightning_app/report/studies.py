@@ -14,7 +14,8 @@ from lightning_app.report.figures import BLUE, COLUMN, ORANGE, PAGE, Section, sh
 from lightning_app.report.results import score_sections
 from lightning_app.run.folder import Predictions
 from lightning_app.scores import SAME_PEOPLE
-from lightning_app.study.results_table import NOT_RUN, Cell, ResultsTable, is_percentage
+from lightning_app.study.ranking import VERDICTS_IN_WORDS, in_words
+from lightning_app.study.results_table import NOT_FITTED, NOT_RUN, Cell, ResultsTable, is_percentage
 from lightning_app.study.summary import (
     Difference,
     Repeats,
@@ -106,13 +107,14 @@ def sweep_sections(ranking: Sequence[Trial]) -> list[Section]:
 
     sections = []
     if finished and varied:
-        text = f"{metric}, on {finished[0]['recordings']} recordings of validation subjects."
+        text = f"The {in_words(metric)}, on {finished[0]['recordings']} recordings."
         if len(varied) > 2:
-            text += f" A cell is the mean over {', '.join(varied[2:])}."
+            text += f" A cell is the mean over {', '.join(map(in_words, varied[2:]))}."
         sections.append(Section("Heat map", text, draw_heat_map(finished, varied[:2], metric)))
 
     rows = [_ranking_row(trial, metric) for trial in ranking]
-    sections.append(Section("Ranking", table=[columns, *rows]))
+    text = VERDICTS_IN_WORDS if "verdict" in columns else ""
+    sections.append(Section("Ranking", text, table=[columns, *rows]))
     return sections
 
 
@@ -148,9 +150,9 @@ def draw_heat_map(trials: Sequence[Trial], parameters: Sequence[str], metric: st
     means = totals / np.where(counts, counts, np.nan)
 
     figure = Figure(figsize=(COLUMN if len(x.labels) < 5 else PAGE, 1 + 0.4 * len(y.labels)))
-    axes = figure.add_subplot(xlabel=parameters[0], ylabel=y_name)
+    axes = figure.add_subplot(xlabel=in_words(parameters[0]), ylabel=fill(in_words(y_name), 24))
     image = axes.imshow(means, cmap="viridis", origin="lower", aspect="auto", interpolation="none")
-    figure.colorbar(image, label=metric)
+    figure.colorbar(image, label=fill(in_words(metric), 24))
     axes.set_xticks(range(len(x.labels)), x.labels)
     axes.set_yticks(range(len(y.labels)), y.labels)
 
@@ -280,14 +282,16 @@ def _scatter_plot(table: ResultsTable) -> Figure:
     for method in _methods(table):
         x, y = measured.get((method, x_column)), measured.get((method, y_column))
         if x and y:
+            is_fitted = method not in table.unfitted
             axes.errorbar(
                 [x.value],
                 [y.value],
                 y.spread,
                 marker=next(markers),
                 markersize=5,
+                fillstyle="full" if is_fitted else "none",
                 linestyle="none",
-                label=shorten(method),
+                label=shorten(method) if is_fitted else f"{shorten(method)}\n({NOT_FITTED})",
             )
 
     if axes.containers:

@@ -17,6 +17,8 @@ from lightning_app.migrate import require_format
 TABLE_SUFFIX = ".table.json"
 FORMAT = 2  # version 1 lacked the fields that have defaults now, and opens as it is
 NOT_RUN = "not run"
+NOT_FITTED = "did not fit"
+FIT_NOTE = "It did not fit its training clips."
 
 Plot = Literal["rows", "lines", "scatter"]
 
@@ -53,7 +55,7 @@ class Cell:
         recordings: The number of recordings that `final` was scored on.
         scorings: The number of test scorings that `as_published` is the best of.
         seeds: The number of seeds that have finished.
-        note: `not run`, or how the runs depart from the recipe.
+        note: `not run`, or how the runs depart from the recipe, or that they did not fit.
         classes: The precision, recall and F1 of each class.
     """
 
@@ -110,6 +112,11 @@ class ResultsTable:
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{path} is damaged. `reproduce --collect` writes it again") from error
 
+    @property
+    def unfitted(self) -> set[str]:
+        """The methods that did not fit their training clips, and so are not ranked."""
+        return {cell.method for cell in self.cells if FIT_NOTE in cell.note}
+
     def grid(self) -> list[list[str]]:
         """Return the table as text: a header, and a line for each method and kind of figure."""
         lines: dict[tuple[str, str], dict[str, str]] = {}
@@ -140,6 +147,8 @@ class ResultsTable:
             return {"published": f"{cell.as_published:.{self._published_digits(cell.column)}f}"}
 
         kind = "final" if self.seeds else "measured"
+        if cell.method in self.unfitted:
+            kind = NOT_FITTED
         figures = {kind: self._text(cell, cell.final, cell.final_spread, cell.recordings)}
         if cell.as_published is not None:
             figures["as published"] = self._text(
@@ -211,54 +220,62 @@ def latex(table: ResultsTable) -> str:
     notes, kept = [table.title, table.legend], [0]
     for index, cells in enumerate(columns[1:], 1):
         is_only_figure = len(rows) == 1 and index >= NAME_COLUMNS
-        if len(set(cells)) > 1 or is_only_figure:
+        if len(set(cells)) > 1 or is_only_figure or NOT_FITTED in cells:
             kept.append(index)
         elif rows:
             notes.append(f"Every row has {header[index]}: {rows[0][index]}.")
 
-    def line(cells: Sequence[str]) -> str:
-        return " & ".join(cells[index] for index in kept) + r" \\"
-
     alignment = "".join("l" if index < NAME_COLUMNS else "r" for index in kept)
+    kept_rows = zip(*(columns[index] for index in kept), strict=True)
+    return tabular([header[index] for index in kept], list(kept_rows), alignment, notes)
+
+
+def tabular(
+    header: Sequence[str], rows: Sequence[Sequence[str]], alignment: str, notes: Sequence[str]
+) -> str:
+    """Return a booktabs `tabular` below some comments. Only the `rows` are LaTeX already."""
+
+    def line(cells: Sequence[str]) -> str:
+        return " & ".join(cells) + r" \\"
+
     lines = [f"% {_one_line(note)}" for note in notes]
     lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule"]
-    lines += [line([_latex_text(name) for name in header]), r"\midrule"]
-    lines += [line(cells) for cells in zip(*columns, strict=True)]
+    lines += [line([latex_text(name) for name in header]), r"\midrule", *map(line, rows)]
     lines += [r"\bottomrule", r"\end{tabular}"]
     return "\n".join(lines) + "\n"
 
 
 def _latex_columns(table: ResultsTable, rows: Sequence[Sequence[str]]) -> list[list[str]]:
-    """Return the rows of a table's grid as columns of LaTeX, with each one's best figure bold."""
+    """Return the rows of a table's grid as columns of LaTeX, with the best of each kind in bold."""
     methods, kinds = [row[0] for row in rows], [row[1] for row in rows]
     columns = [
-        [table.latex_names.get(method) or _latex_text(method) for method in methods],
-        [_latex_text(kind) for kind in kinds],
+        [table.latex_names.get(method) or latex_text(method) for method in methods],
+        [latex_text(kind) for kind in kinds],
     ]
     for index, measure in enumerate(table.columns.values(), NAME_COLUMNS):
         figures = [row[index] for row in rows]
         is_best = _leaders(measure, [_number_in(figure) for figure in figures], kinds)
-        columns.append(list(map(_latex_figure, figures, is_best)))
+        columns.append(list(map(latex_figure, figures, is_best)))
     return columns
 
 
 def _leaders(measure: str, values: Sequence[float | None], kinds: Sequence[str]) -> list[bool]:
-    """Return whether each of a column's `values` is the best, where there is anything to beat.
+    """Return whether each of a column's `values` is the best of its kind, if it has a rival.
 
-    Published costs and distances rest on other machines and methods, so they compete only with
-    each other.
+    A published accuracy is of one kind with ours as published, and not with our final one.
+    Published costs and distances rest on other machines and methods.
     """
     best_of = max if is_percentage(measure) or measure == "effective_rank" else min
-    is_apart = [kind == "published" and not is_percentage(measure) for kind in kinds]
+    groups = ["published" if kind == "as published" else kind for kind in kinds]
 
-    rivals: dict[bool, set[float]] = {False: set(), True: set()}
-    for group, value in zip(is_apart, values, strict=True):
-        if value is not None:
+    rivals: dict[str, set[float]] = {group: set() for group in groups}
+    for group, value in zip(groups, values, strict=True):
+        if value is not None and group != NOT_FITTED:
             rivals[group].add(value)
 
     return [
         len(rivals[group]) > 1 and value == best_of(rivals[group])
-        for group, value in zip(is_apart, values, strict=True)
+        for group, value in zip(groups, values, strict=True)
     ]
 
 
@@ -267,14 +284,14 @@ def _number_in(figure: str) -> float | None:
     return float(number[0]) if number else None
 
 
-def _latex_figure(figure: str, is_bold: bool) -> str:
+def latex_figure(figure: str, is_bold: bool) -> str:
     """Return a figure in LaTeX, with a true minus sign and without its count of recordings."""
-    text = _latex_text(re.sub(r" \(\d+\)", "", figure))
+    text = latex_text(re.sub(r" \(\d+\)", "", figure))
     text = re.sub(r"^-", "$-$", text)
     return rf"{{\bfseries\boldmath {text}}}" if is_bold else text
 
 
-def _latex_text(words: str) -> str:
+def latex_text(words: str) -> str:
     return _one_line(words).translate(LATEX_ESCAPES)
 
 

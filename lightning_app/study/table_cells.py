@@ -1,18 +1,28 @@
 """From the results of a table's runs to its cells and its legend."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from datamodules.errors import InputError
+from lightning_app.records import read_metrics
+from lightning_app.run.folder import RunFolder
 from lightning_app.run.result import Result, describe_hardware
 from lightning_app.run.sameness import is_incidental
 from lightning_app.scores import MAY_SHARE_PEOPLE, SAME_PEOPLE
 from lightning_app.study.combination import combine
 from lightning_app.study.costs import COUNTED_WITHOUT_A_RUN, Costs
-from lightning_app.study.results_table import NOT_RUN, Cell, ResultsTable, is_percentage
+from lightning_app.study.results_table import (
+    FIT_NOTE,
+    NOT_FITTED,
+    NOT_RUN,
+    Cell,
+    ResultsTable,
+    is_percentage,
+)
 from lightning_app.study.runs import Run, Status
 from lightning_app.study.summary import summarise
 from lightning_app.study.table_file import Entry
-from lightning_app.study.table_runs import TablePlan, describe_changes, row_name
+from lightning_app.study.table_runs import TRAINING_ACCURACY, TablePlan, describe_changes, row_name
 
 CLASS_SCORES = ("precision", "recall", "f1")
 STORED_DECIMALS = 4
@@ -34,6 +44,8 @@ def collect_table(plan: TablePlan, statuses: Mapping[Run, Status]) -> ResultsTab
             results = _finished_results(plan, entry.value, statuses)
             cell = _measured_cell(name, entry, results, with_best=bool(plan.table.published))
             cell.note = " ".join(_caveats(results) + changes) if results else NOT_RUN
+            if not _have_fitted(results, plan.recipe.until_fitted):
+                cell.note = f"{FIT_NOTE} {cell.note}".strip()
             cells.append(cell)
             shown += results
 
@@ -54,8 +66,21 @@ def _finished_results(plan: TablePlan, name: str, statuses: Mapping[Run, Status]
         if name in plan.table.combined:
             results.append(combine(list(finished)).result)
         else:
-            results += finished.values()
+            results += [result | _training_accuracy(run) for run, result in finished.items()]
     return results
+
+
+def _training_accuracy(folder: Path) -> Result:
+    """Return a run's `training_accuracy` in its last epoch, or nothing if it has logged none."""
+    metrics = RunFolder(folder).metrics
+    rows = read_metrics(metrics) if metrics.exists() else []
+    logged = [row[TRAINING_ACCURACY] for row in rows if TRAINING_ACCURACY in row]
+    return {"training_accuracy": logged[-1]} if logged else {}
+
+
+def _have_fitted(results: Sequence[Result], threshold: float | None) -> bool:
+    """Return whether every seed has passed a recipe's `threshold`, if that has one."""
+    return not threshold or all(each.get("training_accuracy", 1) >= threshold for each in results)
 
 
 def _measured_cell(method: str, entry: Entry, results: Sequence[Result], with_best: bool) -> Cell:
@@ -135,6 +160,13 @@ def _explanation(plan: TablePlan, cells: Sequence[Cell], results: Sequence[Resul
         "Accuracy is in percent, with the recordings scored in brackets.",
         f"Final is the last checkpoint, on {scored}.",
     ]
+    if threshold := plan.recipe.until_fitted:
+        caps = sorted({str(run.config.trainer["max_epochs"]) for run in plan.runs.values()})
+        sentences.append(
+            f"Each run trains until it labels more than {100 * threshold:g}% of an epoch's "
+            f"training clips rightly, or else for {' or '.join(caps)} epochs. A method that falls "
+            f"short in any seed is marked '{NOT_FITTED}', and is not ranked."
+        )
     if any(result.get("vote") == "logit" for result in results):
         sentences.append("Its vote is the mean of the logits of a recording's windows.")
     if results and "seconds" in plan.table.measures_of(plan.columns).values():

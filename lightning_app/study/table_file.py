@@ -3,7 +3,9 @@
 import shlex
 from collections.abc import Collection, Sequence, Sized
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import Field
 
 from datamodules.errors import InputError
 from datamodules.validation import SettingError, validated
@@ -36,6 +38,8 @@ class Recipe:
         skipped: The runs that are too costly under this recipe.
         remark: What the table's legend says about this recipe.
         rows: The rows in place of the table's, if this recipe trains another method.
+        until_fitted: Stop a run after an epoch in which it labels more than this share of its
+            training clips rightly. A method that never does is marked, and is not ranked.
     """
 
     seeds: list[int] = field(default_factory=list)
@@ -44,6 +48,7 @@ class Recipe:
     skipped: list[str] = field(default_factory=list)
     remark: str = ""
     rows: Rows = field(default_factory=dict)
+    until_fitted: Annotated[float | None, Field(gt=0, lt=1)] = None
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,8 @@ class Table:
         title: The line above the table.
         heading: What the columns are.
         columns: The name of each column.
-        measures: What each column shows: a key of `result.json`, or a cost. By default accuracy.
+        measures: What each column shows: a key of `result.json`, a cost, or the last epoch's
+            `training_accuracy`. By default accuracy.
         recipes: The ways to run the table, by their names.
         runs: The arguments of each `fit`, by the run's name.
         weights: The earlier run that a run takes its starting weights from, if any.

@@ -29,6 +29,8 @@ from lightning_app.study.runs import (
 from lightning_app.study.table_file import Recipe, Rows, Table, parse_line
 
 SET_BY_TABLE = ("seed", SEED, "run_dir", VAL_SUBJECTS, WEIGHTS)
+TRAINING_ACCURACY = "train/accuracy"
+NEVER = 10**9  # epochs
 OF_ONE_BACKBONE = ("data.normalisation",)  # the unit of its radii, which other rows need not share
 
 
@@ -142,6 +144,8 @@ def rank_run(name: str, line: str, user: User, recipe: Recipe) -> RankedRun:
         named_flags(f"the run {name}", [*own.flags, *replacing], Rank.RUN),
     ]
     prescribed = [*shared_files, *own_files, shared_flags, *own_flags]
+    if recipe.until_fitted:
+        prescribed.append(_stop_when_fitted(recipe.until_fitted))
 
     stage = chosen_stage([*prescribed, *user.sources])
     _require_left_to_table(user, stage)
@@ -195,6 +199,19 @@ def runs_of_part(runs: Sequence[Run], part: int, parts: int) -> list[Run]:
         if run.after in chosen:
             chosen.add(run)
     return [run for run in runs if run in chosen]
+
+
+def _stop_when_fitted(accuracy: float) -> SettingSource:
+    """Return the setting that ends a run once it exceeds this training `accuracy`."""
+    arguments = {
+        "monitor": TRAINING_ACCURACY,
+        "mode": "max",
+        "stopping_threshold": accuracy,
+        "patience": NEVER,
+        "check_on_train_epoch_end": True,
+    }
+    callback = {"class_path": "lightning.pytorch.callbacks.EarlyStopping", "init_args": arguments}
+    return SettingSource("until_fitted", Rank.RUN, (("trainer.callbacks+", callback),))
 
 
 def _needed_runs(table: Table, recipe: Recipe, columns: Sequence[str]) -> list[str]:

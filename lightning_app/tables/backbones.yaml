@@ -1,6 +1,6 @@
-title: Nine backbones on MSR Action3D, with the same clips, steps, vote and seeds
-columns: [accuracy, parameters (M), multiply-adds (G), training and scoring (s)]
-measures: [accuracy, parameters, multiply_adds, seconds]
+title: Nine backbones on MSR Action3D, with the same clips, vote and seeds
+columns: [accuracy, on its training clips, parameters (M), multiply-adds (G), training and scoring (s)]
+measures: [accuracy, training_accuracy, parameters, multiply_adds, seconds]
 plot: scatter
 
 runs:
@@ -17,9 +17,10 @@ runs:
 recipes:
   default:
     seeds: [0, 1, 2]
+    until_fitted: 0.95
     arguments: >
       -c msr.yaml --data.frames 12 --data.frame_stride 2 --data.points 256
-      --data.clips_per_recording 2 --trainer.max_epochs 30
+      --data.clips_per_recording 2 --trainer.max_epochs 150
     runs:
       motion-pointnet: >
         --model.encoder.neighbours [32,16,8] --model.encoder.widths [[64],[64,128],[128,256]]
@@ -46,22 +47,31 @@ recipes:
         --model.backbone_args.neighbours=8 --model.backbone_args.kernel=7 --model.lr=2e-3
     remark: >
       Every backbone is narrowed, most sample fewer centres, and a clip has 12 frames, two apart, of
-      256 points. Each learning rate was chosen on validation subjects. The 30 epochs are too few for
-      most to fit the training recordings, so this shows how fast they learn, and not their limit.
+      256 points. Each learning rate was chosen on validation subjects, in shorter runs.
   full:
     seeds: [0, 1, 2]
-    arguments: -c msr.yaml
+    until_fitted: 0.95
+    arguments: -c msr.yaml --trainer.max_epochs 150
     remark: The learning rates are those of the overlays, and are untuned.
 
 rows:
-  Motion PointNet: [motion-pointnet, motion-pointnet, motion-pointnet, motion-pointnet]
-  PointNet++: [pointnet2, pointnet2, pointnet2, pointnet2]
-  MeteorNet: [meteornet, meteornet, meteornet, meteornet]
-  PSTNet: [pstnet, pstnet, pstnet, pstnet]
-  PSTNet++: [pstnet2, pstnet2, pstnet2, pstnet2]
-  P4Transformer: [p4transformer, p4transformer, p4transformer, p4transformer]
-  PST-Transformer: [pst-transformer, pst-transformer, pst-transformer, pst-transformer]
-  SequentialPointNet: [
-    sequential-pointnet, sequential-pointnet, sequential-pointnet, sequential-pointnet,
+  Motion PointNet: [
+    motion-pointnet, motion-pointnet, motion-pointnet,
+    motion-pointnet, motion-pointnet,
   ]
-  3DInAction: [in-action, in-action, in-action, in-action]
+  PointNet++: [pointnet2, pointnet2, pointnet2, pointnet2, pointnet2]
+  MeteorNet: [meteornet, meteornet, meteornet, meteornet, meteornet]
+  PSTNet: [pstnet, pstnet, pstnet, pstnet, pstnet]
+  PSTNet++: [pstnet2, pstnet2, pstnet2, pstnet2, pstnet2]
+  P4Transformer: [p4transformer, p4transformer, p4transformer, p4transformer, p4transformer]
+  PST-Transformer: [
+    pst-transformer, pst-transformer, pst-transformer,
+    pst-transformer, pst-transformer,
+  ]
+  SequentialPointNet: [
+    sequential-pointnet, sequential-pointnet, sequential-pointnet,
+    sequential-pointnet, sequential-pointnet,
+  ]
+  3DInAction: [in-action, in-action, in-action, in-action, in-action]
+
+remark: P4Transformer scales its time, and 3DInAction links its tracks one to one. Their releases do not.

@@ -30,7 +30,10 @@ recipes:
   default:
     seeds: [0, 1, 2]
     arguments: -c msr.yaml
-    remark: Its schedule is far shorter than the authors'.
+    runs:  # the authors apparently give the best of a scoring after every epoch
+      scratch-24: --trainer.check_val_every_n_epoch 1
+      finetune-24: --trainer.check_val_every_n_epoch 1
+    remark: Its schedule is far shorter than the authors'. Only at 24 frames is every epoch scored.
   paper:
     seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
     arguments: -c msr.yaml -c paper.yaml --model.encoder.radii [0.2,0.4,0.4]

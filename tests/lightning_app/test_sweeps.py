@@ -1,13 +1,18 @@
 """Sweep files, run on this machine: their trials and their ranking."""
 
 import json
+import re
 import shutil
+from dataclasses import replace
 
+import numpy as np
 import pytest
 import yaml
 from runs import rows, weights
 
 from lightning_app.bundled import SWEEPS
+from lightning_app.run.folder import Predictions
+from lightning_app.study.ranking import Score, rank, ranking_latex
 from lightning_app.study.runs import Arguments
 from lightning_app.study.sweep import read_sweep
 
@@ -86,11 +91,41 @@ def test_trials_on_different_recordings_are_not_ranked_together(cli, swept, tmp_
 def test_its_report_has_a_heat_map_and_the_ranking(cli, swept):
     assert cli("report", swept[1], "--format", "svg").status == 0
     drawn = (swept[1] / "figures/heat-map.svg").read_text()
+    assert ">spectral order<" in drawn and "model." not in drawn and "val/" not in drawn
+    assert "spectral order & validation accuracy" in (swept[1] / "ranking.tex").read_text()
     for row in rows(swept[1] / "ranking.csv"):
         assert f">{float(row['val/accuracy']):.3f}<" in drawn
         assert (
             f"<td>{float(row['val/accuracy']):.4f}</td>" in (swept[1] / "report.html").read_text()
         )
+
+
+def score_of(right, recordings=100):
+    """The score of a trial that labels the first so many of two classes' recordings `right`."""
+    labels, guesses = np.zeros(recordings, int), (np.arange(recordings) >= right).astype(int)
+    paths, subjects = [f"{n}.npy" for n in range(recordings)], np.full(recordings, "1")
+    predictions = Predictions(["a", "b"], paths, subjects, labels, np.eye(2)[guesses])
+    return Score(right / recordings, recordings, predictions)
+
+
+def test_the_ranking_says_which_settings_tie_or_lie_within_the_noise():
+    sweep = replace(read_sweep("sweep-msr.yaml"), trials=[{"model.lr": n} for n in range(6)])
+    ranking = rank(sweep, [*map(score_of, (70, 90, 89, 90, 70)), None])
+    assert [(row["place"], row["verdict"]) for row in ranking] == [
+        *[(1, "tied for best")] * 2,
+        (3, "within the noise"),
+        *[(4, "worse")] * 2,
+        (None, None),
+    ]
+    assert re.findall(r"boldmath ([\d.]+)", ranking_latex(sweep, ranking)) == ["0.9", "0.9"]
+
+
+def test_the_noise_of_another_metric_is_known_only_from_seeds():
+    sweep = replace(read_sweep("sweep-msr.yaml"), trials=[{"model.lr": n} for n in range(3)])
+    scores = [Score(value, 9) for value in (0.9, 0.8, 0.1, 0.7, 0.7, 0.12, 0.8, 0.6, 0.11)]
+    assert [row["verdict"] for row in rank(sweep, scores[:3])] == ["best", *["noise unknown"] * 2]
+    ranking = rank(sweep.over_seeds([0, 1, 2]), scores)
+    assert [row["verdict"] for row in ranking] == ["best", "within the noise", "worse"]
 
 
 @pytest.mark.parametrize("name", [path.name for path in SWEEPS.folder.glob("*.yaml")])

@@ -94,6 +94,12 @@ def test_the_paper_recipe_is_the_authors_protocol(cli, configs):
     assert len(configs("table7", "--recipe=paper")["utd"]["model"]["encoder"]["centres"]) == 5
 
 
+def test_table_2_scores_every_epoch_at_24_frames(configs):
+    runs = configs("table2").items()
+    dense = {name for name, run in runs if run["trainer"]["check_val_every_n_epoch"] == 1}
+    assert dense == {"scratch-24", "finetune-24"}
+
+
 def test_the_best_recipe_has_a_row_of_its_own_and_no_pretraining(configs, methods):
     best = configs("table2", "--recipe=best").values()
     assert [config["data"]["frames"] for config in best] == [24, 16, 12, 8, 4]

@@ -160,6 +160,29 @@ def test_a_failed_run_stops_no_other_and_names_stay_text(cli, small, tmp_path):
     assert r"=A\_1 \& \textless{}b\textgreater{}\textbar{}50\%" in latex
 
 
+def test_a_run_stops_once_it_fits_and_one_that_never_does_is_marked(cli, small, tmp_path):
+    table = {
+        "title": "T",
+        "columns": ["accuracy", "fit"],
+        "measures": ["accuracy", "training_accuracy"],
+        "recipes": {"default": {"seeds": [0], "until_fitted": 0.3}},
+        "runs": {"learns": "-c finetune.yaml", "stuck": "-c finetune.yaml --model.lr 1e-30"},
+        "rows": {"learns": ["learns"] * 2, "stuck": ["stuck"] * 2},
+    }
+    (path := tmp_path / "own.yaml").write_text(yaml.safe_dump(table))
+    outcome = cli("reproduce", path, *small, "--trainer.max_epochs=6", "--out", tmp_path)
+    assert "more than 30%" in outcome.out and "for 6 epochs" in outcome.out, outcome.err
+
+    learns, stuck = (
+        [float(row["train/accuracy"]) for row in rows(tmp_path / f"seed0/{name}/metrics.csv")]
+        for name in table["runs"]
+    )
+    assert max(learns[:-1], default=0) <= 0.3 < learns[-1] and len(learns) < len(stuck) == 6
+    cells = measured(tmp_path, "own")
+    assert float(cells[1]["final"]) == pytest.approx(100 * learns[-1], abs=1e-3)
+    assert ["did not fit" in cell["note"] for cell in cells] == [False, False, True, True]
+
+
 def test_a_finished_run_no_longer_needs_its_starting_weights(cli, small, trained, tmp_path):
     weights = shutil.copy(trained / "last.ckpt", tmp_path / "start.ckpt")
     runs = {"one": f"-c probe.yaml --model.weights {weights}"}

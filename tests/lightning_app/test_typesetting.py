@@ -6,7 +6,7 @@ import pytest
 
 from lightning_app.report.figures import COLUMN, styled
 from lightning_app.report.studies import draw_table
-from lightning_app.study.results_table import Cell, ResultsTable, latex
+from lightning_app.study.results_table import FIT_NOTE, Cell, ResultsTable, latex
 
 
 def table_of(columns, measured, published):
@@ -25,8 +25,24 @@ def table_of(columns, measured, published):
 def test_the_best_is_bold_and_published_times_do_not_compete_with_ours():
     measured, published = {"a": [90, 13], "b": [95, 480]}, {"a": [97.5, 1.125], "c": [91, 60.5]}
     text = latex(table_of(["accuracy", "milliseconds"], measured, published))
-    assert re.findall(r"boldmath ([\d.]+)", text) == ["13.00", "97.50", "1.125"]
+    assert re.findall(r"boldmath ([\d.]+)", text) == ["13.00", "95.0", "97.50", "1.125"]
     assert "60.500" in text
+
+
+def test_a_published_accuracy_competes_with_ours_as_published_and_not_with_the_final_one():
+    table = table_of(["accuracy"], {"ours": [88.9]}, {"a": [81.53], "b": [79.46]})
+    table.cells[0].as_published = 80.5
+    assert re.findall(r"boldmath ([\d.]+)", latex(table)) == ["81.53"]
+    table.cells[0].as_published = 82
+    assert re.findall(r"boldmath ([\d.]+)", latex(table)) == ["82.0"]
+
+
+def test_a_method_that_did_not_fit_is_marked_and_never_bold():
+    table = table_of(["accuracy", "seconds"], {"a": [90, 30], "b": [80, 20], "c": [99, 1]}, {})
+    table.cells[-2].note, table.plot = FIT_NOTE, "scatter"
+    assert re.findall(r"boldmath ([\d.]+)", latex(table)) == ["90.0", "20.0"]
+    assert table.grid()[-1] == ["c", "did not fit", "99.0", "1.0"]
+    assert draw_table(table).legends[0].texts[-1].get_text() == "c\n(did not fit)"
 
 
 def test_a_column_that_never_differs_becomes_a_comment_and_a_row_may_cite():
