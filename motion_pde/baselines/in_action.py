@@ -9,10 +9,11 @@ from torch.nn.functional import pad, relu
 
 from motion_pde.baselines.layers import MLP, Search, nearest
 from motion_pde.ops.norm import BatchNorm
-from motion_pde.ops.plain import take
+from motion_pde.ops.plain import squared_distances, take
 from motion_pde.tokens import Tokens
 
 JITTER = 0.005  # of a track's next query, in training, so that two tracks that meet can part
+LINKING_ROUNDS = 8
 
 
 class AlongTime(nn.Module):
@@ -30,21 +31,26 @@ class AlongTime(nn.Module):
 
 
 class Patches(Search):
-    """Follows small patches through the clip: half from its first frame, and half from its last."""
+    """Follows small patches through the clip. `InAction` says how, by whether they are `linked`."""
 
     def __init__(
-        self, widths: Sequence[int], tracks: int, neighbours: int, radius: float, kernel: int
+        self,
+        widths: Sequence[int],
+        tracks: int,
+        neighbours: int,
+        radius: float,
+        kernel: int,
+        linked: bool = False,
     ) -> None:
         super().__init__()
-        self.tracks, self.ball = tracks, (neighbours, radius)
+        self.tracks, self.ball, self.linked = tracks, (neighbours, radius), linked
         self.mlp, self.along = MLP(widths, bias=True), AlongTime(widths[-1], kernel)
 
     def forward(self, features: Tensor, xyz: Tensor) -> Tokens:
         """`features` (batch, time, n, c) at `xyz` (batch, time, n, 3)."""
         shape, count = xyz.shape[:2], min(self.tracks, xyz.shape[2])
-        halves = [self._follow(xyz, count - count // 2)]
-        halves += [self._follow(xyz.flip(1), count // 2).flip(1)] if count > 1 else []
-        index = torch.cat(halves, 2).flatten(0, 1)
+        follow = self._link if self.linked else self._follow_both_ways
+        index = follow(xyz, count).flatten(0, 1)
         near, own = (
             take(each.flatten(0, 1), index).unflatten(0, shape) for each in (xyz, features)
         )
@@ -52,6 +58,22 @@ class Patches(Search):
         pooled = self.mlp(torch.cat([own, near - centres[:, :1, :, None]], 4)).max(3).values
         tracks = self.along(pooled.transpose(1, 2).flatten(0, 1))
         return Tokens(tracks.unflatten(0, (shape[0], -1)).transpose(1, 2), centres)
+
+    def _link(self, xyz: Tensor, count: int) -> Tensor:
+        """The indices (batch, time, count, k) of patches around each frame's own centres."""
+        shape, frames = xyz.shape[:2], xyz.flatten(0, 1)
+        centres = frames
+        if count < xyz.shape[2]:  # otherwise they are the last module's tracks, and stay in order
+            centres = take(frames, self.sample(frames, count)).unflatten(0, shape)
+            centres = in_tracks(centres).flatten(0, 1)
+        return nearest(centres, frames, *self.ball).unflatten(0, shape)
+
+    def _follow_both_ways(self, xyz: Tensor, count: int) -> Tensor:
+        """As `_follow`, with half of the tracks from the first frame and half from the last."""
+        halves = [self._follow(xyz, count - count // 2)]
+        if count > 1:
+            halves.append(self._follow(xyz.flip(1), count // 2).flip(1))
+        return torch.cat(halves, 2)
 
     def _follow(self, xyz: Tensor, count: int) -> Tensor:
         """The indices (batch, time, count, k) of each track's points in each frame."""
@@ -61,6 +83,47 @@ class Patches(Search):
             queries = take(frame, found[-1][..., 0])
             queries = queries + JITTER * torch.randn_like(queries) if self.training else queries
         return torch.stack(found, 1)
+
+
+def in_tracks(centres: Tensor) -> Tensor:
+    """`centres` (batch, time, n, 3), with each frame's in the order that continues the last's."""
+    if centres.shape[1] == 1:
+        return centres
+    earlier, later = centres[:, :-1].flatten(0, 1), centres[:, 1:].flatten(0, 1)
+    successors = paired(earlier, later).unflatten(0, (centres.shape[0], -1))
+
+    orders = [successors[:, 0]]
+    for successor in successors[:, 1:].unbind(1):
+        orders.append(successor.gather(1, orders[-1]))
+    ordered = take(later, torch.stack(orders, 1).flatten(0, 1))
+    return torch.cat([centres[:, :1], ordered.unflatten(0, (centres.shape[0], -1))], 1)
+
+
+@torch.no_grad()
+def paired(earlier: Tensor, later: Tensor) -> Tensor:
+    """For each of the points `earlier` (frames, n, 3), the index (frames, n) of its own in `later`.
+
+    In each round, the free points that are each other's nearest pair off. The few that are left
+    after the last are paired in the order of their indices.
+    """
+    squares = squared_distances(earlier, later)
+    rows = torch.arange(squares.shape[1], device=squares.device)
+    partners = torch.zeros_like(squares[..., 0], dtype=torch.long)
+    is_free = torch.ones_like(partners, dtype=torch.bool)
+    is_later_free = torch.ones_like(is_free)
+    for _ in range(LINKING_ROUNDS):
+        squares = squares.masked_fill(~(is_free[:, :, None] & is_later_free[:, None]), math.inf)
+        forth, back = squares.argmin(2), squares.argmin(1)
+        pairs_off = is_free & is_later_free.gather(1, forth) & (back.gather(1, forth) == rows)
+        partners = torch.where(pairs_off, forth, partners)
+        is_later_free = is_later_free & ~(
+            pairs_off.gather(1, back) & (forth.gather(1, back) == rows)
+        )
+        is_free = is_free & ~pairs_off
+
+    rank, later_rank = is_free.long().cumsum(1), is_later_free.long().cumsum(1) * is_later_free
+    left_over = (rank[:, :, None] == later_rank[:, None]).float().argmax(2)
+    return torch.where(is_free, left_over, partners)
 
 
 class Neck(nn.Module):
@@ -80,7 +143,15 @@ class Neck(nn.Module):
 
 
 class InAction(nn.Module):
-    """Three modules of patches. `kernel` is the neck's, and `narrowing` divides every width."""
+    """Three modules of patches, which are followed through the clip.
+
+    Args:
+        kernel: The neck's, along time.
+        narrowing: Divides every width.
+        linked: Sample each frame's centres afresh, and link them one to one with the last frame's.
+            In the paper a track moves on to its nearest point. In a sparse cloud such tracks slide
+            off a moving limb, and run together.
+    """
 
     def __init__(
         self,
@@ -88,18 +159,19 @@ class InAction(nn.Module):
         neighbours: int = 16,
         kernel: int = 24,
         narrowing: int = 1,
+        linked: bool = False,
     ) -> None:
         super().__init__()
         self.unit, self.kernel = (unit := 64 // narrowing), kernel
         first, later = tracks
+        modules = (
+            ([3, unit, unit, 2 * unit], first, 0.2, 7),
+            ([3 + 2 * unit, 2 * unit, 2 * unit, 4 * unit], later, 0.4, 3),
+            ([3 + 4 * unit, 4 * unit, 8 * unit, 16 * unit], later, math.inf, 3),
+        )
         self.layers = nn.ModuleList(
-            [
-                Patches([3, unit, unit, 2 * unit], first, neighbours, 0.2, 7),
-                Patches([3 + 2 * unit, 2 * unit, 2 * unit, 4 * unit], later, neighbours, 0.4, 3),
-                Patches(
-                    [3 + 4 * unit, 4 * unit, 8 * unit, 16 * unit], later, neighbours, math.inf, 3
-                ),
-            ]
+            Patches(widths, count, neighbours, radius, along, linked)
+            for widths, count, radius, along in modules
         )
 
     def forward(self, clips: Tensor) -> Tokens:

@@ -64,7 +64,12 @@ class Block(nn.Module):
 
 
 class P4Transformer(nn.Module):
-    """A transformer over tubes, each marked with its place and its time."""
+    """A transformer over tubes, each marked with its place and its time.
+
+    Args:
+        scaled_time: Mark time from -0.5 to 0.5. The release counts frames from 1, which swamps the
+            places, so that a short training learns little.
+    """
 
     relative: ClassVar[bool] = False
 
@@ -77,8 +82,12 @@ class P4Transformer(nn.Module):
         anchors: int = 64,
         radius: float = 0.7,
         neighbours: int = 32,
+        scaled_time: bool = False,
     ) -> None:
         super().__init__()
+        if scaled_time and self.relative:
+            raise ValueError("scaled_time does not apply to a network that marks no time")
+        self.scaled_time = scaled_time
         self.width, self.hidden = width, hidden
         self.tubes = Tubes(width, anchors, radius, neighbours)
         self.position = None if self.relative else nn.Linear(4, width)
@@ -90,6 +99,8 @@ class P4Transformer(nn.Module):
         tokens, xyz = self.tubes(clips)
         if self.position:
             time = torch.ones_like(xyz[..., :1]).cumsum(1)
+            if self.scaled_time:
+                time = (time - (xyz.shape[1] + 1) / 2) / max(xyz.shape[1] - 1, 1)
             tokens = tokens + self.position(torch.cat([xyz, time], 3))
         tokens = tokens.flatten(1, 2)
         for block in self.blocks:

@@ -17,6 +17,7 @@ from motion_pde.baselines import (
     PSTTransformer,
     SequentialPointNet,
 )
+from motion_pde.baselines.in_action import in_tracks, paired
 from motion_pde.baselines.pstnet import Convolution, Shape
 from motion_pde.baselines.transformers import Block, Tubes
 from motion_pde.ops import plain
@@ -28,6 +29,7 @@ NARROW = {
     "PSTNet": lambda: PSTNet(neighbours=4, narrowing=16),
     "PSTNet2": lambda: PSTNet2(neighbours=4, narrowing=16),
     "SequentialPointNet": lambda: SequentialPointNet(16, (8, 4), (4, 4), narrowing=16),
+    "linked": lambda: InAction((8, 4), neighbours=4, kernel=3, narrowing=16, linked=True),
     "InAction": lambda: InAction((8, 4), neighbours=4, kernel=3, narrowing=16),
     "MeteorNet": lambda: MeteorNet((32, 16, 4), neighbours=8, narrowing=8),
     "PointNet2": lambda: PointNet2((8, 4), narrowing=16),
@@ -142,6 +144,37 @@ def test_a_pst_convolution_sums_products_over_each_frame_of_its_window():
         ]
         expected = layer.over_time(relu(layer.norm(torch.cat(sums)[None])))
         assert_close(out[0, slot, place], expected[0])
+
+
+@pytest.mark.parametrize(("scaled", "times"), [(False, [1.0, 2, 3]), (True, [-0.5, 0, 0.5])])
+def test_p4transformer_marks_each_token_with_its_time(scaled, times):
+    network, marks = P4Transformer(**SMALL, scaled_time=scaled), []
+    network.position.register_forward_pre_hook(lambda _, inputs: marks.extend(inputs))
+    network(torch.rand(1, 6, 32, 3))
+    assert marks[0][0, :, 0, 3].tolist() == times
+
+
+def test_linked_tracks_follow_points_that_come_in_any_order():
+    start = torch.cartesian_prod(*[torch.arange(3.0)] * 3)
+    moving = start + 0.2 * torch.rand(2, 5, 27, 3).cumsum(1)
+    shuffled = moving.take_along_dim(torch.rand(2, 5, 27, 1).argsort(2), 2)
+    shuffled[:, 0] = moving[:, 0]
+    assert in_tracks(shuffled).equal(moving)
+
+
+@pytest.mark.parametrize("rounds", [1, 40])
+def test_pairs_are_one_to_one_and_given_time_the_nearest_come_first(monkeypatch, rounds):
+    monkeypatch.setattr("motion_pde.baselines.in_action.LINKING_ROUNDS", rounds)
+    earlier, later = torch.rand(2, 1, 40, 3)
+    [partners] = paired(earlier, later).tolist()
+    assert sorted(partners) == list(range(40))
+
+    greedy = {}
+    for pair in torch.cdist(earlier, later).flatten().argsort().tolist():
+        one, other = divmod(pair, 40)
+        if one not in greedy and other not in greedy.values():
+            greedy[one] = other
+    assert (dict(enumerate(partners)) == greedy) == (rounds == 40)
 
 
 def test_a_meteor_widens_with_the_gap_in_time():
