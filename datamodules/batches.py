@@ -1,6 +1,6 @@
 """What a batch holds, the order of the training batches, and each rank's part of them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import torch
 from torch.utils.data import Dataset, DistributedSampler
 
 from datamodules.catalogue import Recording
+from datamodules.examples import NO_LABEL
 from datamodules.listing.rows import Split
 from datamodules.local_batch import LocalBatch
 from datamodules.selection import Selection
@@ -29,6 +30,7 @@ Always:
 In training:
     local, local_labels: the `LocalBatch` of `clips`, and that of `labels`.
     clips_per_recording: how many examples in a row are of one recording.
+    given: for a classifier that guesses labels, the rows of the whole batch that have a given one.
 
 In scoring:
     split: "val", "test" or, for references that labels are looked up in, "train".
@@ -72,13 +74,23 @@ class ShuffledBatches(DistributedSampler):
         seed: Decides the order in each epoch.
         position: Is asked at the start of each epoch. By going on from its `batches_done`, a
             resumed run sees the batches of an unbroken one.
+        groups: The sizes of consecutive groups of examples, each of which is spread evenly over the
+            batches. They may have more than `count` in all. By default there is one group.
     """
 
-    def __init__(self, count: int, size: int, seed: int, position: Callable[[], Position]) -> None:
+    def __init__(
+        self,
+        count: int,
+        size: int,
+        seed: int,
+        position: Callable[[], Position],
+        groups: Sequence[int] = (),
+    ) -> None:
         super().__init__(range(count), num_replicas=1, rank=0, seed=seed)  # type: ignore[arg-type]
         self.count = count
         self.size = min(size, count)
         self.position = position
+        self.groups = groups or [count]
 
     def __len__(self) -> int:
         return self.count // self.size
@@ -93,9 +105,17 @@ class ShuffledBatches(DistributedSampler):
         for batch in range(done, done + len(self)):
             epoch, index = divmod(batch, len(self))
             if order is None or index == 0:
-                order = np.random.default_rng([self.seed, epoch, 0]).permutation(self.count)
+                order = self._order(epoch)
             examples = order[index * self.size : (index + 1) * self.size].tolist()
             yield BatchKey(epoch, examples, rank, world_size)
+
+    def _order(self, epoch: int) -> np.ndarray:
+        rng = np.random.default_rng([self.seed, epoch, 0])
+        starts = np.cumsum(self.groups) - self.groups
+        groups = zip(starts, self.groups, strict=True)
+        shuffled = np.concatenate([start + rng.permutation(size) for start, size in groups])
+        places = np.concatenate([np.linspace(0, 1, size, endpoint=False) for size in self.groups])
+        return shuffled[places.argsort(kind="stable")]
 
 
 class SelectedBatches(Dataset):
@@ -137,13 +157,17 @@ class TrainingBatches(SelectedBatches):
 
         views = self.examples.preprocessor.settings.views
         rows_before = [0, *accumulate(views * example.recording.bodies for example in whole)]
-        return self.examples.collate(clips) | {
+        batch = self.examples.collate(clips) | {
             "labels": torch.from_numpy(np.repeat(labels, views)),
             "recordings": torch.from_numpy(np.repeat(recordings, views)),
             "local": LocalBatch(rows_before[start], rows_before[stop], rows_before[-1]),
             "local_labels": LocalBatch(views * start, views * stop, views * len(whole)),
             "clips_per_recording": views,
         }
+        if self.examples.guessed:
+            is_given = np.repeat([example.label != NO_LABEL for example in whole], views)
+            batch["given"] = torch.from_numpy(np.flatnonzero(is_given))
+        return batch
 
 
 class ScoringBatches(SelectedBatches):
@@ -175,6 +199,26 @@ class ScoringBatches(SelectedBatches):
             "labels": torch.tensor([recording.label for recording in recordings]),
             "recordings": torch.tensor([self.indices[recording] for recording in recordings]),
             "split": split,
+            "number": number,
+        }
+
+
+class TrainedRecordings(SelectedBatches):
+    """The scoring batches of all that a classifier trains on. A withheld label reads -1."""
+
+    def __init__(self, selection: Selection) -> None:
+        super().__init__(selection)
+        self.labels = {recording: recording.label for recording in selection.recordings("train")}
+        self.groups = list(selection.examples.scoring_groups(selection.trained_on(), "train"))
+
+    def __len__(self) -> int:
+        return len(self.groups)
+
+    def __getitem__(self, number: int) -> Batch:
+        (recordings, load), indices = self.groups[number], self.selection.catalogue.indices
+        return load() | {
+            "labels": torch.tensor([self.labels.get(each, NO_LABEL) for each in recordings]),
+            "recordings": torch.tensor([indices[recording] for recording in recordings]),
             "number": number,
         }
 

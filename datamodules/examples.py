@@ -31,6 +31,7 @@ from datamodules.skeletons.sides import opposite_joints
 NO_LABEL = -1
 SCORED_AT_ONCE = 32  # skeleton recordings, or windows of a detector
 MAX_BALANCED_GROWTH = 3  # balancing fills a class up to so many times the mean size, at most
+MIN_LABELLED_SHARE = 3 / 8  # of the examples, beside unlabelled ones
 MIN_COVERED_SHARE = 0.25  # of a typical recording, by one point cloud clip
 MAX_COMPARED = 24  # actions of a class, by which its mirror image is found
 
@@ -49,12 +50,14 @@ class TrainingSet(NamedTuple):
         withheld: Recordings whose labels training may not know.
         uses_labels: Whether the task learns from labels.
         min_epoch: The examples that a classifier's epoch has at least, however few labels are kept.
+        guessed: Further recordings that a classifier trains on, and whose labels it has to guess.
     """
 
     recordings: Sequence[Recording]
     withheld: frozenset[Recording]
     uses_labels: bool
     min_epoch: int
+    guessed: Sequence[Recording] = ()
 
 
 class Example(NamedTuple):
@@ -88,12 +91,22 @@ class Examples:
     training: TrainingSet
 
     def __len__(self) -> int:
-        return len(self.epoch)
+        """Return how many examples an epoch has."""
+        return len(self._given) + len(self.guessed)
 
     @cached_property
     def epoch(self) -> list[Example]:
-        """The examples of one epoch, before they are shuffled."""
-        return self._make_epoch()
+        """The examples that an epoch is drawn from. The `guessed` ones come last.
+
+        Beside many of those, the others are repeated, and an epoch has room for only a part of all.
+        """
+        wanted = math.ceil(len(self.guessed) * MIN_LABELLED_SHARE / (1 - MIN_LABELLED_SHARE))
+        return _repeated(self._given, wanted) + self.guessed
+
+    @cached_property
+    def guessed(self) -> list[Example]:
+        """The examples of the recordings whose labels a classifier has to guess."""
+        return self._parts([Example(recording, NO_LABEL) for recording in self.training.guessed])
 
     @cached_property
     def paired_labels(self) -> set[int]:
@@ -171,6 +184,14 @@ class Examples:
             clips[label] = [self.plain_clip(*action).numpy() for action in compared]
         return clips
 
+    @cached_property
+    def _given(self) -> list[Example]:
+        return self._parts(self._make_epoch())
+
+    def _parts(self, examples: list[Example]) -> list[Example]:
+        """Return the examples that stand in an epoch for those of whole recordings."""
+        return examples
+
     def _make_epoch(self) -> list[Example]:
         training = self.training
         examples = [
@@ -181,7 +202,7 @@ class Examples:
             return examples
         if self.preprocessor.settings.balance:
             examples = _balanced(examples)
-        return list(islice(cycle(examples), max(len(examples), training.min_epoch)))
+        return _repeated(examples, training.min_epoch - len(training.guessed))
 
 
 class PointClips(Examples):
@@ -218,8 +239,7 @@ class PointClips(Examples):
             f"If an action takes longer, try {flags}"
         ]
 
-    def _make_epoch(self) -> list[Example]:
-        examples = super()._make_epoch()
+    def _parts(self, examples: list[Example]) -> list[Example]:
         if self.preprocessor.settings.windows == "random":
             return examples
         return [
@@ -382,6 +402,11 @@ def action_durations(catalogue: Catalogue, recordings: Sequence[Recording]) -> l
     rate = catalogue.dataset.frame_rate
     lengths = [end - start for r in recordings for _, start, end in catalogue.actions(r)]
     return (np.quantile(lengths or [round(rate)], (0.05, 0.5, 0.95)) / rate).round(3).tolist()
+
+
+def _repeated(examples: list[Example], count: int) -> list[Example]:
+    """Return the examples, repeated in turn until there are at least `count`."""
+    return list(islice(cycle(examples), max(len(examples), count)))
 
 
 def _balanced(examples: list[Example]) -> list[Example]:

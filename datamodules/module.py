@@ -179,7 +179,9 @@ class ActionDataModule(LightningDataModule):
         selection.require_batch(self._position().world_size)
 
         examples, seed = selection.examples, selection.seed
-        order = ShuffledBatches(len(examples), self.settings.batch_size, seed, self._position)
+        groups = len(examples.epoch) - len(examples.guessed), len(examples.guessed)
+        size = self.settings.batch_size
+        order = ShuffledBatches(len(examples), size, seed, self._position, groups)
         return self._loader(TrainingBatches(selection), order, persistent=True)
 
     def val_dataloader(self) -> DataLoader | list[DataLoader]:

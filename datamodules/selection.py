@@ -44,12 +44,14 @@ class Needs:
             the random one that the weights had.
         durations: The action durations that a trained detector has laid its windows out by.
         relates_people: Whether its network sees the people of an example together.
+        guesses: Whether it guesses labels, and so wants unlabelled recordings beside the others.
     """
 
     labels: bool = True
     seen: tuple[leaks.Seen, ...] = ()
     durations: tuple[float, ...] | None = None
     relates_people: bool = False
+    guesses: bool = False
 
 
 class ClassSample(NamedTuple):
@@ -106,10 +108,11 @@ class Selection:
             kind = SkeletonCrops if self.settings.modality == "skeleton" else PointClips
 
         training = TrainingSet(
-            recordings=self.trained_on(),
+            recordings=self.recordings("train") if self.needs.labels else self.trained_on(),
             withheld=frozenset(self.unlabelled()),
             uses_labels=self.needs.labels,
             min_epoch=len(self._labelled("train")),
+            guessed=self.guessed(),
         )
         return kind(self.catalogue, self.preprocessor, training)
 
@@ -127,10 +130,14 @@ class Selection:
         labelled = set(self.recordings("train"))
         return [r for r in self.catalogue.recordings if r.split == "train" and r not in labelled]
 
+    def guessed(self) -> list[Recording]:
+        """Return the unlabelled recordings whose labels the task guesses, if it does that."""
+        return self.unlabelled() if self.needs.guesses and self.recordings("train") else []
+
     def trained_on(self) -> list[Recording]:
         """Return the recordings that the task learns from, each once."""
         if self.needs.labels:
-            return self.recordings("train")
+            return self.recordings("train") + self.guessed()
         return self._labelled("train") + [r for r in self.unlabelled() if r.label == NO_LABEL]
 
     def labels_in(self, recording: Recording) -> list[int]:

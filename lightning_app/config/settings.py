@@ -131,6 +131,18 @@ class VoteSettings(HeadSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SelfTrainingSettings:
+    """The settings of a classifier that can also learn from recordings without a label.
+
+    Args:
+        self_training: Guess the labels of the unlabelled training recordings, and train on the
+            surest guesses too.
+    """
+
+    self_training: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class ObjectiveSettings:
     """A self-supervised objective of the user's own.
 
@@ -148,8 +160,8 @@ class ObjectiveSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PointFinetuneSettings(VoteSettings, PointSettings):
-    """A point cloud classifier that learns from the labels alone.
+class PointFinetuneSettings(SelfTrainingSettings, VoteSettings, PointSettings):
+    """A point cloud classifier that learns without the PDE loss.
 
     Args:
         temporal_head: Channels of a convolution along time, in front of the linear head. The paper
@@ -204,7 +216,7 @@ class SkeletonPretrainSettings(LearnerSettings, ObjectiveSettings, SkeletonSetti
 
 
 @dataclass(frozen=True, kw_only=True)
-class SkeletonFinetuneSettings(HeadSettings, SkeletonSettings):
+class SkeletonFinetuneSettings(SelfTrainingSettings, HeadSettings, SkeletonSettings):
     """A skeleton classifier."""
 
 

@@ -29,6 +29,7 @@ defaults:  # these give way to starting weights, and to any setting outside such
         warmup: 0.1
       trainer: {max_epochs: 40, check_val_every_n_epoch: 40}
     finetune:
+      model: {self_training: true}
       trainer: {max_epochs: 120}
     probe:
       model: {lr: 0.03, dropout: 0}

@@ -1,7 +1,7 @@
 """Training a stage in its run folder and scoring it once, alone or as part of a chain."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +17,7 @@ from datamodules.selection import Selection
 from lightning_app.callbacks import LastCheckpoint, MetricsFile
 from lightning_app.checkpoint import Checkpoint
 from lightning_app.config.resolution import RunConfig
+from lightning_app.config.settings import SelfTrainingSettings, TaskSettings
 from lightning_app.network.building import encoder_name
 from lightning_app.run import scoring
 from lightning_app.run.assembly import make_data, make_task
@@ -144,6 +145,8 @@ class Training:
         doing = f"Continuing from step {resumed.steps}" if resumed else "Training"
         count = len(selection.trained_on())
         log.info("%s: %s on %d recordings, in %s", doing, stage.name, count, self.folder.path)
+        for sentence in _about_unlabelled(selection, model):
+            log.info("%s", sentence)
         log.info("The encoder is %s.", encoder_name(stage.modality, model.backbone))
         if model.weights and not resumed and not Path(model.weights).exists():
             advice = "`--model.weights null` trains from scratch"
@@ -174,6 +177,9 @@ class Training:
         result |= scoring.metadata(trainer, self.config, selection, split)
         result |= {"steps": trainer.global_step, "seconds": metrics.seconds}
         result["precision"] = trainer.precision
+        if guessed := selection.guessed():
+            counts = dict(zip(data.classes, task.guesses.counts(data.num_classes), strict=True))
+            result["self_training"] = {"unlabelled": len(guessed), "guessed": counts}
         if self.config.data.monitored_split == "test" and isinstance(task.scores, Scores):
             result |= _as_published(task.scores, metrics.rows)
         scoring.save_result(trainer, self.folder, task, selection, result)
@@ -190,6 +196,27 @@ def require_validation(config: RunConfig) -> None:
     """Refuse a sweep's trial that would be scored on the test split."""
     if not config.data.val_subjects:
         raise InputError("a sweep never scores the test split. Give it --data.val_subjects")
+
+
+def _about_unlabelled(selection: Selection, model: TaskSettings) -> Iterator[str]:
+    """Yield the sentences that say what a run does with the recordings that have no label."""
+    if count := len(selection.unlabelled()):
+        if not selection.needs.labels:
+            yield f"Unlabelled recordings: {count} of those. Pretraining needs no labels."
+        elif selection.guessed():
+            yield (
+                f"Unlabelled recordings: {count} of those. Self-training guesses their labels, "
+                "and `--model.self_training false` ignores them."
+            )
+        elif isinstance(model, SelfTrainingSettings):
+            advice = "`--model.self_training true` learns from them"
+            yield f"Unlabelled recordings: ignoring {count}. {advice}."
+        else:
+            yield f"Unlabelled recordings: ignoring {count}, as this stage learns only from labels."
+
+    held_out = [r for r in selection.catalogue.recordings if r.split != "train" and r.label < 0]
+    if held_out:
+        yield f"Unlabelled recordings that are held out, and so not used: {len(held_out)}."
 
 
 def _as_published(final: Scores, epochs: list[dict[str, float]]) -> Result:

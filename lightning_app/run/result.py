@@ -51,6 +51,12 @@ def _accuracy_lines(result: Result) -> list[str]:
         lines.append(f"corruption: {result['corruption']}")
     if "unadapted_accuracy" in result:
         lines.append(f"without adaptation: {result['unadapted_accuracy']:.2%}")
+    if found := result.get("self_training"):
+        guessed = sum(found["guessed"].values())
+        lines.append(
+            f"self-training: learned from guessed labels for {guessed} of {found['unlabelled']} "
+            "unlabelled recordings, and left out the rest as unsure or unlike any class"
+        )
     if "mean_readout_accuracy" in result and result["readout"] != "mean":
         mean = result["mean_readout_accuracy"]
         lines.append(f"read-out: {result['readout']}. With the mean of all tokens: {mean:.2%}")

@@ -10,6 +10,7 @@ from torch.nn.functional import cross_entropy, softplus
 from datamodules import plugins
 from datamodules.batches import Batch
 from datamodules.errors import InputError
+from datamodules.examples import NO_LABEL
 from datamodules.settings import DataSettings
 from lightning_app.config.settings import HeadSettings, ObjectiveSettings, TaskSettings
 from lightning_app.network.building import blaming, instantiate
@@ -71,7 +72,11 @@ class Objective:
 
 
 class Classification(Objective):
-    """The cross-entropy of a linear head on each read-out. Only the first trains the encoder."""
+    """The cross-entropy of a linear head on each read-out. Only the first trains the encoder.
+
+    A batch may have `targets` (batch,) to train on: its labels, with guesses for some that it
+    lacks. The accuracy is always that of the given labels.
+    """
 
     def __init__(self, settings: HeadSettings) -> None:
         self.label_smoothing = settings.label_smoothing
@@ -87,18 +92,27 @@ class Classification(Objective):
             require_labels(labels, logits[0].shape[1])
 
         # One clip may not show the action, so the clips of a recording are judged together.
-        clips = batch.get("clips_per_recording", 1)
+        clips, targets = batch.get("clips_per_recording", 1), batch.get("targets", labels)
         if clips > 1:
             logits = [each.unflatten(0, (-1, clips)).mean(1) for each in logits]
-            labels = labels[::clips]
+            labels, targets = labels[::clips], targets[::clips]
 
-        smoothing = self.label_smoothing
-        losses = [cross_entropy(each, labels, label_smoothing=smoothing) for each in logits]
+        losses = torch.stack([self._cross_entropy(each, targets) for each in logits]).sum(0)
         if mirrored is not None:
-            losses.append(_mirror_loss(network, logits[0], mirrored, labels).mean())
-        right = (logits[0].argmax(1) == labels).float().mean()
-        loss, right = batch["local_labels"].mean(torch.stack([torch.stack(losses).sum(), right]))
+            mirror_losses = _mirror_loss(network, logits[0], mirrored, targets)
+            losses = losses + mirror_losses * (targets != NO_LABEL)
+        is_right = logits[0].argmax(1) == labels
+        rows = torch.stack([losses, is_right, targets != NO_LABEL, labels != NO_LABEL])
+        means = batch["local_labels"].mean(rows.mean(1))
+        loss, right = means[:2] / means[2:].detach().clamp(min=1 / batch["local_labels"].total)
         return Losses({"loss": loss, "accuracy": right}, features)
+
+    def _cross_entropy(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """Return each row's loss (batch,), which is 0 where it has no target."""
+        smoothing = self.label_smoothing
+        return cross_entropy(
+            logits, targets, ignore_index=NO_LABEL, reduction="none", label_smoothing=smoothing
+        )
 
 
 def _logits_of_each_head(network: Network, batch: Batch) -> tuple[Tensor, list[Tensor]]:
@@ -185,8 +199,8 @@ class LossTerm:
         if features is None:
             features = encode(network.encoder, batch)
 
-        gather = batch["local_labels"].gather
-        term = self.module(gather(features), gather(batch["labels"]))
+        gather, given = batch["local_labels"].gather, batch.get("given", slice(None))
+        term = self.module(gather(features)[given], gather(batch["labels"])[given])
         if not _is_scalar(term):
             raise InputError(
                 f"--model.loss_term {self.path} must give a tensor of one number, with no axes"

@@ -85,6 +85,11 @@ def require_trainable(
     selection.require_unseen(data.scored_split, seen)
     if getattr(settings, "temporal_head", 0) and data.clips_per_batch < 2:
         raise InputError("--data.batch_size: --model.temporal_head needs at least 2 clips")
+    if settings.loss_term and selection.guessed() and data.batch_size < 3:
+        raise InputError(
+            "--data.batch_size: with --model.self_training, a batch needs at least 3 recordings "
+            "for one of them to have the label that --model.loss_term takes"
+        )
 
 
 def require_scorable(settings: TaskSettings, provenance: Provenance, selection: Selection) -> None:

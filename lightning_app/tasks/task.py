@@ -46,6 +46,7 @@ from lightning_app.tasks.scorers import (
     predict_recordings,
     without_reduced_precision,
 )
+from lightning_app.tasks.self_training import Guesses
 from lightning_app.tasks.training_setup import (
     fit_encoder_statistics,
     fit_head_statistics,
@@ -63,6 +64,10 @@ from motion_pde.ops.norm import BatchNorm
 AS_PUBLISHED = "as_published/accuracy"
 # A compact checkpoint has no solver, and a user's loss is built only if it has been imported.
 OPTIONAL_PARTS = ("solver.", "user_term.", "user_objective.")
+NOTHING_TO_GUESS = (
+    "this loader leaves out the unlabelled recordings that self_training learns from. Pass the "
+    "DataModule itself, or ask it for the loader with needs=task.needs"
+)
 
 log = logging.getLogger(__name__)
 
@@ -76,6 +81,7 @@ class Task(LightningModule):
     Attributes:
         settings: The task's arguments, validated and frozen.
         provenance: What the weights have been trained on so far.
+        guesses: With self-training, the labels that the network has given unlabelled recordings.
         scores: The outcome of the latest validation or test.
         planned_steps: The length of the schedule, which is inf until training begins.
     """
@@ -111,6 +117,7 @@ class Task(LightningModule):
         self.save_hyperparameters(self._arguments())
 
         self.provenance = Provenance()
+        self.guesses = Guesses()
         self.scores: Scores | DetectionScores | None = None
         self.train_metrics: dict[str, Metric] = {}  # the means of this epoch
         self._is_untrained, self._was_saved_untrained = True, False
@@ -155,6 +162,7 @@ class Task(LightningModule):
             seen=seen,
             durations=durations and tuple(durations),
             relates_people=self._is_built and self.network.relates_people,
+            guesses=getattr(self.settings, "self_training", False),
         )
 
     def bind(self, data: DataSettings) -> None:
@@ -252,7 +260,7 @@ class Task(LightningModule):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """Return the `loss` of a training batch, and whatever else is logged."""
-        losses = self.objective.losses(self.network, batch, self._progress)
+        losses = self.objective.losses(self.network, self.guesses.added_to(batch), self._progress)
         return self.loss_term.added_to(losses, self.network, batch)
 
     def preflight(self, selection: Selection, world_size: int) -> None:
@@ -289,6 +297,7 @@ class Task(LightningModule):
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         loaders.require_traceable(batch, self.trainer.train_dataloader)
+        self.guesses.renew(self.network, self.trainer, self._progress)
 
         # Dropout and masking then depend on the step, and not on the rank or the last resumption.
         entropy = [_global_seed(), self.global_step, batch_idx]
@@ -313,7 +322,7 @@ class Task(LightningModule):
     def on_train_batch_end(self, *_: Any) -> None:
         # This is logged with the last batch, so that callbacks find it at the end of the epoch.
         if self.trainer.is_last_batch or self.global_step >= self.planned_steps:
-            summary = self.objective.epoch_summary(self._progress)
+            summary = self.objective.epoch_summary(self._progress) | self.guesses.summary()
             self._log_agreed({f"train/{name}": value for name, value in summary.items()})
 
     def on_fit_end(self) -> None:
@@ -326,6 +335,11 @@ class Task(LightningModule):
             self._require_matching(batches.selection)
             self.preflight(batches.selection, self.trainer.world_size)
             self._note_training_on(batches.selection)
+
+        guessed_in = batches.selection if batches is not None and self.needs.guesses else None
+        self.guesses.prepare_for(guessed_in, self.device)
+        if guessed_in and guessed_in.unlabelled() and not guessed_in.guessed():
+            self._warn([NOTHING_TO_GUESS])
 
     def _note_training_on(self, selection: Selection) -> None:
         """Record in the provenance which recordings the weights are about to see."""
@@ -468,6 +482,7 @@ class Task(LightningModule):
             "provenance": asdict(self.provenance),
             "is_new": self._is_untrained,  # Lightning's Tuner saves and restores before training
             "train_metrics": {name: each.metric_state for name, each in self.train_metrics.items()},
+            "guesses": self.guesses.state(),
             **self.objective.epoch_state(),
         }
 
@@ -486,6 +501,7 @@ class Task(LightningModule):
 
         self.provenance, self._was_saved_untrained = stored.provenance, ours.get("is_new", False)
         self.objective.load_epoch_state(ours)
+        self.guesses = Guesses(**ours.get("guesses", {}))
         self.train_metrics = {}
         for name, state in ours.get("train_metrics", {}).items():
             self._train_metric(name).merge_state(move_data_to_device(state, self.device))

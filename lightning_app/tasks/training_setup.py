@@ -1,7 +1,8 @@
-"""What a task sets up before its first step: the optimiser, and a new network's statistics."""
+"""What a task does beside its steps: the optimiser, and passes over the training recordings."""
 
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -12,15 +13,20 @@ from lightning.pytorch.utilities import move_data_to_device
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 from torch.optim.swa_utils import update_bn
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, DistributedSampler
 
-from datamodules.batches import Batch
+from datamodules.batches import Batch, TrainedRecordings
 from datamodules.errors import InputError
+from datamodules.selection import Selection
+from datamodules.workers import leave_signals_to_parent
 from lightning_app.config.settings import TaskSettings
 from lightning_app.network.classifier import Network
 from lightning_app.network.encoders import encode, read_out
+from lightning_app.scores import RecordingVectors
 from lightning_app.tasks import plain_batches
 from lightning_app.tasks.loaders import training_loader
+from lightning_app.tasks.metrics import RecordingMeans
+from lightning_app.tasks.scorers import without_reduced_precision
 from skeleton_idem.encoder import PatchEncoder
 
 STATISTICS_BATCHES = 32
@@ -87,6 +93,42 @@ def fit_head_statistics(network: Network, trainer: Trainer) -> None:
     for name, head in network.heads.items():
         variance, head.centre = torch.var_mean(torch.cat(vectors[name]), 0, correction=0)
         head.spread = (variance + 1e-5).sqrt()
+
+
+@torch.no_grad()
+def describe_trained(network: Network, selection: Selection, trainer: Trainer) -> RecordingVectors:
+    """Return each training recording's vectors, as in scoring. Every rank must call this.
+
+    They are the input of each read-out's head, and the mean of all tokens as `mean`.
+    """
+    batches, device = TrainedRecordings(selection), trainer.lightning_module.device
+    loader = DataLoader(
+        batches,
+        batch_size=None,
+        sampler=DistributedSampler(batches, trainer.world_size, trainer.global_rank, shuffle=False),
+        num_workers=getattr(training_loader(trainer), "num_workers", 0),
+        worker_init_fn=leave_signals_to_parent,
+    )
+    means = RecordingMeans(distributed=trainer.world_size > 1)
+    with _evaluating(network), without_reduced_precision(device):
+        for batch in loader:
+            batch = move_data_to_device(trainer.precision_plugin.convert_input(batch), device)
+            features = network.encode(batch)
+            vectors = {name: network.vectors(name, features, batch) for name in network.readouts}
+            means.update(batch, {"mean": read_out("mean", features, batch), **vectors})
+    return means.compute()[1]
+
+
+@contextmanager
+def _evaluating(network: Network) -> Iterator[None]:
+    """Turn training mode off. Afterwards each module has its own again, as some may be frozen."""
+    modes = {module: module.training for module in network.modules()}
+    network.eval()
+    try:
+        yield
+    finally:
+        for module, mode in modes.items():
+            module.training = mode
 
 
 def _some_batches(trainer: Trainer) -> Iterator[Batch]:

@@ -31,6 +31,8 @@ OTHER_LOSSES = [
     ("msr.yaml", "pretrain", ["--model.matching=cosine", "--model.target=temporal"]),
     ("msr.yaml", "finetune", ["--model.temporal_head=8"]),
     ("msr.yaml", "end_to_end", [MIRROR]),
+    ("msr.yaml", "end_to_end", [MIRROR, "--model.self_training=true"]),
+    ("utd-skeleton.yaml", "finetune", ["--model.self_training=true"]),
 ]
 every_stage = pytest.mark.parametrize(("name", "stage"), STAGES)
 
@@ -68,6 +70,8 @@ def training_step(name, stage, device, flags=()):
     batch["local_labels"] = LocalBatch(0, 2, 2)
     if task.settings.modality == "skeleton":
         batch["people"] = torch.tensor([[0, 0], [1, 2]], device=device)
+    if task.needs.guesses:
+        task.guesses.labels = torch.arange(2, device=device)
 
     def step():
         with torch.autocast("cuda", torch.bfloat16, enabled=device == "cuda"):
