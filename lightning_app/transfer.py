@@ -1,13 +1,15 @@
 """Putting a checkpoint's weights into a network, which may be for other joints or classes."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from datamodules.errors import InputError
+from datamodules.listing.rows import folded
 from datamodules.settings import DataSettings
 from datamodules.skeletons.layouts import Layout, mapping
 from datamodules.validation import setting_types, to_plain, value_at
@@ -17,6 +19,7 @@ from lightning_app.network.building import backbone_module, encoder_name
 from lightning_app.network.classifier import Network
 
 PER_JOINT = (".mean_pose", ".embedding.joint")  # the endings of tensors with a row for each joint
+PER_FEATURE = (".centre", ".spread")  # those of a head's tensors that have no row for each class
 BACKBONE_PREFIX = "network.encoder.backbone.network."
 
 log = logging.getLogger(__name__)
@@ -93,6 +96,21 @@ class StoredWeights:
                 )
         module.load_state_dict(stored)
 
+    def choose_rows(self, head: nn.Module, part: str, rows: Sequence[int | None]) -> None:
+        """Rearrange a stored head for other classes.
+
+        Args:
+            head: The network's own head, whose values stand in for a row of None.
+            rows: The stored row for each of that head's classes.
+        """
+        for name, own in head.state_dict(prefix=f"{part}.").items():
+            stored = self.state.get(name)
+            is_per_class = own.ndim and not name.endswith(PER_FEATURE)
+            if is_per_class and stored is not None and stored.shape[1:] == own.shape[1:]:
+                pairs = zip(own.cpu(), rows, strict=True)
+                chosen = [new if row is None else stored[row].to(new) for new, row in pairs]
+                self.state[name] = torch.stack(chosen)
+
     def _match_by_name(
         self, network: Network, per_joint: list[str], before: Layout, now: Layout
     ) -> None:
@@ -142,11 +160,13 @@ class StartingWeights:
 
     Attributes:
         has_new_joints: Whether the network has kept its own untrained values for the joints.
+        new_classes: If the heads have kept the rows of some classes, the labels of the others.
     """
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
         self.has_new_joints = self._has_met_data = False
+        self.new_classes: list[int] = []
 
     def provenance(self) -> Provenance:
         """Return the provenance of a network that starts from these weights."""
@@ -175,15 +195,7 @@ class StartingWeights:
         parts = dict(others)
         if network.neck is not None:
             parts["network.neck"] = network.neck
-        if self._heads_fit(weights, target):
-            parts |= {f"network.heads.{readout}": head for readout, head in network.heads.items()}
-        for name, module in parts.items():
-            try:
-                if weights.has(name):
-                    weights.load(module, name)
-            except InputError as error:
-                warnings.append(f"the {name} starts afresh, because {error}")
-        return warnings
+        return warnings + _load_parts(weights, parts) + self._load_heads(weights, network, target)
 
     def refit(self, network: Network, others: Mapping[str, nn.Module], target: Target) -> list[str]:
         """Correct a network that was loaded before its data was known, as `load` would have it."""
@@ -192,21 +204,67 @@ class StartingWeights:
         self._has_met_data = True
 
         weights = StoredWeights(self.checkpoint, network, target)
-        if not self._heads_fit(weights, target):
-            for head in network.heads.values():
-                head.forget()  # type: ignore[operator]
+        warnings = differences_in_meaning(self.checkpoint, target)
+        learned = self.checkpoint.provenance.dataset.get("classes")
+        if target.data and learned == target.data.dataset.classes and weights.has_same_joints:
+            return warnings
+
+        for head in network.heads.values():
+            head.forget()  # type: ignore[operator]
         if weights.has_same_joints:
-            return differences_in_meaning(self.checkpoint, target)
+            return warnings + self._load_heads(weights, network, target)
         return self.load(network, others, target)
 
-    def _heads_fit(self, weights: StoredWeights, target: Target) -> bool:
-        """Whether the stored heads have learned the target's classes, on its joints."""
-        checkpoint = self.checkpoint
-        if checkpoint.is_detector != target.settings.is_detector or not weights.has_same_joints:
-            return False
+    def _load_heads(self, weights: StoredWeights, network: Network, target: Target) -> list[str]:
+        """Give each head the stored rows of the classes that stay. Return what to warn of."""
+        rows = self._stored_rows(weights, target)
+        if all(row is None for row in rows):
+            return []
+
+        heads = {f"network.heads.{readout}": head for readout, head in network.heads.items()}
+        for name, head in heads.items():
+            weights.choose_rows(head, name, rows)
+        warnings = _load_parts(weights, heads)
+        if not warnings and all(map(weights.has, heads)):
+            self.new_classes = [label for label, row in enumerate(rows) if row is None]
+        return warnings
+
+    def _stored_rows(self, weights: StoredWeights, target: Target) -> list[int | None]:
+        """Return the row of the stored heads for each of the target's outputs, or None.
+
+        Classes are matched by name, or by number as long as the data is unknown. The list is empty
+        if the stored heads cannot serve at all.
+        """
+        checkpoint, is_detector = self.checkpoint, target.settings.is_detector
+        if not (checkpoint.has_head and weights.has_same_joints) or target.settings.is_probe:
+            return []
+        if checkpoint.is_detector != is_detector:
+            return []
+
+        rows: list[int | None]
         if target.data is None:
-            return checkpoint.num_classes == target.num_classes
-        return checkpoint.provenance.dataset.get("classes") == target.data.dataset.classes
+            if checkpoint.num_classes != target.num_classes:
+                return []
+            rows = list(range(target.num_classes or 0))
+        else:
+            learned = checkpoint.provenance.dataset.get("classes", [])
+            row_of = {folded(name): row for row, name in enumerate(learned)}
+            rows = [row_of.get(folded(name)) for name in target.data.dataset.classes]
+        if is_detector and any(row is not None for row in rows):
+            rows.append(checkpoint.num_classes)  # no action
+        return rows
+
+
+def _load_parts(weights: StoredWeights, parts: Mapping[str, nn.Module]) -> list[str]:
+    """Load each of the `parts` that the weights have, and name those that do not fit."""
+    warnings = []
+    for name, module in parts.items():
+        try:
+            if weights.has(name):
+                weights.load(module, name)
+        except InputError as error:
+            warnings.append(f"the {name} starts afresh, because {error}")
+    return warnings
 
 
 def require_same_encoder(checkpoint: Checkpoint, settings: TaskSettings) -> None:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from datamodules.local_batch import LocalBatch
 from lightning_app.network.encoders import (
@@ -46,17 +47,38 @@ class Head(nn.Module):
             nn.init.zeros_(tensor)
         nn.init.ones_(self.spread)
 
+    @torch.no_grad()
+    def add_classes(self, new: Sequence[int], vectors: Tensor, labels: Tensor) -> None:
+        """Start the rows of `new` classes from some `vectors` (n, width) with `labels` (n,).
+
+        A new row is as long as the others, and points from the middle of all the classes to its
+        own. In that middle, it gives the mean of the others' logits.
+        """
+        weight, bias = self.linear.weight, self.linear.bias
+        vectors, labels = self._scaled(vectors.to(weight)), labels.to(weight.device)
+        means = {label: vectors[labels == label].mean(0) for label in labels.unique().tolist()}
+        middle = torch.stack(list(means.values())).mean(0)
+
+        kept = [label for label in range(len(bias)) if label not in new]
+        length, logit = weight[kept].norm(dim=1).mean(), (weight @ middle + bias)[kept].mean()
+        for label in new:
+            weight[label] = length * normalize(means.get(label, middle) - middle, dim=0)
+            bias[label] = logit - weight[label] @ middle
+
     def forward(self, vectors: Tensor, local: LocalBatch | None = None) -> Tensor:
         """Return the logits (batch, classes) of `vectors` (batch, width).
 
         Dropout is drawn for the whole batch, of which `local` names this rank's rows.
         """
-        vectors = (vectors - self.centre) / (self.spread * self.tokens)
+        vectors = self._scaled(vectors)
         if self.training and self.dropout.p:
             local = local or LocalBatch(0, len(vectors), len(vectors))
             kept = self.dropout(vectors.new_ones(local.total, len(self.centre)))
             vectors = vectors * kept[local.rows]
         return self.norm(self.linear(vectors))
+
+    def _scaled(self, vectors: Tensor) -> Tensor:
+        return (vectors - self.centre) / (self.spread * self.tokens)
 
 
 class Network(nn.Module):

@@ -11,7 +11,7 @@ from lightning.pytorch import Trainer, seed_everything
 from lightning.pytorch.callbacks import LambdaCallback
 
 from datamodules import plugins
-from datamodules.errors import InputError
+from datamodules.errors import InputError, some
 from datamodules.module import ActionDataModule
 from datamodules.selection import Selection
 from lightning_app.callbacks import LastCheckpoint, MetricsFile
@@ -139,6 +139,8 @@ class Training:
             for warning in selection.warnings():
                 log.warning("Warning: %s.", warning)
         self._announce(selection, resumed)
+        if new := [data.classes[label] for label in task.new_classes]:
+            log.info("New classes: %s. The head keeps what it has learned of the rest.", some(new))
 
     def _announce(self, selection: Selection, resumed: Checkpoint | None) -> None:
         stage, model = self.config.stage, self.config.model

@@ -51,6 +51,7 @@ from lightning_app.tasks.training_setup import (
     fit_encoder_statistics,
     fit_head_statistics,
     make_scheduled_optimiser,
+    start_new_classes,
 )
 from lightning_app.transfer import (
     StartingWeights,
@@ -164,6 +165,11 @@ class Task(LightningModule):
             relates_people=self._is_built and self.network.relates_people,
             guesses=getattr(self.settings, "self_training", False),
         )
+
+    @property
+    def new_classes(self) -> list[int]:
+        """If the starting weights know some of the classes, the labels of the others."""
+        return self._start.new_classes if self._start else []
 
     def bind(self, data: DataSettings) -> None:
         """Refuse data that does not fit, and take from it what the arguments left open."""
@@ -360,6 +366,8 @@ class Task(LightningModule):
             fit_encoder_statistics(self.network, self.trainer)
         if self.settings.is_probe:
             fit_head_statistics(self.network, self.trainer)
+        if self.new_classes and not self.settings.is_detector:  # whose recordings have many labels
+            start_new_classes(self.network, self.new_classes, self.trainer)
         self._is_untrained = False
 
     def _train_metric(self, name: str) -> Metric:

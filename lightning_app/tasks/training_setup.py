@@ -1,7 +1,7 @@
 """What a task does beside its steps: the optimiser, and passes over the training recordings."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import islice
@@ -17,6 +17,7 @@ from torch.utils.data import DataLoader, DistributedSampler
 
 from datamodules.batches import Batch, TrainedRecordings
 from datamodules.errors import InputError
+from datamodules.examples import NO_LABEL
 from datamodules.selection import Selection
 from datamodules.workers import leave_signals_to_parent
 from lightning_app.config.settings import TaskSettings
@@ -24,7 +25,7 @@ from lightning_app.network.classifier import Network
 from lightning_app.network.encoders import encode, read_out
 from lightning_app.scores import RecordingVectors
 from lightning_app.tasks import plain_batches
-from lightning_app.tasks.loaders import training_loader
+from lightning_app.tasks.loaders import trained_batches, training_loader
 from lightning_app.tasks.metrics import RecordingMeans
 from lightning_app.tasks.scorers import without_reduced_precision
 from skeleton_idem.encoder import PatchEncoder
@@ -93,6 +94,17 @@ def fit_head_statistics(network: Network, trainer: Trainer) -> None:
     for name, head in network.heads.items():
         variance, head.centre = torch.var_mean(torch.cat(vectors[name]), 0, correction=0)
         head.spread = (variance + 1e-5).sqrt()
+
+
+def start_new_classes(network: Network, new: Sequence[int], trainer: Trainer) -> None:
+    """Start the heads' rows for `new` classes from the features of the training recordings."""
+    batches = trained_batches(trainer)
+    if batches is None:
+        return
+    found = describe_trained(network, batches.selection, trainer)
+    is_given = found.labels != NO_LABEL
+    for name, head in network.heads.items():
+        head.add_classes(new, found.vectors[name][is_given], found.labels[is_given])  # type: ignore[operator]
 
 
 @torch.no_grad()

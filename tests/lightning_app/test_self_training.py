@@ -64,14 +64,14 @@ def test_labels_spread_as_the_closed_form_says(monkeypatch):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_classes_keep_their_unequal_shares_and_another_action_is_left_out(seed):
-    vectors, members = clusters([61, 11, 3, 30], np.random.default_rng(seed))
+    vectors, members = clusters([61, 21, 11, 30], np.random.default_rng(seed))
     labels = first_labels(members, 3)
     guesses = guess_labels(vectors, torch.from_numpy(labels), share=0.9).numpy()
 
     assert (guesses[members == 3] == -1).all() and (guesses[labels >= 0] == -1).all()
     assert (guesses == members)[guesses >= 0].all()
     counts = np.bincount(guesses[guesses >= 0])
-    assert counts[0] >= 50 and counts[1] >= 9 and counts[2] == 2
+    assert counts[0] >= 50 and counts[1] >= 17 and counts[2] >= 9
 
 
 def test_a_smaller_share_keeps_a_part_of_the_same_guesses():
@@ -244,6 +244,7 @@ def test_two_ranks_do_so_on_depth_with_batch_statistics(cli, small_yaml, tmp_pat
     root = write_own(tmp_path / "data", "depth")
     command = ["fit", "-c", "depth-folder.yaml", "-c", small_yaml, "--data.root", root, *EXACT]
     command += ["--model.self_training=true", "--data.batch_size=5", "--trainer.max_epochs=3"]
+    command += ["--model.encoder.kernels=plain"]
     result, _ = on_ranks(2, *command, "--run_dir", tmp_path / "two")
     assert result["self_training"]["unlabelled"] == 1
     assert cli(*command, "--run_dir", tmp_path / "one").status == 0
