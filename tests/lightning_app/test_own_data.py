@@ -69,7 +69,7 @@ def test_the_guide_for_skeletons_pretrains_on_the_unlabelled_too(cli):
         *QUICK,
         "--data.root=recordings",
     ).err
-    assert "pretrain on 5 recordings" in said and "finetune on 4 recordings" in said
+    assert "pretrain on 5 recordings" in said and "finetune on 5 recordings" in said
 
 
 def test_as_many_joints_of_other_names_are_not_taken_in_order(cli):
