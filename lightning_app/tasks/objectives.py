@@ -87,12 +87,13 @@ class Classification(Objective):
             mirrored = None
         else:
             features, logits, mirrored = _logits_of_both_images(network, batch)
-        labels = batch["labels"]
+        labels: Tensor = batch["labels"]
+        targets: Tensor = batch.get("targets", labels)
         if "recordings" not in batch:  # it is from a user's own loader
             require_labels(labels, logits[0].shape[1])
 
         # One clip may not show the action, so the clips of a recording are judged together.
-        clips, targets = batch.get("clips_per_recording", 1), batch.get("targets", labels)
+        clips = batch.get("clips_per_recording", 1)
         if clips > 1:
             logits = [each.unflatten(0, (-1, clips)).mean(1) for each in logits]
             labels, targets = labels[::clips], targets[::clips]

@@ -126,8 +126,10 @@ def describe_trained(network: Network, selection: Selection, trainer: Trainer) -
         for batch in loader:
             batch = move_data_to_device(trainer.precision_plugin.convert_input(batch), device)
             features = network.encode(batch)
-            vectors = {name: network.vectors(name, features, batch) for name in network.readouts}
-            means.update(batch, {"mean": read_out("mean", features, batch), **vectors})
+            vectors = {"mean": read_out("mean", features, batch)}
+            for readout in network.readouts:
+                vectors[readout] = network.vectors(readout, features, batch)
+            means.update(batch, vectors)
     return means.compute()[1]
 
 
