@@ -57,12 +57,11 @@ _CUSTOM_DEFAULTS: dict[Modality, dict[str, Any]] = {
             "least_seconds": 1,
             "rotation": 0.3,
             "yaw": 0.6,
-            "pitch": 0.6,
+            "pitch": 0.4,
             "scale": 0.2,
         },
     },
 }
-_CUSTOM_DETECTION_DEFAULTS = {"batch_size": 32}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -370,7 +369,11 @@ def custom_defaults(modality: Modality, untrimmed: bool = False) -> dict[str, An
     The defaults of the settings classes are the papers', which are meant for large benchmarks.
     """
     defaults = deepcopy(_CUSTOM_DEFAULTS[modality])
-    return defaults | _CUSTOM_DETECTION_DEFAULTS if untrimmed else defaults
+    if untrimmed:
+        defaults["batch_size"] = 32
+    if untrimmed and modality == "skeleton":  # a further tilt slows a detector's learning too much
+        defaults["augmentation"]["pitch"] = 0
+    return defaults
 
 
 @cache

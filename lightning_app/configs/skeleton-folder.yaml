@@ -8,7 +8,7 @@ defaults:  # these give way to starting weights, and to any setting outside such
     frames: 32
     batch_size: 16
     mirror: true
-    augmentation: {least_share: 0.8, least_seconds: 1, rotation: 0.3, yaw: 0.6, pitch: 0.6, scale: 0.2}
+    augmentation: {least_share: 0.8, least_seconds: 1, rotation: 0.3, yaw: 0.6, pitch: 0.4, scale: 0.2}
   model:
     backbone: skeleton_idem.baselines.TemporalConvNet  # null gives the transformer below
     encoder: {width: 64, depth: 3, heads: 4, expansion: 2, patch: 4}
@@ -35,5 +35,5 @@ defaults:  # these give way to starting weights, and to any setting outside such
       model: {lr: 0.03, dropout: 0}
       trainer: {max_epochs: 30}
     detect:
-      data: {batch_size: 32}
+      data: {batch_size: 32, augmentation: {pitch: 0}}
       trainer: {max_epochs: 40}
