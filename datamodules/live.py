@@ -1,7 +1,7 @@
 """Watching a recording as it is made: who is there, and do they move?"""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -49,12 +49,10 @@ class Person(NamedTuple):
 
     Attributes:
         content: What the preprocessor's `read` would give if nobody else were there.
-        moves: False for someone who only stands by, beside others.
         fault: Why there is no `content`, if there is none.
     """
 
     content: Any
-    moves: bool = True
     fault: str = ""
 
 
@@ -140,25 +138,6 @@ class Watcher:
         """Return how much two judged frames differ, in units of the least that is a movement."""
         raise NotImplementedError
 
-    def sees_action(self, frames: Iterable[Any]) -> bool:
-        """Take a person's cleaned `frames`, and return whether they do more than stand by.
-
-        They must move for as long as a stream asks, and farther than someone who sways.
-        """
-        moving, first, has_reached = 0, None, False
-        for frame in frames:
-            self.push(frame)
-            moment = self.judge()
-            if not moment.present:
-                continue
-
-            first = frame if first is None else first
-            moving += moment.moving
-            has_reached = has_reached or self._reaches_beyond(first, frame)
-            if has_reached and moving >= MIN_MOVEMENT_SECONDS * self.rate:
-                return True
-        return False
-
     def recording(self, start: int, end: int) -> Any:
         """Return the frames from `start` up to `end`, as the preprocessor's `read` would."""
         raise NotImplementedError
@@ -179,10 +158,6 @@ class Watcher:
         """Return where in `frames` the frames of these numbers are, or the nearest to them."""
         oldest = self.length - len(self.frames)
         return (np.array(numbers) - oldest).clip(0, len(self.frames) - 1)
-
-    def _reaches_beyond(self, first: Any, later: Any) -> bool:
-        """Return whether a part of a person has left its `first` place by more than a sway."""
-        raise NotImplementedError
 
     def _movement(self) -> Movement | None:
         """Compare the latest frame with the one a lag before it. Return None if nobody is there."""

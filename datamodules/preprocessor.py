@@ -267,6 +267,10 @@ class Preprocessor:
         """Return an observer for one stream, given the range of shapes in the training data."""
         raise NotImplementedError
 
+    def moves(self, content: Any) -> bool:
+        """Return whether anyone in a recording moves farther than someone who stands and sways."""
+        raise NotImplementedError
+
     def shape_of(self, content: Any) -> ShapeStatistics:
         """Return a recording's length and extents."""
         raise NotImplementedError

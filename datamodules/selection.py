@@ -118,6 +118,12 @@ class Selection:
 
     # The recordings
 
+    @cached_property
+    def withheld_labels(self) -> range:
+        """The labels of the classes that `withhold_every` keeps out of training."""
+        every, classes = self._settings.withhold_every, self._settings.dataset.classes
+        return range(self.seed % every, len(classes), every) if every else range(0)
+
     def recordings(self, split: Split) -> list[Recording]:
         """Return a split's labelled recordings, less those that `labels_per_class` withholds."""
         labelled = self._labelled(split)
@@ -128,7 +134,7 @@ class Selection:
     def unlabelled(self) -> list[Recording]:
         """Return the training recordings that have no label, or whose label is withheld."""
         labelled = set(self.recordings("train"))
-        return [r for r in self.catalogue.recordings if r.split == "train" and r not in labelled]
+        return [r for r in self._usable("train") if r not in labelled]
 
     def guessed(self) -> list[Recording]:
         """Return the unlabelled recordings whose labels the task guesses, if it does that."""
@@ -147,6 +153,10 @@ class Selection:
     def open(self, recording: Recording) -> Any:
         """Return a recording from the cache, as the preprocessor's `read` would give it."""
         return self.examples.open(recording)
+
+    def moves(self, recording: Recording) -> bool:
+        """Return whether anyone in a recording does more than stand and sway."""
+        return self.preprocessor.moves(self.open(recording))
 
     def class_samples(self, limit: int) -> list[ClassSample]:
         """Return a clip of each class or, of more than `limit` classes, of evenly spread ones."""
@@ -195,6 +205,13 @@ class Selection:
         """Refuse bad files, subjects who are not there, and any of the `splits` that is empty."""
         self.catalogue.require_usable_files(self._settings.skip_bad_files)
         self.catalogue.require_subjects()
+        every, withheld = self._settings.withhold_every, len(self.withheld_labels)
+        classes = len(self._settings.dataset.classes)
+        if every and not 0 < withheld < classes - 1:
+            raise InputError(
+                f"--data.withhold_every {every} would withhold {withheld} of {classes} classes. "
+                "It must withhold one, and leave two"
+            )
         for split in splits:
             recordings = self.trained_on() if split == "train" else self.recordings(split)
             if not recordings:
@@ -243,7 +260,12 @@ class Selection:
         return warnings
 
     def _labelled(self, split: Split) -> list[Recording]:
-        return [r for r in self.catalogue.recordings if r.split == split and r.label != NO_LABEL]
+        return [r for r in self._usable(split) if r.label != NO_LABEL]
+
+    def _usable(self, split: Split) -> list[Recording]:
+        """Return a split's recordings. Those of a withheld class are only ever scored."""
+        barred = self.withheld_labels if split == "train" else ()
+        return [r for r in self.catalogue.recordings if r.split == split and r.label not in barred]
 
     def _sample(self, recordings: Sequence[Recording]) -> Iterator[Any]:
         """Yield the contents of evenly spread ones of the `recordings`."""
@@ -264,6 +286,7 @@ class Selection:
         for split in splits:
             recordings = self.recordings(split)
             present = {label for recording in recordings for label in self.labels_in(recording)}
+            present.update(self.withheld_labels)
             classes = enumerate(self.settings.dataset.classes)
             if missing := [name for label, name in classes if label not in present]:
                 yield f"the {split} split has no recording of {some(missing)}"

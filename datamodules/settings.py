@@ -97,6 +97,8 @@ class DataSettings:
         batch_size: Recordings in a training step, over all devices.
         labels_per_class: Keep the labels of so many training recordings of each class, chosen by
             the seed. An epoch keeps its length, and pretraining still sees all the recordings.
+        withhold_every: Keep one class in so many out of training, to measure how many unknown
+            actions get no label. The seed chooses which: 0 withholds the first of each group.
         balance: Train on the recordings of a small class more often.
         mirror: Train a model that also takes the mirror image of an action: the other hand, or
             another camera. Classes that are each other's mirror image are found, and stay apart.
@@ -117,6 +119,7 @@ class DataSettings:
     frames: ClipFrames = 24
     batch_size: BatchSize = 16
     labels_per_class: Annotated[int | None, Field(ge=1)] = None
+    withhold_every: Annotated[int | None, Field(ge=2)] = None
     balance: bool = True
     mirror: bool = False
     untrimmed: bool = False
@@ -129,6 +132,8 @@ class DataSettings:
     def __post_init__(self) -> None:
         if self.labels_per_class and self.untrimmed:
             raise ValueError("labels_per_class does not apply to untrimmed recordings")
+        if self.withhold_every and self.untrimmed:
+            raise ValueError("withhold_every does not apply to untrimmed recordings")
         if self.durations is not None and not _are_durations(self.durations):
             raise ValueError(
                 f"durations must be three rising numbers of seconds, up to {MAX_DURATION}"

@@ -84,6 +84,10 @@ class LastCheckpoint(Checkpoint):
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.save(trainer, again=not self._due_at)
 
+    def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        if stage == "fit":  # a classifier has calibrated itself since `on_fit_end`
+            self.save(trainer, again=True)
+
     def on_load_checkpoint(
         self, trainer: Trainer, pl_module: LightningModule, content: Any
     ) -> None:

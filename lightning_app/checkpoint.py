@@ -34,6 +34,7 @@ class Provenance:
         seen: For each stage so far, a `leaks.Seen` of its training recordings, as plain values.
         started_from: The digest of the starting weights, if there were any.
         seed: The seed of the latest training.
+        calibration: A classifier's `Calibration`, as it is stored, once its training has ended.
     """
 
     data: dict[str, Any] | None = None
@@ -43,6 +44,7 @@ class Provenance:
     started_from: str | None = None
     seed: int = 0
     groups: bool = False
+    calibration: dict[str, Any] | None = None
 
     @property
     def dataset(self) -> dict[str, Any]:

@@ -20,7 +20,8 @@ from datamodules.points.live import LiveWindow
 from datamodules.preprocessor import Preprocessor
 from datamodules.shapes import Profile
 from lightning_app.detection import TrackedAction, Tracker, labelled_span
-from lightning_app.network.classifier import Network
+from lightning_app.network.calibration import Calibration
+from lightning_app.network.classifier import Assessment, Network
 from lightning_app.network.encoders import mirrored_clouds
 from lightning_app.prediction import NOBODY, Action, Event, Prediction, require_finite
 from motion_pde.encoder import MotionPointNet
@@ -162,9 +163,9 @@ class WindowPreview:
             sliding.forget(self.window.stale_before)
         return fault
 
-    def probabilities(self, start: int) -> np.ndarray:
-        """Return the probabilities (classes,) of the latest window, whatever the action's start."""
-        return self.network.logits("max", self._features(), {})[0].softmax(0).numpy()
+    def assess(self, start: int) -> Assessment:
+        """Return the assessment of the latest window, whatever the action's start."""
+        return self.network.assess_encoded([(self._features(), {})])
 
     def _features(self) -> Tensor:
         """Return what `Network.encode` gives for the latest window."""
@@ -186,37 +187,42 @@ class ActionPreview:
         self.network = network
         self.preprocessor = preprocessor
         self.watcher = watcher
-        self._latest = np.empty(0)
+        self._latest: Assessment | None = None
         self._refresh_at = 0  # the length of the stream at which `_latest` is out of date
 
     def update(self) -> str:
         """Return "": every frame that the watcher accepts can be labelled."""
         return ""
 
-    def probabilities(self, start: int) -> np.ndarray:
-        """Return the probabilities (classes,) of the action that began at the frame `start`."""
+    def assess(self, start: int) -> Assessment:
+        """Return the assessment of the action that began at the frame `start`."""
         now = self.watcher.length
-        if now >= self._refresh_at:
+        if self._latest is None or now >= self._refresh_at:
             inputs = self.preprocessor.scoring_inputs(self.watcher.recording(start, now))
-            self._latest = self.network.probabilities(inputs).numpy()
+            self._latest = self.network.assess(inputs)
             self._refresh_at = now + self.preprocessor.frames_in(REFRESH_SECONDS)
         return self._latest
 
 
 class _Piece(NamedTuple):
-    """Some `frames` of a stream, with the `action` in them or else any `refusal` to label them."""
+    """Some `frames` of a stream, with the model's answer for them.
+
+    Attributes:
+        guess: The likeliest action, or None if the frames were not classified or show no action.
+        reason: Why they get no label, or None if the guess is their label.
+        probability: The label's, or else 0. It is not calibrated, which would bring most near 1.
+        is_refused: Whether the `reason` is a fault of the input.
+    """
 
     frames: range
-    action: Action | None = None
-    refusal: str = ""
+    guess: Action | None = None
+    reason: str | None = NO_ACTION
+    probability: float = 0
+    is_refused: bool = False
 
     @property
     def label(self) -> str | None:
-        return self.action.label if self.action else None
-
-    @property
-    def probability(self) -> float:
-        return self.action.probability if self.action else 0
+        return self.guess.label if self.guess and not self.reason else None
 
 
 @dataclass
@@ -261,8 +267,8 @@ class ClassifierFollower(Follower):
     Args:
         start: The number of the first frame that it will take.
         profile: The range of shapes in the training data.
-        classify: Returns the prediction for a recording that the preprocessor has read.
-        ends_only: Give only `end` events, and spend no time on labelling an action under way.
+        assess: Returns the assessment of a recording that the preprocessor has read, or refuses it.
+        ends_only: Give no `start` events, and spend no time on labelling an action under way.
 
     Attributes:
         preview: What labels an action that is under way, or None with `ends_only`.
@@ -271,11 +277,12 @@ class ClassifierFollower(Follower):
     def __init__(
         self,
         network: Network,
+        calibration: Calibration,
         preprocessor: Preprocessor,
         observer: Observer,
         start: int,
         profile: Profile,
-        classify: Callable[[Any], Prediction],
+        assess: Callable[[Any], Assessment],
         ends_only: bool = False,
     ) -> None:
         frames_in = preprocessor.frames_in
@@ -286,7 +293,7 @@ class ClassifierFollower(Follower):
         self._margin = frames_in(MARGIN_SECONDS)
         self._part_tracker = Tracker(self._min_frames, self._pause, max_frames=max_part)
         self._movement = _Movement()
-        self._classify = classify
+        self._assess, self._moves, self._calibration = assess, preprocessor.moves, calibration
 
         watcher = observer.watcher(self._max_frames + frames_in(4), start)
         delay = (self._pause + watcher.lag - self._margin) / watcher.rate
@@ -323,16 +330,17 @@ class ClassifierFollower(Follower):
         events = []
         for piece in pieces:
             self._previous_end = max(self._previous_end, piece.frames.stop)
-            if piece.action:
+            if piece.guess:
                 if self.preview and not self._announced:
-                    events.append(Event("start", piece.action))
-                events.append(Event("end", piece.action))
+                    events.append(Event("start", piece.guess))
+                events.append(Event("cancel" if piece.reason else "end", piece.guess, piece.reason))
                 self._announced = None
-            elif piece.refusal and not self.preview:  # a live stream's memory must not grow
-                self.refusals.append(piece.refusal)
+            elif piece.is_refused and not self.preview:  # a live stream's memory must not grow
+                frames = piece.frames
+                self.refusals.append(f"frames {frames.start} to {frames.stop}: {piece.reason}")
 
         if self._announced:
-            events.append(Event("cancel", self._announced))
+            events.append(Event("cancel", self._announced, pieces[-1].reason))
             self._announced = None
         return events
 
@@ -419,7 +427,7 @@ class ClassifierFollower(Follower):
     def _label_so_far(self) -> Prediction:
         assert self.preview
         start = self._start_of(self._movement.frames, self._previous_end)
-        return Prediction.from_probabilities(self._classes, self.preview.probabilities(start))
+        return self._calibration.answer(self._classes, self.preview.assess(start), moves=True)
 
     def _label(self, moving: range, earliest: int) -> _Piece:
         """Return some `moving` frames with their margins, but none before `earliest`, labelled."""
@@ -432,12 +440,17 @@ class ClassifierFollower(Follower):
         start = self._start_of(moving, earliest)
         end = min(end + self._margin, self._watcher.length)
         try:
-            action = self._classify(self._watcher.recording(start, end)).as_action(start, end)
+            content = self._watcher.recording(start, end)
+            assessment = self._assess(content)
+            answer = self._calibration.answer(self._classes, assessment, self._moves(content))
         except InputError as error:
-            return _Piece(range(start, end), refusal=f"frames {start} to {end}: {error}")
+            return _Piece(range(start, end), reason=str(error), is_refused=True)
 
-        # A classifier may have been given "no action" as one of its classes.
-        return _Piece(range(start, end), None if folded(action.label) == NO_ACTION else action)
+        guess = answer.as_action(start, end)
+        if folded(guess.label) == NO_ACTION:  # which may be one of a classifier's classes
+            return _Piece(range(start, end))
+        probability = 0 if answer.reason else float(assessment.probabilities.max())
+        return _Piece(range(start, end), guess, answer.reason, probability)
 
 
 def _make_preview(

@@ -37,6 +37,7 @@ JOINTS = {"kinect_v1": 20, "kinect_v2": 25, "utd": 20, "msr": 20}
 CAME_LATER = (
     ("batch_size", "balance", False),
     ("batch_size", "labels_per_class", None),
+    ("batch_size", "withhold_every", None),
     ("batch_size", "untrimmed", False),
     ("batch_size", "durations", None),
     ("batch_size", "mirror", False),

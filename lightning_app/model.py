@@ -28,7 +28,9 @@ from lightning_app.config.sources import SettingSource, python_source
 from lightning_app.detection import Segment, Timeline
 from lightning_app.followers import ClassifierFollower, DetectorFollower, Follower
 from lightning_app.loading import load
-from lightning_app.prediction import STANDS_BY, Action, Event, Prediction, require_finite
+from lightning_app.network.calibration import Calibration
+from lightning_app.network.classifier import Assessment
+from lightning_app.prediction import STILL, Action, Event, Prediction, require_finite
 from lightning_app.streams import Stream
 
 RawRecording = str | PathLike[str] | Source | np.ndarray | Sequence[np.ndarray]
@@ -43,10 +45,15 @@ log = logging.getLogger(__name__)
 
 
 class Detections(NamedTuple):
-    """The `actions` that were found in a recording of so many `frames`."""
+    """The `actions` that were found in a recording of so many `frames`.
+
+    Attributes:
+        unlabelled: A `cancel` event for each movement that was no known action, with its reason.
+    """
 
     actions: list[Action]
     frames: int
+    unlabelled: Sequence[Event] = ()
 
     def timelines(self, path: str, classes: Sequence[str]) -> list[Timeline]:
         """Return a timeline of each person's actions, or else one of everyone's."""
@@ -76,6 +83,7 @@ class Model:
     Attributes:
         network: The plain `nn.Module`, from clips (batch, time, points or joints, 3) to logits.
         preprocessor: What reads a recording and cuts it into those clips.
+        calibration: What turns the network's vote into a label, or into none.
     """
 
     def __init__(self, checkpoint: Checkpoint, sources: Sequence[SettingSource] = ()) -> None:
@@ -83,6 +91,7 @@ class Model:
         self.checkpoint = checkpoint
         self.preprocessor = loaded.preprocessor
         self.network = loaded.network
+        self.calibration = Calibration.from_stored(checkpoint.provenance.calibration, self.network)
         self._has_announced_rate = False
 
     @classmethod
@@ -118,6 +127,7 @@ class Model:
     def predict(self, recording: RawRecording) -> Prediction:
         """Return a recording's label, by the same vote of its clips as in `motion-pde test`.
 
+        If nobody moves or the action is unknown, the label is None, and there is a `reason`.
         Unless the model labels groups, each of several people is labelled as if they were alone.
         The surest of them is returned, and its `people` has everyone's answers.
         """
@@ -137,8 +147,9 @@ class Model:
 
         answers = [replace(self._label(each), person=number) for number, each in people.items()]
         surest = Prediction.of_people(answers)
-        faults = [answer.reason for answer in answers if answer.reason != STANDS_BY]
-        if faults and surest.label is None:
+        faults = [answer.reason for answer in answers if answer.guess is None]
+        faults = [fault for fault in faults if fault != STILL]
+        if faults and all(answer.state == "no action" for answer in answers):
             raise InputError(faults[0])
         return surest
 
@@ -176,29 +187,30 @@ class Model:
 
     def _scan(self, recording: RawRecording) -> Detections:
         stream = self._make_stream(ends_only=True)
-        actions: list[Action] = []
+        events: list[Event] = []
         frames, largest_frame = 0, np.empty(0)
         with self._open(recording) as opened:
             times = self.preprocessor.clock(opened).times
             for frame, cleaned in stream.observer.clean_all(self.preprocessor.each_frame(opened)):
                 time = None if times is None else times[frames]
-                events = stream.push_cleaned(cleaned, time).events
-                actions += _ended(events, stream.lone_person)
+                events += _numbered(stream.push_cleaned(cleaned, time).events, stream.lone_person)
                 frames += 1
                 largest_frame = max(largest_frame, frame, key=np.size)
         self.preprocessor.require_modality_of_frame(largest_frame, self.checkpoint.profile)
 
-        actions += _ended(stream.finish(), stream.lone_person)
+        events += _numbered(stream.finish(), stream.lone_person)
         if stream.has_seen_several:
-            actions.sort(key=lambda action: (action.start, action.person))
+            events.sort(key=lambda event: (event.action.start, event.action.person))
         else:
-            actions = [replace(action, person=None) for action in actions]
+            events = [replace(event, action=replace(event.action, person=None)) for event in events]
+        actions = [event.action for event in events if event.kind == "end"]
+        unlabelled = [event for event in events if event.kind == "cancel"]
 
-        if stream.refusals and not actions:
+        if stream.refusals and not (actions or unlabelled):
             raise InputError(stream.refusals[0])
         if stream.refusals:
             log.warning("Warning: some movements got no label: %s.", some(stream.refusals, 3))
-        return Detections(actions, frames)
+        return Detections(actions, frames, unlabelled)
 
     def stream(self) -> Stream:
         """Return a new live stream. One model can serve many."""
@@ -258,13 +270,14 @@ class Model:
     def _make_stream(self, ends_only: bool) -> Stream:
         self.require_head()
         network, preprocessor, profile = self.network, self.preprocessor, self.checkpoint.profile
+        calibration, assess = self.calibration, self._assess
         observer = preprocessor.observer(profile)
 
         def follow(start: int) -> Follower:
             if self.checkpoint.is_detector:
                 return DetectorFollower(network, preprocessor, observer, start)
             return ClassifierFollower(
-                network, preprocessor, observer, start, profile, self._classify, ends_only
+                network, calibration, preprocessor, observer, start, profile, assess, ends_only
             )
 
         return Stream(observer, follow, preprocessor.dataset, self.labels_groups)
@@ -291,26 +304,31 @@ class Model:
 
     def _label(self, person: Person) -> Prediction:
         """Return the label of one of several people, or the reason why they get none."""
-        if not person.moves:
-            return Prediction.without_label(self.classes, "no action", STANDS_BY)
         if person.fault:
             return Prediction.without_label(self.classes, "no action", person.fault)
         try:
             return self._classify(person.content)
         except InputError as error:
-            return Prediction.without_label(self.classes, "no action", str(error))
+            reason = str(error) if self.preprocessor.moves(person.content) else STILL
+            return Prediction.without_label(self.classes, "no action", reason)
 
     def _classify(self, content: Any) -> Prediction:
-        """Return the label of a cleaned recording, unless it is too unlike the training data."""
+        """Return the answer for a cleaned recording."""
+        assessment = self._assess(content)
+        return self.calibration.answer(self.classes, assessment, self.preprocessor.moves(content))
+
+    def _assess(self, content: Any) -> Assessment:
+        """Assess a cleaned recording, unless it is too unlike the training data."""
         self.preprocessor.require_plausible(content, self.checkpoint.profile, self._mean_pose)
-        probabilities = self.network.probabilities(self.preprocessor.scoring_inputs(content))
-        return Prediction.from_probabilities(self.classes, probabilities.numpy())
+        return self.network.assess(self.preprocessor.scoring_inputs(content))
 
 
-def _ended(events: Sequence[Event], lone_person: int | None) -> list[Action]:
-    """Return the actions that have ended. One that has no `person` yet is the `lone_person`'s."""
-    actions = [event.action for event in events if event.kind == "end"]
-    return [replace(action, person=action.person or lone_person) for action in actions]
+def _numbered(events: Sequence[Event], lone_person: int | None) -> list[Event]:
+    """Return the `events`. One that has no `person` yet becomes the `lone_person`'s."""
+    return [
+        replace(event, action=replace(event.action, person=event.action.person or lone_person))
+        for event in events
+    ]
 
 
 def _sensor_source(sensor: Mapping[str, Any], modality: Modality) -> SettingSource:

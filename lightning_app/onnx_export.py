@@ -101,7 +101,10 @@ def _with_plain_kernels(network: nn.Module) -> nn.Module:
 
 
 def _metadata(model: Model) -> dict[str, str]:
-    """Return the file's metadata: the `classes`, a `clip`'s settings, and its `preparation`."""
+    """Return the file's metadata: the `classes`, a `clip`'s settings, and its `preparation`.
+
+    The `temperature` calibrates the probabilities that a recording's clips have voted for.
+    """
     classes = model.classes
     if model.checkpoint.is_detector:
         classes = [*classes, NO_ACTION]
@@ -110,6 +113,7 @@ def _metadata(model: Model) -> dict[str, str]:
         "classes": json.dumps(classes),
         "clip": json.dumps(clip.settings),
         "preparation": clip.preparation,
+        "temperature": json.dumps(model.calibration.temperature),
     }
 
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from datamodules.errors import InputError
 
-State = Literal["nobody", "no action", "action"]
+State = Literal["nobody", "no action", "unknown", "action"]
 
 NOBODY = "nobody is in view"
-STANDS_BY = "no action: they only stand by"
+STILL = "no action: they do not move"
+UNKNOWN = "unknown action: it is unlike those that the model was taught"
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,14 @@ class Event:
 
     Attributes:
         kind: `cancel` takes a start back, as when the movement turns out to be someone leaving.
-        action: The whole action at its end, and what is known so far at its start.
+        action: The whole action at its end, and what is known so far at its start. If a
+            whole movement gets no label, its `cancel` has that movement, under the best guess.
+        reason: Why a `cancel` takes the start back.
     """
 
     kind: Literal["start", "end", "cancel"]
     action: Action
+    reason: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,14 +54,15 @@ class Prediction:
     """A model's answer for a recording, or for the latest frame of a stream.
 
     Attributes:
-        label: The name of the likeliest class, or None if there is no action to name.
-        probability: The probability of that class.
-        probabilities: (classes,), in the order of `Model.classes`. All are 0 if there is no label.
+        label: The name of the likeliest class, or None if the model sees no action that it knows.
+        probability: The probability of the label, or 0 if there is none.
+        probabilities: (classes,), in the order of `Model.classes`. All are 0 if there is no guess.
         reason: Why there is no label, or None if there is one.
-        state: Whether the model sees nobody, someone who is idle, or an action.
+        state: Whether the model sees nobody, someone who is idle, an unknown action or a known one.
         events: The actions that a stream has seen start or end with this frame, of everyone.
         person: The number of whoever the answer is for, or None if it is for everyone in view.
         others: The answers for the other people in view. See `people`.
+        guess: The name of the likeliest class, even with no label. None if nothing was classified.
     """
 
     label: str | None
@@ -68,23 +73,30 @@ class Prediction:
     events: tuple[Event, ...] = ()
     person: int | None = None
     others: tuple["Prediction", ...] = ()
+    guess: str | None = None
 
     @classmethod
     def from_probabilities(cls, classes: Sequence[str], probabilities: np.ndarray) -> Self:
         """Return the prediction of the likeliest class, given `probabilities` (classes,)."""
         require_finite(probabilities)
         best = int(probabilities.argmax())
-        return cls(classes[best], float(probabilities[best]), probabilities.astype(np.float32))
+        name, probability = classes[best], float(probabilities[best])
+        return cls(name, probability, probabilities.astype(np.float32), guess=name)
 
     @classmethod
     def without_label(cls, classes: Sequence[str], state: State, reason: str) -> Self:
         """Return a prediction that names no class, and gives the `reason`."""
         return cls(None, 0.0, np.zeros(len(classes), np.float32), reason, state)
 
+    def withdrawn(self, reason: str) -> Self:
+        """Return this prediction as only a guess, for the `reason` `STILL` or `UNKNOWN`."""
+        state: State = "no action" if reason == STILL else "unknown"
+        return replace(self, label=None, probability=0.0, reason=reason, state=state)
+
     @staticmethod
     def of_people(people: Sequence["Prediction"]) -> "Prediction":
         """Return the surest of some `people`'s predictions, with the rest as its `others`."""
-        surest = max(people, key=lambda each: each.probability)
+        surest = max(people, key=lambda each: (each.probability, each.state == "unknown"))
         return replace(surest, others=tuple(each for each in people if each is not surest))
 
     @property
@@ -101,9 +113,9 @@ class Prediction:
         return (self.reason,) if self.reason else ()
 
     def as_action(self, start: int, end: int) -> Action:
-        """Return the predicted class as an action in the frames from `start` to `end`."""
-        assert self.label is not None
-        return Action(self.label, start, end, self.probability)
+        """Return the likeliest class as an action in the frames from `start` to `end`."""
+        assert self.guess is not None
+        return Action(self.guess, start, end, float(self.probabilities.max()))
 
 
 def require_finite(outputs: np.ndarray) -> None:

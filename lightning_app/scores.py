@@ -5,14 +5,21 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+from scipy import stats
 from torch import Tensor
-from torchmetrics.functional.classification import multiclass_confusion_matrix
+from torchmetrics.functional.classification import (
+    multiclass_calibration_error,
+    multiclass_confusion_matrix,
+)
 
 from lightning_app.detection import Timeline, detection_scores
 
 # A result has this key where the subjects do not rule it out. These words go wherever it is shown.
 MAY_SHARE_PEOPLE = "may_share_people"
 SAME_PEOPLE = "The same people may be on both sides of the split"
+
+MIN_SUBJECTS = 3  # with fewer, an interval takes the recordings to be independent
 
 
 class RecordingVectors:
@@ -35,14 +42,25 @@ class RecordingVectors:
     def __len__(self) -> int:
         return len(self.indices)
 
+    def __getitem__(self, rows: Tensor) -> "RecordingVectors":
+        vectors = {name: each[rows] for name, each in self.vectors.items()}
+        return RecordingVectors(
+            self.indices[rows], self.labels[rows], self.stretched[rows], vectors
+        )
+
 
 @dataclass
 class Scores:
-    """The `probabilities` (n, classes) that some `recordings` were given, and further measures."""
+    """The `probabilities` (n, classes) that some `recordings` were given, and further measures.
+
+    Attributes:
+        withheld: The scores of the recordings whose classes were kept out of training, if any.
+    """
 
     recordings: RecordingVectors
     probabilities: Tensor
     measures: dict[str, Any] = field(default_factory=dict)
+    withheld: "Scores | None" = None
 
     def confusion(self) -> Tensor:
         return confusion_of(self.probabilities, self.recordings.labels)
@@ -91,6 +109,30 @@ def accuracies(confusion: Tensor) -> dict[str, Any]:
         # A class with no recordings gives 0 / 0, and stays out of the mean.
         "mean_class_accuracy": float((confusion.diag().double() / confusion.sum(1)).nanmean()),
     }
+
+
+def accuracy_interval(is_right: np.ndarray, subjects: Sequence[str]) -> list[float]:
+    """Return the ends of a 95% interval for the share of recordings (n,) that are right.
+
+    It is Wilson's interval, which takes recordings to be independent. One person's go wrong
+    together, so it is widened to hold the t interval of the variance between their `subjects`.
+    """
+    count, mean = len(is_right), is_right.mean()
+    low, high = stats.binomtest(int(is_right.sum()), count).proportion_ci(method="wilson")
+
+    names, groups = np.unique(subjects, return_inverse=True)
+    if len(names) >= MIN_SUBJECTS:
+        residuals = np.bincount(groups, is_right - mean) / count
+        variance = np.square(residuals).sum() * len(names) / (len(names) - 1)
+        margin = stats.t.ppf(0.975, len(names) - 1) * variance**0.5
+        low, high = min(low, mean - margin), max(high, mean + margin)
+    return [max(float(low), 0.0), min(float(high), 1.0)]
+
+
+def calibration_error(probabilities: Tensor, labels: Tensor) -> float:
+    """Return the mean gap between the top probability and the accuracy, over 15 equal bins."""
+    classes = probabilities.shape[1]
+    return float(multiclass_calibration_error(probabilities.float(), labels, classes, n_bins=15))
 
 
 def by_class(confusion: Tensor, names: Sequence[Any]) -> dict[Any, dict[str, float]]:

@@ -11,11 +11,11 @@ from torch import Tensor
 
 from datamodules.compiling import jit
 from datamodules.errors import InputError
-from datamodules.live import MAX_SLOWDOWN, Movement, Observer, Person, Watcher
+from datamodules.live import LAG, MAX_SLOWDOWN, Movement, Observer, Person, Watcher
 from datamodules.points.cleaning import Cleaner, presence, trimmed
 from datamodules.points.clips import Scale
 from datamodules.points.raw import as_frame, is_cloud
-from datamodules.points.video import DepthVideo, JoinedVideo, PointVideo, Video
+from datamodules.points.video import DepthVideo, JoinedVideo, PointVideo, Video, rest_of
 from datamodules.scene.rest import MIN_BODY_POINTS, PAUSE_FRAMES, Sphere, SphereFollower
 from datamodules.shapes import Profile, ShapeStatistics
 
@@ -84,11 +84,10 @@ class PointObserver(Observer):
 
     def _person(self, video: DepthVideo | PointVideo) -> Person:
         """Return one of several people, given a `video` of their points alone."""
-        moves = self.watcher(memory=len(video.counts)).sees_action(_frames_of(video))
         try:
-            return Person(trimmed(video, self.preprocessor.dataset), moves)
+            return Person(trimmed(video, self.preprocessor.dataset))
         except InputError as error:
-            return Person(None, moves, str(error))
+            return Person(None, str(error))
 
     def fault_of(self, body: Video) -> str:
         """Return what is wrong with the latest frame's axes or a resting `body` in it, or ""."""
@@ -126,12 +125,6 @@ class PointWatcher(Watcher):
 
     def live_window(self) -> "LiveWindow":
         return LiveWindow(self)
-
-    def _reaches_beyond(self, first: Video, later: Video) -> bool:
-        sphere = self.spheres[-1]
-        cell = REACH_CELL_SIZE * sphere.radius
-        corner = sphere.centre[:, 0].astype(float) - cell * CELLS / 2
-        return _new_share(first.cloud(0), later.cloud(0), corner, cell) > MOVED_SHARE
 
     def change(self, earlier: int, later: int) -> float:
         before, after = self._thinned_cloud(earlier), self._thinned_cloud(later)
@@ -246,6 +239,27 @@ class LiveWindow:
         cloud = self._clips.sample(video, np.array([0]), seeds=video.counts)[0]
         self._recent.append((cloud, count > 0))
         return self._follower.push(sphere)
+
+
+def moves(video: Video, frame_rate: float) -> bool:
+    """Return whether part of a body leaves its first place by more than a sway, at any pace.
+
+    Frames are looked at a lag apart. Two of them must show it, so that one flicker does not count.
+    """
+    step = max(min(round(LAG * frame_rate), len(video.counts) // 8), 1)
+    first, *later = np.flatnonzero(video.counts)[::step].tolist() or [0]
+    rest = rest_of(video)
+    if not (later and rest.radius):
+        return False
+
+    cell = REACH_CELL_SIZE * rest.radius
+    corner = rest.centre[:, 0].astype(float) - cell * CELLS / 2
+    start, frames_away = video.cloud(first), 0
+    for frame in later:
+        frames_away += _new_share(start, video.cloud(frame), corner, cell) > MOVED_SHARE
+        if frames_away == min(2, len(later)):
+            return True
+    return False
 
 
 def _frames_of(video: DepthVideo | PointVideo) -> Iterator[DepthVideo | PointVideo]:

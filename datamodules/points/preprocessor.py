@@ -29,7 +29,7 @@ from datamodules.points.cleaning import (
 )
 from datamodules.points.clips import Clips, augment, random_speed
 from datamodules.points.codec import StoredVideo, encode_video
-from datamodules.points.live import FRAMES_PER_PIECE, PointObserver
+from datamodules.points.live import FRAMES_PER_PIECE, PointObserver, moves
 from datamodules.points.raw import as_frame, is_cloud
 from datamodules.points.signatures import frame_signatures_of, signatures_of_frames
 from datamodules.points.video import DepthVideo, PointVideo, Video, rest_of
@@ -286,6 +286,9 @@ class PointPreprocessor(Preprocessor):
 
     def observer(self, profile: Profile) -> PointObserver:
         return PointObserver(self, profile)
+
+    def moves(self, content: Video) -> bool:
+        return moves(content, self.dataset.frame_rate)
 
     def shape_of(self, content: Video) -> ShapeStatistics:
         frames = round(len(content.counts) / self.step)

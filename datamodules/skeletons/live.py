@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.ndimage import median_filter
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 from datamodules.errors import InputError
 from datamodules.formats.assembly import MAX_PEOPLE, Tracks
 from datamodules.formats.skeleton import SkeletonReader
-from datamodules.live import Movement, Observer, Person, Watcher
+from datamodules.live import MIN_MOVEMENT_SECONDS, Movement, Observer, Person, Watcher
 from datamodules.shapes import Profile
 from datamodules.skeletons.cleaning import People, poses_of, require_3d, standard_people
 from datamodules.skeletons.clips import bodies_in, radius_of
@@ -113,14 +114,13 @@ class SkeletonObserver(Observer):
 
     def _person(self, poses: np.ndarray) -> Person:
         """Return one of several people, given their `poses` (frames, 1, joints, 3)."""
-        moves = self.watcher(memory=len(poses)).sees_action(poses)
         xyz, layout = poses.swapaxes(0, 1), self._dataset.layout
         try:
             require_mostly_seen(xyz, True, self._dataset.frame_rate)
             people, placement = standard_people(Tracks(xyz, layout), layout, centred=True)
         except InputError as error:
-            return Person(None, moves, str(error))
-        return Person(People(people, placement.metre), moves)
+            return Person(None, str(error))
+        return Person(People(people, placement.metre))
 
     def _recognise(self, sightings: list[Sighting]) -> list[int | None]:
         """Return the number of the remembered person whom each sighting shows, or else None."""
@@ -209,12 +209,6 @@ class SkeletonWatcher(Watcher):
         poses = self._poses(frame + self._preprocessor.offsets)
         return self._preprocessor.cut_windows(poses, np.arange(len(poses))[None])
 
-    def _reaches_beyond(self, first: np.ndarray, later: np.ndarray) -> bool:
-        seen = ~np.isnan(later - first).any(2)
-        if seen.sum() < 2:
-            return False
-        return _longest((later - first)[seen]) > MIN_REACH * radius_of(first[seen])
-
     def change(self, earlier: int, later: int) -> float:
         return self._compare(*self._poses([earlier, later]))[0]
 
@@ -261,7 +255,21 @@ class SkeletonWatcher(Watcher):
         return poses
 
 
-def _longest(steps: np.ndarray) -> float:
-    """Return the mean length of the longest few of the joints' `steps` (joints, 3)."""
-    count = max(len(steps) // JOINTS_PER_FASTEST, 2)
-    return float(np.sort(np.linalg.norm(steps, axis=1))[-count:].mean())
+def moves(people: np.ndarray, frame_rate: float) -> bool:
+    """Return whether some joints leave their first place by more than a sway, at any pace.
+
+    Args:
+        people: (people, frames, joints, 3), with every joint seen.
+    """
+    # A running median takes out the tracker's jitter, and a joint that jumps for a moment.
+    frames = min(round(MIN_MOVEMENT_SECONDS * frame_rate), people.shape[1] // 4) | 1
+    return any(
+        _longest(body - body[0]).max() > MIN_REACH * radius_of(body)
+        for body in median_filter(people, frames, axes=1, mode="mirror")
+    )
+
+
+def _longest(steps: np.ndarray) -> np.ndarray:
+    """Return the mean length (...) of the longest few of the joints' `steps` (..., joints, 3)."""
+    count = max(steps.shape[-2] // JOINTS_PER_FASTEST, 2)
+    return np.sort(np.linalg.norm(steps, axis=-1))[..., -count:].mean(-1)

@@ -52,7 +52,7 @@ from datamodules.skeletons.layouts import (
     mapping,
     names_of,
 )
-from datamodules.skeletons.live import CleanPose, SkeletonObserver
+from datamodules.skeletons.live import CleanPose, SkeletonObserver, moves
 from datamodules.skeletons.tracks import no_body
 
 if TYPE_CHECKING:
@@ -317,6 +317,9 @@ class SkeletonPreprocessor(Preprocessor):
 
     def observer(self, profile: Profile) -> SkeletonObserver:
         return SkeletonObserver(self, profile)
+
+    def moves(self, content: People) -> bool:
+        return moves(content.xyz, self.dataset.frame_rate)
 
     def shape_of(self, content: People) -> ShapeStatistics:
         frames, first_pose = round(content.xyz.shape[1] / self.step), content.xyz[0, 0]

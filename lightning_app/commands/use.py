@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from datamodules.formats.source import Source
     from datamodules.preprocessor import Preprocessor
     from lightning_app.model import Model
-    from lightning_app.prediction import Action, Prediction
+    from lightning_app.prediction import Action, Event, Prediction
 
 SENSOR_HELP = (
     "Another sensor is described by --data.dataset.camera.*, .unit, .frame_rate, .axes, .up,"
@@ -146,17 +146,20 @@ def _print_prediction(
     likeliest = sorted(pairs, key=lambda pair: pair[1], reverse=True)[: options.top or 1]
     if not options.json:
         labels = ", ".join(f"{label} ({probability:.1%})" for label, probability in likeliest)
-        say(f"{_whose(path, prediction.person)}: {prediction.reason or labels}")
+        if prediction.reason:
+            guesses = f". Best guess: {labels}" if prediction.guess else ""
+            labels = prediction.reason + guesses
+        say(f"{_whose(path, prediction.person)}: {labels}")
         return
 
     line: dict[str, Any] = {"path": path}
+    top = [{"label": label, "probability": probability} for label, probability in likeliest]
     if prediction.label is None:
         line |= {"label": None, "probability": None, "reason": prediction.reason}
     else:
-        top = [{"label": label, "probability": probability} for label, probability in likeliest]
         line |= top[0]
-        if options.top:
-            line["top"] = top
+    if prediction.guess and (options.top or prediction.label is None):
+        line["top"] = top
     if prediction.person is not None:
         line["person"] = prediction.person
     say(json.dumps(line))
@@ -223,6 +226,7 @@ def detect(options: Namespace) -> int:
     rows, timelines = [], []
     for path, detections in recordings.answers(model.scan):
         _print_actions(path, detections.actions, options.json)
+        _report_unlabelled(path, detections.unlabelled)
         rows += [_fields_of(path, action) for action in detections.actions]
         timelines += detections.timelines(path, model.classes)
 
@@ -267,6 +271,15 @@ def _print_actions(path: str, actions: Sequence[Action], as_json: bool) -> None:
             say(f"{whose}: {action.label} in {frames}, {seconds} ({action.probability:.1%})")
     if not actions and not as_json:
         say(f"{path}: no action")
+
+
+def _report_unlabelled(path: str, movements: Sequence[Event]) -> None:
+    """Say on standard error why each of some movements is not among the actions."""
+    for movement in movements:
+        action = movement.action
+        where = f"{_whose(path, action.person)}, frames {action.start} to {action.end}"
+        guess = f"{action.label} ({action.probability:.1%})"
+        log.info("%s: %s. Best guess: %s", where, movement.reason, guess)
 
 
 def _add_export_flags(parser: ArgumentParser) -> None:

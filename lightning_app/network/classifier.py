@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +20,20 @@ from lightning_app.network.encoders import (
     relating_network,
     small_convolution,
 )
+
+MAX_COMPARED_WIDTH = 1024  # of the feature by which an action is told to be unknown
+
+
+class Assessment(NamedTuple):
+    """What a network makes of one recording.
+
+    Attributes:
+        probabilities: (classes,), the outcome of its clips' vote, before any calibration.
+        feature: (d,), the mean of its clips' `compared_vectors`.
+    """
+
+    probabilities: Tensor
+    feature: Tensor
 
 
 class Head(nn.Module):
@@ -201,10 +215,31 @@ class Network(nn.Module):
         """Return recordings' probabilities (..., classes), given the mean of their clips' votes."""
         return mean_vote.softmax(-1) if self.voting == "logit" else mean_vote
 
+    def compared_vectors(self, features: Tensor, inputs: Inputs) -> Tensor:
+        """Return the vectors (batch, d) by which examples are compared with the training data.
+
+        They are the first read-out's. A very wide one is cut into pieces, which are added up.
+        """
+        vectors = read_out(self.readouts[0], features, inputs)
+        width = min(vectors.shape[1], MAX_COMPARED_WIDTH)
+        padded = nn.functional.pad(vectors, (0, -vectors.shape[1] % width))
+        return padded.unflatten(1, (-1, width)).sum(1)
+
+    def assess(self, recording: Iterable[Inputs]) -> Assessment:
+        """Return the assessment of a recording, given the batches of all its clips."""
+        return self.assess_encoded((self.encode(inputs), inputs) for inputs in recording)
+
+    def assess_encoded(self, batches: Iterable[tuple[Tensor, Inputs]]) -> Assessment:
+        """Do as `assess`, given each batch's features (batch, time, place, channel) and inputs."""
+        votes, vectors = [], []
+        for features, inputs in batches:
+            votes.append(self.vote(self.logits(self.readouts[0], features, inputs)))
+            vectors.append(self.compared_vectors(features, inputs))
+        return Assessment(self.outcome(torch.cat(votes).mean(0)), torch.cat(vectors).mean(0))
+
     def probabilities(self, recording: Iterable[Inputs]) -> Tensor:
         """Return a recording's probabilities (classes,), given the batches of all its clips."""
-        votes = torch.cat([self.vote(self.classify(inputs)) for inputs in recording])
-        return self.outcome(votes.mean(0))
+        return self.assess(recording).probabilities
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any, **kwargs: Any) -> Any:
         self.look_at_both_images(f"{prefix}keeps_side" in state_dict)

@@ -101,7 +101,7 @@ def _labels(model: Model, footage: Footage) -> Labels:
     if footage.is_one_action:
         for answer in model.predict(footage.raw).people:
             if answer.label is None:
-                reason = shorten(str(answer.reason), 48)
+                reason = shorten(str(answer.reason), 64)
                 labels[answer.person] = [Label(range(len(footage)), reason, is_action=False)]
             else:
                 actions.append(replace(answer.as_action(0, len(footage)), person=answer.person))

@@ -47,6 +47,18 @@ def _accuracy_lines(result: Result) -> list[str]:
         headline += f", with {data['recordings']} of the data set's {whole}"
 
     lines = [headline]
+    if "accuracy_interval" in result:
+        low, high = result["accuracy_interval"]
+        lines.append(f"95% interval: {low:.1%} to {high:.1%}")
+    if "calibration_error" in result:
+        lines.append(f"calibration error: {result['calibration_error']:.1%}")
+    if "no_label" in result:
+        lines.append(f"`predict` would give no label to {result['no_label']} of them")
+    if "withheld_recordings" in result:
+        lines[-1] += (
+            f", and to {result['withheld_no_label']} of the {result['withheld_recordings']} "
+            "recordings of withheld classes"
+        )
     if result.get("corruption", "none") != "none":
         lines.append(f"corruption: {result['corruption']}")
     if "unadapted_accuracy" in result:
@@ -57,9 +69,6 @@ def _accuracy_lines(result: Result) -> list[str]:
             f"self-training: learned from guessed labels for {guessed} of {found['unlabelled']} "
             "unlabelled recordings, and left out the rest as unsure or unlike any class"
         )
-    if "mean_readout_accuracy" in result and result["readout"] != "mean":
-        mean = result["mean_readout_accuracy"]
-        lines.append(f"read-out: {result['readout']}. With the mean of all tokens: {mean:.2%}")
     return lines
 
 

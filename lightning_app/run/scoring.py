@@ -22,7 +22,13 @@ from lightning_app.run.folder import RunFolder
 from lightning_app.run.processes import Processes, once_ready
 from lightning_app.run.result import Result, environment
 from lightning_app.run.trainer import explaining_failures
-from lightning_app.scores import MAY_SHARE_PEOPLE, DetectionScores, Scores, by_class
+from lightning_app.scores import (
+    MAY_SHARE_PEOPLE,
+    DetectionScores,
+    Scores,
+    accuracy_interval,
+    by_class,
+)
 from lightning_app.tasks.preflight import has_classes_to_tell_apart
 from lightning_app.tasks.task import Task
 
@@ -85,11 +91,12 @@ def score(trainer: Trainer, task: Task, data: ActionDataModule, split: Split) ->
         run_loop(task, datamodule=data, verbose=False)
 
     assert task.scores
-    result = task.scores.summary()
+    result, selection = task.scores.summary(), data.select(task.needs)
     if isinstance(task.scores, Scores):
         result["classes"] = by_class(task.scores.confusion(), data.classes)
+        result["accuracy_interval"] = _accuracy_interval(task.scores, selection)
 
-    if data.select(task.needs).may_share_people(split, task.needs.seen):
+    if selection.may_share_people(split, task.needs.seen):
         result[MAY_SHARE_PEOPLE] = True
     return result
 
@@ -132,6 +139,12 @@ def save_result(
         folder.write_result(result)
 
     on_rank_zero(trainer, write)
+
+
+def _accuracy_interval(scores: Scores, selection: Selection) -> list[float]:
+    scored = scores.recordings
+    subjects = [selection.catalogue.recordings[index].subject for index in scored.indices]
+    return accuracy_interval((scores.probabilities.argmax(1) == scored.labels).numpy(), subjects)
 
 
 def _require_scorable(selection: Selection, split: Split) -> None:

@@ -41,7 +41,9 @@ LATEX_ESCAPES = str.maketrans(
 
 def is_percentage(measure: str) -> bool:
     """Whether a table gives this measure in percent."""
-    return measure.endswith("accuracy") or measure.startswith(("macro_", "f1_", "map"))
+    return measure.endswith(("accuracy", "_share", "calibration_error")) or measure.startswith(
+        ("macro_", "f1_", "map")
+    )
 
 
 @dataclass
@@ -266,6 +268,8 @@ def _leaders(measure: str, values: Sequence[float | None], kinds: Sequence[str])
     Published costs and distances rest on other machines and methods.
     """
     best_of = max if is_percentage(measure) or measure == "effective_rank" else min
+    if measure in ("no_label_share", "calibration_error"):
+        best_of = min
     groups = ["published" if kind == "as published" else kind for kind in kinds]
 
     rivals: dict[str, set[float]] = {group: set() for group in groups}

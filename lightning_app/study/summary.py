@@ -17,12 +17,16 @@ from datamodules.listing.rows import distinct
 from lightning_app.errors import DamagedError
 from lightning_app.migrate import require_format
 from lightning_app.run.folder import Predictions, RunFolder
-from lightning_app.scores import MAY_SHARE_PEOPLE, SAME_PEOPLE, accuracies, confusion_of
+from lightning_app.scores import (
+    MAY_SHARE_PEOPLE,
+    MIN_SUBJECTS,
+    SAME_PEOPLE,
+    accuracies,
+    confusion_of,
+)
 
 REPEATS_FILE = "repeats.json"
 REPEATS_FORMAT = 1
-
-MIN_SUBJECTS = 3  # with fewer, the recordings are taken to be independent
 
 
 @dataclass(frozen=True)

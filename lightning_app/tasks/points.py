@@ -203,6 +203,7 @@ class PointVote(RecordingScorer):
             "logits": logits,
             "vote": network.vote(logits),
             "mean_probabilities": logits.softmax(1),
+            "compared": network.compared_vectors(features, batch),
         }
 
     def score(self, network: Network, found: ScoringPass) -> Scores:

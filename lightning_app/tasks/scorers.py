@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +15,9 @@ from datamodules.errors import InputError
 from datamodules.selection import Selection
 from lightning_app.detection import Segment, Timeline, find_segments
 from lightning_app.errors import AllRanksError
-from lightning_app.network.classifier import Network
-from lightning_app.scores import DetectionScores, RecordingVectors, Scores
+from lightning_app.network.calibration import Calibration
+from lightning_app.network.classifier import Assessment, Network
+from lightning_app.scores import DetectionScores, RecordingVectors, Scores, calibration_error
 from lightning_app.tasks.metrics import RecordingMeans, WindowProbabilities
 from lightning_app.tasks.objectives import Progress
 
@@ -65,10 +67,18 @@ class RecordingScorer(Scorer):
     ) -> Scores | None:
         references, recordings = self._means.compute()
         self._means.reset()
-        if not recordings:
-            return None
         classes = len(selection.settings.dataset.classes) if selection else 0
-        return self.score(network, ScoringPass(recordings, references, classes, progress))
+        withheld_labels = torch.tensor(selection.withheld_labels if selection else [])
+        is_withheld = torch.isin(recordings.labels, withheld_labels)
+        if is_withheld.all():
+            return None
+
+        found = ScoringPass(recordings[~is_withheld], references, classes, progress)
+        scores = self.score(network, found)
+        if network.heads and is_withheld.any():
+            withheld = found._replace(recordings=recordings[is_withheld])
+            scores.withheld = self.score(network, withheld)
+        return scores
 
 
 class ScoringPass(NamedTuple):
@@ -150,7 +160,32 @@ def without_reduced_precision(device: torch.device) -> Iterator[None]:
         torch.backends.cudnn.allow_tf32 = allowed_tf32
 
 
-def predict_recordings(network: Network, batch: Batch) -> dict[str, Any]:
+def calibrated(scores: Scores, calibration: Calibration, selection: Selection | None) -> Scores:
+    """Return a classifier's scores with calibrated probabilities, and how many get no label.
+
+    Args:
+        selection: The recordings. Those of a plain loader have none, and are all taken to move.
+    """
+
+    def count_unlabelled(part: Scores, key: str) -> dict[str, float]:
+        rows = zip(part.probabilities, part.recordings.vectors["compared"], strict=True)
+        count = 0
+        for index, row in zip(part.recordings.indices.tolist(), rows, strict=True):
+            moves = selection is None or selection.moves(selection.catalogue.recordings[index])
+            count += bool(calibration.reason_for_no_label(Assessment(*row), moves))
+        return {key: count, f"{key}_share": count / len(part.recordings)}
+
+    probabilities = calibration.calibrated(scores.probabilities)
+    measures = scores.measures | count_unlabelled(scores, "no_label")
+    if probabilities.shape[1] > 1:
+        measures["calibration_error"] = calibration_error(probabilities, scores.recordings.labels)
+    if scores.withheld:
+        measures["withheld_recordings"] = len(scores.withheld.recordings)
+        measures |= count_unlabelled(scores.withheld, "withheld_no_label")
+    return replace(scores, probabilities=probabilities, measures=measures)
+
+
+def predict_recordings(network: Network, calibration: Calibration, batch: Batch) -> dict[str, Any]:
     """Return the `paths` and `labels` of a batch of whole recordings, and what the network says.
 
     A classifier gives `probabilities` (n, classes), and a pretrained encoder `features` (n, d).
@@ -163,5 +198,6 @@ def predict_recordings(network: Network, batch: Batch) -> dict[str, Any]:
     _, recordings = means.compute()
     answer = {"paths": batch["paths"], "labels": recordings.labels}
     if network.heads:
-        return answer | {"probabilities": network.outcome(recordings.vectors["mean"])}
+        voted = network.outcome(recordings.vectors["mean"])
+        return answer | {"probabilities": calibration.calibrated(voted)}
     return answer | {"features": recordings.vectors["mean"]}

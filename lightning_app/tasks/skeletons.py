@@ -164,10 +164,11 @@ class SkeletonVote(RecordingScorer):
 
     def clip_vectors(self, network: Network, batch: Batch) -> dict[str, Tensor]:
         features = encode(network.encoder, batch)
-        return {
+        votes: dict[str, Tensor] = {
             readout: network.vote(network.logits(readout, features, batch))
             for readout in network.readouts
         }
+        return votes | {"compared": network.compared_vectors(features, batch)}
 
     def score(self, network: Network, found: ScoringPass) -> Scores:
         recordings = found.recordings

@@ -30,6 +30,7 @@ from lightning_app.config.stages import Stage
 from lightning_app.errors import AllRanksError
 from lightning_app.migrate import CHECKPOINT_FORMAT, KEY, migrate_checkpoint
 from lightning_app.network.building import ClipShape, build_network, missing_for_network
+from lightning_app.network.calibration import Calibration
 from lightning_app.network.classifier import Network
 from lightning_app.scores import MAY_SHARE_PEOPLE, SAME_PEOPLE, DetectionScores, Scores
 from lightning_app.tasks import loaders, plain_batches, preflight
@@ -39,10 +40,12 @@ from lightning_app.tasks.arguments import (
     settings_from,
     stored_arguments,
 )
+from lightning_app.tasks.calibrating import calibrate_after_fit
 from lightning_app.tasks.objectives import LossTerm, Objective, Progress
 from lightning_app.tasks.scorers import (
     NOT_FINITE,
     Scorer,
+    calibrated,
     predict_recordings,
     without_reduced_precision,
 )
@@ -123,6 +126,7 @@ class Task(LightningModule):
         self.train_metrics: dict[str, Metric] = {}  # the means of this epoch
         self._is_untrained, self._was_saved_untrained = True, False
         self._start: StartingWeights | None = None
+        self._trained_on: Selection | None = None  # during `fit`
         self.planned_steps = math.inf
         self._warnings: set[str] = set()
 
@@ -194,7 +198,9 @@ class Task(LightningModule):
         learner = getattr(self, "learner", None)
         load_exactly(checkpoint, self.network, self._target(data), learner)
         stored = checkpoint.provenance
-        self.provenance = Provenance(seen=stored.seen, fingerprint=stored.fingerprint)
+        self.provenance = Provenance(
+            seen=stored.seen, fingerprint=stored.fingerprint, calibration=stored.calibration
+        )
         # The profile counts the joints in the order in which they were learned.
         if stored.dataset.get("layout") == getattr(data.dataset, "layout", None):
             self.provenance.profile = stored.profile
@@ -293,6 +299,7 @@ class Task(LightningModule):
 
     def on_train_start(self) -> None:
         self.planned_steps = self.trainer.estimated_stepping_batches
+        self.provenance.calibration = None  # which was that of the weights so far
         self._fit_statistics()  # the Tuner's trials come here without `on_fit_start`
 
     def on_train_epoch_start(self) -> None:
@@ -333,10 +340,14 @@ class Task(LightningModule):
 
     def on_fit_end(self) -> None:
         self._span_ranks(False)
+        selection, self._trained_on = self._trained_on, None
+        if selection and self._has_head and not self.settings.is_detector:
+            self.provenance.calibration = calibrate_after_fit(self.network, selection, self.trainer)
 
     def _accept_training_loader(self) -> None:
         """Check the recordings of a DataModule's training loader, and note that they are seen."""
         batches = loaders.trained_batches(self.trainer)
+        self._trained_on = None if batches is None else batches.selection
         if batches is not None:
             self._require_matching(batches.selection)
             self.preflight(batches.selection, self.trainer.world_size)
@@ -438,7 +449,7 @@ class Task(LightningModule):
             preflight.require_same_joints(self.provenance, batches.selection.settings)
             self._warn(preflight.clip_warnings(self.provenance, batches.selection.settings))
         with without_reduced_precision(self.device):
-            return predict_recordings(self.network, batch)
+            return predict_recordings(self.network, self._calibration, batch)
 
     def _finish_scoring(self) -> Scores | DetectionScores | None:
         if not self._scored_clips or self.trainer.sanity_checking:
@@ -454,6 +465,8 @@ class Task(LightningModule):
             )
         if isinstance(scores, Scores) and not (is_fitting or scores.probabilities.isfinite().all()):
             raise AllRanksError(NOT_FINITE)
+        if isinstance(scores, Scores) and self._has_head and not is_fitting:
+            scores = calibrated(scores, self._calibration, selection)
         self.scores = scores
         return scores
 
@@ -556,6 +569,10 @@ class Task(LightningModule):
     @property
     def _has_head(self) -> bool:
         return isinstance(self.settings, HeadSettings)
+
+    @property
+    def _calibration(self) -> Calibration:
+        return Calibration.from_stored(self.provenance.calibration, self.network)
 
     @property
     def _is_built(self) -> bool:

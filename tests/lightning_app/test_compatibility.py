@@ -141,7 +141,7 @@ def test_a_continued_run_has_the_losses_that_its_own_release_would_have_had(cli,
     assert fit_again(cli, "cut").status == 0
     now, then = numbers(Path("cut/metrics.csv")), numbers(Path("cut-continued.csv"))
     for new, old in zip(now, then, strict=True):
-        assert new.keys() == old.keys()
+        assert new.keys() >= old.keys()
         assert (new["lr"], new["train/loss"]) == pytest.approx((old["lr"], old["train/loss"]), 1e-3)
 
 

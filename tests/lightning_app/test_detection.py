@@ -327,7 +327,8 @@ def test_a_held_pose_ends_only_a_quick_action_of_which_the_model_is_sure(
 ):
     monkeypatch.setattr("lightning_app.followers.SURE_PROBABILITY", sure)
     xyz, _ = joined([swing(0, frames, held=20)], pause=20)
-    assert len(Model.load(classifier).detect(xyz)) == found
+    actions, _, unlabelled = Model.load(classifier).scan(xyz)  # half a swing is no known action
+    assert len(actions) + len(unlabelled) == found
 
 
 @pytest.mark.slow

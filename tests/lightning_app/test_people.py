@@ -99,7 +99,7 @@ def test_each_person_is_labelled_as_if_alone_and_a_bystander_is_not(of_singles):
 
     idle, *acting = prediction.people
     assert (idle.person, idle.label, idle.state) == (1, None, "no action")
-    assert "stand by" in idle.reason
+    assert "do not move" in idle.reason
     assert [(each.person, each.label) for each in acting] == [(2, "left arm"), (3, "right arm")]
     assert prediction.probability == max(each.probability for each in acting)
     for answer, joints in zip(acting, people[1:], strict=True):
@@ -139,7 +139,7 @@ def test_predict_prints_a_line_for_each_person(cli, of_singles):
 
     acting, idle, alone = map(json.loads, outcome.out.splitlines())
     assert outcome.status == 0 and (acting["person"], acting["label"]) == (1, "left arm")
-    assert (idle["person"], idle["label"]) == (2, None) and "stand by" in idle["reason"]
+    assert (idle["person"], idle["label"]) == (2, None) and "do not move" in idle["reason"]
     assert alone.keys() == {"path", "label", "probability"}
     assert "two.npy, person 1: left arm" in cli(*command).out
 
@@ -171,11 +171,8 @@ def test_a_stream_numbers_people_once_two_are_there_in_whatever_order_they_come(
     answers = [stream.push(frame) for frame in frames[:100]]
     answers += [stream.push(rng.permutation(frame)) for frame in frames[100:]]
 
-    assert (answers[45].person, answers[45].label) == (None, "left arm")
-    assert [(each.person, each.state) for each in answers[140].people] == [
-        (1, "action"),
-        (2, "action"),
-    ]
+    assert (answers[45].person, answers[45].guess) == (None, "left arm")
+    assert [each.person for each in answers[140].people if each.guess] == [1, 2]
     ends = [event.action for each in answers for event in each.events if event.kind == "end"]
     assert spans(ends) == spans(model.detect(frames.swapaxes(0, 1)))
     assert [action.person for action in ends] == [None, 1, 2]
@@ -233,7 +230,8 @@ def test_an_exported_model_of_groups_takes_two_bodies(cli, of_groups):
         bodies = model.preprocessor.middle_input(model.preprocessor.read(people))["clips"]
         clip = torch.cat([bodies[0], bodies[-1]], 1)
         [logits] = session.run(["logits"], {"clips": clip[None].numpy()})
-        probabilities = torch.from_numpy(logits[0]).softmax(0)
+        temperature = float(session.get_modelmeta().custom_metadata_map["temperature"])
+        probabilities = torch.from_numpy(logits[0] / temperature).softmax(0)
         assert_allclose(probabilities, model.predict(people).probabilities, atol=1e-4)
 
 

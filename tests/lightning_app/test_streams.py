@@ -24,7 +24,7 @@ def offline(model, depth):
     """Return the probabilities of the recording's last window, by the plain forward pass."""
     clips, video = model.preprocessor.clips, model.preprocessor.read(depth)
     frames, window = clips.scoring_frames(video, clips.windows(len(depth))[-1:])
-    return model.network(frames[window]).softmax(1)[0]
+    return model.calibration.calibrated(model.network(frames[window]).softmax(1)[0])
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_a_stream_gives_each_windows_offline_answer(settings):
         with pytest.raises(InputError, match="camera"):
             stream.push(FIGURE[0, :200])
         latest = stream.push(frame)
-        if latest.label and frame.any():  # a recording loses an empty end
+        if latest.guess and frame.any():  # a recording loses an empty end
             assert_allclose(latest.probabilities, offline(model, depth[:length]), atol=1e-5)
             compared += 1
     assert compared > 5
@@ -81,7 +81,7 @@ def test_the_latest_window_reuses_its_work_and_keeps_no_more_as_it_goes_on(monke
         watcher.push(observer.clean(frame))
         watcher.judge()
         assert preview.update() == ""
-        preview.probabilities(start=0)
+        preview.assess(start=0)
         remembered = index + 1 - preview.window.stale_before
         sliding = preview.sliding[-1]
         kept.append((remembered, len(sliding.points), len(sliding.features)))
