@@ -54,9 +54,13 @@ def in_pairs(paths: list[Path]) -> list[tuple[Path, Path]]:
 
 
 def labels_of(model: Model, recording: np.ndarray, people: int) -> list[str | None]:
-    """Return each person's label. All are "refused" if so many `people` are not found."""
+    """Return each person's best class, or None if they are still.
+
+    All are "refused" if so many `people` are not found.
+    """
     try:
-        labels = [answer.label for answer in model.predict(recording).people]
+        answers = model.predict(recording).people
+        labels = [None if each.state == "no action" else each.guess for each in answers]
     except InputError:
         labels = []
     return labels if len(labels) == people else ["refused"] * people

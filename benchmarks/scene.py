@@ -103,7 +103,7 @@ def main() -> None:
         if model:
             for name, depth in recordings.items():
                 with suppress(InputError):  # a refusal counts as wrong
-                    right[name] += model.predict(depth).label == label
+                    right[name] += model.predict(depth).guess == label
 
     in_office, _ = pasted(body, rooms[0], max(GAPS.values()))
     turning = find_people(depth_of(options.rooms / "turning")) > 0

@@ -82,7 +82,7 @@ def even_subjects(folder: str, layout: Layout) -> Iterator[tuple[int, np.ndarray
 def outcome(model: Model, recording: Path | np.ndarray, label: int) -> str:
     """Return whether a recording's prediction is right, wrong or refused."""
     try:
-        return "right" if model.predict(recording).label == model.classes[label] else "wrong"
+        return "right" if model.predict(recording).guess == model.classes[label] else "wrong"
     except InputError:
         return "refused"
 

@@ -73,7 +73,7 @@ def test_a_stream_and_the_task_both_take_the_surer_image(run):
         both = plain(torch.cat([clip, clip * MIRROR]))
         chosen.append(int(both[:, 1].argmax()))
         assert_allclose(task(clip)[0], both[chosen[-1]], atol=1e-4)
-        assert_allclose(preview.probabilities(start=0), both[chosen[-1]].softmax(0), atol=1e-5)
+        assert_allclose(preview.assess(0).probabilities, both[chosen[-1]].softmax(0), atol=1e-5)
     assert sorted(chosen) == [0, 1]
 
 

@@ -95,9 +95,9 @@ def test_a_stream_waits_for_someone_and_says_when_they_have_gone(msr, visit, fil
 
     # The model is unsure of a drawn figure, so its labels are compared where it is surest.
     expected = [alone.push(depth * body) for depth, body in filmed_visit]
-    surest = max(range(30, len(visit) - 6), key=lambda frame: expected[frame].probability or 0)
-    assert answers[surest].label == expected[surest].label
-    assert answers[-7].label and not answers[-7].warnings
+    surest = max(range(30, len(visit) - 6), key=lambda frame: expected[frame].probabilities.max())
+    assert answers[surest].guess == expected[surest].guess
+    assert answers[-7].state in ("action", "unknown")
 
 
 def test_input_of_a_known_rate_is_resampled(msr):

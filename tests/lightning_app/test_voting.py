@@ -50,7 +50,7 @@ def test_a_checkpoint_keeps_its_vote_and_the_literature_keeps_its_own(cli, small
     for row, stored in zip(rows(table), numbers(table), strict=True):
         windows = preprocessor.scoring_inputs(preprocessor.read(file_source(Path(), row["path"])))
         logits = torch.cat([*map(model.network.classify, windows)])
-        expected = logits.mean(0).softmax(0)
+        expected = (logits.mean(0) / model.calibration.temperature).softmax(0)
         assert_allclose([stored[name] for name in model.classes], expected, atol=1e-5)
         assert_allclose(model.predict(row["path"]).probabilities, expected, atol=1e-5)
         literatures.append(model.classes[logits.softmax(1).mean(0).argmax()] == row["label"])
