@@ -33,6 +33,7 @@ MARGIN_SECONDS = 0.25  # an action begins this long before its movement, and end
 REFRESH_SECONDS = 0.15  # between two previews that classify the whole action so far
 MAX_LENGTH_RATIO = 1.5  # a part is cut at so many times the longest training recording
 MIN_ADVANCES = 4  # of a slow movement. A tracker's glitch makes two
+USUAL_ADVANCING_SHARE = 0.8  # of the frames of a movement at a usual pace, at least
 MIN_HELD_CHANGE = 2  # from a movement's first pose to one that is held in its middle
 SURE_PROBABILITY = 0.8
 
@@ -247,8 +248,8 @@ class _Movement:
 
     @property
     def is_slow(self) -> bool:
-        """Whether most of its frames show no advance."""
-        return 2 * len(self.advances) < len(self.frames)
+        """Whether too few of its frames show an advance for a usual pace."""
+        return len(self.advances) < USUAL_ADVANCING_SHARE * len(self.frames)
 
     def support_for(self, pieces: Sequence[_Piece]) -> float:
         """Return the sum over the `advances` of the probability of the piece that holds each."""
