@@ -1,14 +1,17 @@
 """The manual's two walks, followed word for word, and its links and remaining examples."""
 
+import csv
 import re
 import runpy
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
 import guides
 import pytest
 from own import write_own
+from runs import rows
 
 from datamodules import demo, plugins
 from lightning_app import InputError, Model
@@ -31,6 +34,8 @@ def follow(cli, page, training_flags=()):
             if program == "python":
                 assert arguments[:2] == ["-m", "datamodules.demo"]
                 demo.main(arguments[2:])
+            elif program == "cp":
+                shutil.copy(*arguments)
             else:
                 assert program == "motion-pde"
                 outcome = cli(*arguments, *(training_flags if arguments[0] == "fit" else ()))
@@ -53,12 +58,27 @@ def test_the_first_run(cli, small_yaml, monkeypatch):
     assert Path("runs/demo/report.html").exists() and Path("room.gif").exists()
 
 
+def accept_the_guesses(path):
+    """Edit a review's table as the page's reader does."""
+    table = rows(path)
+    wrong = [row for row in table if row["to_do"] == "check the label"]
+    assert [(row["path"], row["model_guess"]) for row in wrong] == [("ben-06.json", "squat")]
+
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, table[0])
+        writer.writeheader()
+        for row in table:
+            writer.writerow(row | {"label": row["model_guess"]} if row["to_do"] else row)
+
+
 @pytest.mark.slow
 def test_the_real_job(cli, capsys):
     pytest.importorskip("onnxruntime")
-    for printed, shown in follow(cli, "real-job.md"):
+    for printed, shown in follow(cli, "real-job.md", ["--trainer.max_epochs=30"]):
         for line in shown.splitlines():
             assert without_numbers(line) in without_numbers(printed)
+        if "review.csv" in printed:
+            accept_the_guesses(Path("runs/first/review.csv"))
 
     guides.write_files("real-job.md", Path())
     capsys.readouterr()
