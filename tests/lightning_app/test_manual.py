@@ -76,7 +76,9 @@ def test_the_real_job(cli, capsys):
     pytest.importorskip("onnxruntime")
     for printed, shown in follow(cli, "real-job.md", ["--trainer.max_epochs=30"]):
         for line in shown.splitlines():
-            assert without_numbers(line) in without_numbers(printed)
+            # Only some unknown actions are noticed, and this schedule is a quarter of the page's.
+            expected = line.partition("unknown action")[0]
+            assert without_numbers(expected) in without_numbers(printed)
         if "review.csv" in printed:
             accept_the_guesses(Path("runs/first/review.csv"))
 
