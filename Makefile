@@ -45,7 +45,8 @@ reproduce-%: .venv/installed
 
 # Trains the shipped model again, and scores it as it is shipped.
 msr-model: .venv/installed
-	OMP_NUM_THREADS=1 $(BIN)/motion-pde fit --config msr-best.yaml --run_dir runs/msr-model
+	OMP_NUM_THREADS=1 $(BIN)/motion-pde fit --config msr-best.yaml --data.mirror true --data.max_slowdown 4 \
+		--run_dir runs/msr-model
 	$(BIN)/python -m lightning_app.compact runs/msr-model/last.ckpt lightning_app/models/msr.ckpt
 	$(BIN)/motion-pde test --ckpt_path msr
 

@@ -128,6 +128,7 @@ def parse() -> Namespace:
     parser.add_argument(
         "--val_subjects", type=int, nargs="+", help="score these, not the test ones"
     )
+    parser.add_argument("--every", type=int, default=1, help="score every so many recordings")
     options, options.flags = parser.parse_known_args()
     if options.checkpoint and options.flags:
         parser.error(f"with --checkpoint there is no `fit` to take {options.flags[0]}")
@@ -141,7 +142,7 @@ def main() -> None:
     subjects = options.val_subjects or dataset["test_subjects"]
     takes = list_takes(options, dataset)
     takes = [take for take in takes if take.subject in subjects + dataset["train_subjects"]]
-    scored = [take for take in takes if take.subject in subjects]
+    scored = [take for take in takes if take.subject in subjects][:: options.every]
     if not scored:
         sys.exit(f"error: {options.folder} has no .mat file of {dataset['name']} to score")
 

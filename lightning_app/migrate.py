@@ -49,6 +49,8 @@ CAME_LATER = (
     ("jitter_chance", "warp", 0.0),
     ("jitter_chance", "yaw", 0.0),
 )
+# The digests of the models that earlier releases shipped, from which a stored run may have started.
+SHIPPED_BEFORE = ("65c2d76ff255190a",)
 # What tells of groups in a checkpoint that does not say. See `_shows_groups`.
 BENCHMARKS_OF_ONE_PERSON = ("MSR Action3D", "UTD-MHAD")
 MAX_WIDTH_OF_ONE = 0.7  # for its height, of a body at rest in depth

@@ -10,11 +10,13 @@ from datamodules.errors import InputError
 from datamodules.migrate import read_seen
 from datamodules.selection import Needs, Selection
 from datamodules.validation import Role, validated, value_at
+from lightning_app.bundled import MODELS
 from lightning_app.checkpoint import Checkpoint
 from lightning_app.config.settings import KERNELS
 from lightning_app.config.stages import Stage, stages_of
 from lightning_app.config.unread import unread_keys
 from lightning_app.errors import DamagedError
+from lightning_app.migrate import SHIPPED_BEFORE
 from lightning_app.run.folder import RunFolder
 
 if TYPE_CHECKING:
@@ -154,6 +156,8 @@ def _recipe(config: Mapping[str, Any], keys: list[str]) -> dict[str, Any]:
 def _has_same_start(resumed: Checkpoint, weights: Path | None) -> bool:
     """Whether a run was started from these weights, which may have gone or been damaged since."""
     started_from = resumed.provenance.started_from
+    if started_from in SHIPPED_BEFORE and weights in MODELS.files:
+        return True
     try:
         if weights and weights.exists():
             return Checkpoint.read(weights).digest() == started_from

@@ -148,10 +148,8 @@ def _mirror_loss(network: Network, logits: Tensor, mirrored: Tensor, labels: Ten
     """
     assert network.keeps_side is not None
     mirrored = mirrored.unflatten(0, (len(logits), -1)).mean(1)
-    keeps_side, classes = (
-        network.keeps_side > 0,
-        torch.arange(logits.shape[1], device=labels.device),
-    )
+    keeps_side = network.keeps_side > 0
+    classes = torch.arange(len(keeps_side), device=labels.device)
     is_allowed = (labels[:, None] == classes) | (keeps_side[labels, None] & keeps_side)
     rivals = mirrored.masked_fill(is_allowed, torch.finfo(mirrored.dtype).min)
     return softplus(rivals.logsumexp(1) - logits.logsumexp(1))

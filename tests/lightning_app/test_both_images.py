@@ -1,5 +1,7 @@
 """A point cloud network that looks at a clip and at its mirror image."""
 
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -75,6 +77,22 @@ def test_a_stream_and_the_task_both_take_the_surer_image(run):
         assert_allclose(task(clip)[0], both[chosen[-1]], atol=1e-4)
         assert_allclose(preview.assess(0).probabilities, both[chosen[-1]].softmax(0), atol=1e-5)
     assert sorted(chosen) == [0, 1]
+
+
+def test_a_run_from_the_model_that_was_shipped_before_continues(cli, run, tmp_path):
+    shutil.copytree(run, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "result.json").unlink()
+    command = ["fit", "-c", run / "config.yaml", "--run_dir", tmp_path]
+    content = torch.load(run / "last.ckpt")
+
+    def started_from(digest):
+        content["motion_pde"]["provenance"]["started_from"] = digest
+        torch.save(content, tmp_path / "last.ckpt")
+        return cli(*command)
+
+    started_from("0" * 16).refused("other --model.weights")
+    outcome = started_from("65c2d76ff255190a")
+    assert outcome.status == 0 and "Continuing" in outcome.err, outcome.err
 
 
 def test_the_loss_is_the_cross_entropy_among_the_classes_of_both_images():

@@ -62,15 +62,16 @@ def test_the_vote_of_a_recordings_clips_is_its_prediction(msr):
     with torch.no_grad():
         votes = msr.network.vote(msr.network(torch.from_numpy(clips)))
     voted = msr.network.outcome(votes.mean(0))
-    assert_allclose(voted, msr.predict(depth).probabilities, atol=1e-5)
+    assert_allclose(msr.calibration.calibrated(voted), msr.predict(depth).probabilities, atol=1e-5)
 
 
 def test_the_shipped_model_is_small_and_holds_no_paths(msr):
     checkpoint = Checkpoint.read(Path("msr"))
     assert checkpoint.path.stat().st_size < 4e6 and len(msr.classes) == 20
     assert {tensor.dtype for tensor in checkpoint.state.values()} == {torch.float16, torch.int64}
-    assert not re.search(r'"/', json.dumps([checkpoint.model, vars(checkpoint.provenance)]))
+    assert not re.search("['\"]/", repr([checkpoint.model, vars(checkpoint.provenance)]))
     assert checkpoint.provenance.seen[0]["subjects"] == [*"12345"]
+    assert all(checkpoint.provenance.seen[0]["frame_signatures"])
     assert checkpoint.digest() in MODELS.path("msr").with_suffix(".md").read_text()
 
 
