@@ -138,8 +138,8 @@ class Watcher:
         """Return how much two judged frames differ, in units of the least that is a movement."""
         raise NotImplementedError
 
-    def recording(self, start: int, end: int) -> Any:
-        """Return the frames from `start` up to `end`, as the preprocessor's `read` would."""
+    def recording(self, numbers: ArrayLike) -> Any:
+        """Return the frames of these numbers, as the preprocessor's `read` would."""
         raise NotImplementedError
 
     def window(self, frame: int) -> tuple[Tensor, np.ndarray]:

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from datamodules.compiling import jit
@@ -112,8 +113,8 @@ class PointWatcher(Watcher):
         self.min_body_points = min(MIN_BODY_POINTS, preprocessor.settings.points)
         self._thinned_clouds = deque[np.ndarray](maxlen=(MAX_SLOWDOWN + 1) * self.lag + 1)
 
-    def recording(self, start: int, end: int) -> Video:
-        indices = self._indices(range(start, end))
+    def recording(self, numbers: ArrayLike) -> Video:
+        indices = self._indices(numbers)
         frames = [self.frames[index] for index in indices]
         spheres = [self.spheres[index] for index in indices]
         stay, rest = presence(JoinedVideo(frames).counts, spheres, self.preprocessor.dataset)

@@ -197,9 +197,9 @@ class SkeletonWatcher(Watcher):
         self._jitters = deque[float](maxlen=preprocessor.frames_in(JITTER_SECONDS))
         self._noise = 0.0  # the distance that a joint must exceed, in the stream's unit
 
-    def recording(self, start: int, end: int) -> People:
+    def recording(self, numbers: ArrayLike) -> People:
         layout = self._dataset.layout
-        tracks = Tracks(self._poses(range(start, end)).swapaxes(0, 1), layout)
+        tracks = Tracks(self._poses(numbers).swapaxes(0, 1), layout)
         people, placement = standard_people(
             tracks, layout, centred=True, phantoms=self._dataset.phantoms
         )
