@@ -95,8 +95,8 @@ def rank(sweep: Sweep, scores: Sequence[Score | None]) -> list[dict[str, Any]]:
             unfinished.append(row | columns)
 
     finished.sort(key=lambda each: each[0][metric], reverse=sweep.maximise)
-    values = [row[metric] for row, _ in finished]
-    places = [1 + [math.isclose(value, each) for each in values].index(True) for value in values]
+    means = [row[metric] for row, _ in finished]
+    places = [1 + [math.isclose(mean, each) for each in means].index(True) for mean in means]
     top = BEST if places.count(1) == 1 else TIED
     ranked = [
         row | {"place": place, "verdict": top if place == 1 else _verdict(finished[0][1], seeds)}
