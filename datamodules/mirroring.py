@@ -26,6 +26,7 @@ FACING_POINTS = 10_000
 
 MIN_GAIN = 0.1  # the share of two classes' squared distance that mirroring one must remove
 MAX_REMAINDER = 0.7  # of their distance. Real pairs keep up to 0.6, and other classes from 0.75
+LONE_NOISE = 0.1  # the squared distance from its class's mean that a class's only clip is given
 
 
 @dataclass(frozen=True)
@@ -95,8 +96,7 @@ def _matches(classes: Sequence[Sequence[np.ndarray]], angle: float) -> list[tupl
     for clips in classes:
         movements = np.array([_movement(_grid(clip, angle)) for clip in clips])
         means.append(movements.mean(0))
-        # One clip alone shows no scatter, so any of its distance may be chance.
-        noises.append(movements.var(0).sum() / (len(clips) - 1) if len(clips) > 1 else np.inf)
+        noises.append(movements.var(0).sum() / (len(clips) - 1) if len(clips) > 1 else LONE_NOISE)
 
     recorded = np.reshape(means, (len(classes), -1))
     reflected = np.flip(means, 1).reshape(recorded.shape)

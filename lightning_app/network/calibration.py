@@ -70,6 +70,8 @@ class Calibration:
         temperature: Divides the logarithms of the vote's probabilities.
         means: The classes' features, or None if there were too few recordings to set a threshold.
         threshold: The least likeness to its likeliest class at which a recording gets a label.
+        unmeasured: The labels to which the threshold does not apply. Their recordings are all of
+            one subject or fold, so it is not known how far a new person's lie from them.
     """
 
     held_poses: list[int] = field(default_factory=list)
@@ -77,6 +79,7 @@ class Calibration:
     temperature: float = 1.0
     means: ClassMeans | None = None
     threshold: float = -1.0
+    unmeasured: list[int] = field(default_factory=list)
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any] | None, network: Network) -> Self:
@@ -101,9 +104,10 @@ class Calibration:
         best = assessment.probabilities.argmax()[None].cpu()
         if not moves and int(best) not in self.held_poses:
             return STILL
-        if self.means and self.means.likeness(assessment.feature[None], best) < self.threshold:
-            return UNKNOWN
-        return None
+        if self.means is None or int(best) in self.unmeasured:
+            return None
+        likeness = self.means.likeness(assessment.feature[None], best)
+        return UNKNOWN if likeness < self.threshold else None
 
     def answer(self, classes: Sequence[str], assessment: Assessment, moves: bool) -> Prediction:
         """Return the prediction for a recording, given whether anyone `moves` in it."""

@@ -59,6 +59,10 @@ def _accuracy_lines(result: Result) -> list[str]:
             f", and to {result['withheld_no_label']} of the {result['withheld_recordings']} "
             "recordings of withheld classes"
         )
+    if result.get("notices_unknown") is False:
+        lines.append(
+            "This model cannot notice unknown actions: it is not calibrated, or has too few labels"
+        )
     if result.get("corruption", "none") != "none":
         lines.append(f"corruption: {result['corruption']}")
     if "unadapted_accuracy" in result:

@@ -95,6 +95,8 @@ def score(trainer: Trainer, task: Task, data: ActionDataModule, split: Split) ->
     if isinstance(task.scores, Scores):
         result["classes"] = by_class(task.scores.confusion(), data.classes)
         result["accuracy_interval"] = _accuracy_interval(task.scores, selection)
+    if "no_label" in result:
+        result["notices_unknown"] = task.calibration.means is not None
 
     if selection.may_share_people(split, task.needs.seen):
         result[MAY_SHARE_PEOPLE] = True

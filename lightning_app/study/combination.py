@@ -12,6 +12,7 @@ from pathlib import Path, PurePath
 from typing import NamedTuple, Self
 
 import numpy as np
+import torch
 from scipy.special import softmax
 
 from datamodules.cache import key_of
@@ -23,7 +24,14 @@ from lightning_app.migrate import FORMAT
 from lightning_app.records import read_rows
 from lightning_app.run.folder import PREDICTION_COLUMNS, Predictions, RunFolder
 from lightning_app.run.result import COMBINED, Result
-from lightning_app.scores import MAY_SHARE_PEOPLE, accuracies, by_class, macro_means
+from lightning_app.scores import (
+    MAY_SHARE_PEOPLE,
+    accuracies,
+    accuracy_interval,
+    by_class,
+    calibration_error,
+    macro_means,
+)
 from lightning_app.study.summary import confusion, scored_folder
 
 # A sensor's files of one take differ in their suffixes, and in words such as these.
@@ -274,6 +282,10 @@ def _result(voters: Sequence[Voter], joint: Predictions, alone: Sequence[Predict
     result = accuracies(counts) | macro_means(counts)
     result |= {
         "classes": by_class(counts, joint.classes),
+        "accuracy_interval": accuracy_interval(joint.right, joint.subjects.tolist()),
+        "calibration_error": calibration_error(
+            torch.from_numpy(joint.probabilities), torch.from_numpy(joint.labels)
+        ),
         "format": FORMAT,
         "split": results[0]["split"],
         "protocol": results[0]["protocol"],

@@ -92,12 +92,17 @@ def calibrate(network: Network, selection: Selection, trainer: Trainer) -> Calib
     labels = torch.tensor([recording.label for recording in recordings]).repeat(2)
     calibration = Calibration(held, network.readouts[0], fit_temperature(probabilities, labels))
 
-    likeness = _left_out_likeness(probabilities, features, labels, _folds(recordings))
+    folds = _folds(recordings)
+    likeness = _left_out_likeness(probabilities, features, labels, folds)
     if len(likeness) < MIN_COMPARED:
         return calibration
     lowest = float(likeness.quantile(LOST_SHARE))
     means = ClassMeans.fit(features, labels, probabilities.shape[1])
-    return replace(calibration, means=means, threshold=min(lowest, NEW_PERSON_FACTOR * lowest))
+    unmeasured = [
+        label for label in sorted(is_still) if len(folds.repeat(2)[labels == label].unique()) < 2
+    ]
+    threshold = min(lowest, NEW_PERSON_FACTOR * lowest)
+    return replace(calibration, means=means, threshold=threshold, unmeasured=unmeasured)
 
 
 def fit_temperature(probabilities: Tensor, labels: Tensor) -> float:

@@ -217,7 +217,12 @@ class Task(LightningModule):
             if not self._is_built and preflight.spawns(self.trainer):
                 raise InputError("a strategy that spawns needs num_classes and clip_shape given")
             self.bind(data)
+            if self.trainer.state.fn == "fit":  # before `WeightAveraging` copies the buffers
+                self.network.look_at_both_images(self._needs_both_images(data))
         return []
+
+    def _needs_both_images(self, data: DataSettings) -> bool:
+        return data.mirror and data.modality == "point_cloud" and self._has_head
 
     def setup(self, stage: str) -> None:
         preflight.require_supported_trainer(self.trainer)
@@ -242,8 +247,7 @@ class Task(LightningModule):
         can_relate = selection.needs.relates_people or not is_settled
         self.network.adapt_to(groups=can_relate and selection.shows_groups)
 
-        data = selection.settings
-        wanted = data.mirror and data.modality == "point_cloud" and self._has_head
+        wanted = self._needs_both_images(selection.settings)
         self.network.look_at_both_images(wanted, selection.examples.paired_labels if wanted else ())
 
     def _build(self, data: DataSettings | None) -> None:
@@ -376,10 +380,20 @@ class Task(LightningModule):
         if self._start is None or self._start.has_new_joints:
             fit_encoder_statistics(self.network, self.trainer)
         if self.settings.is_probe:
+            self._require_steps_for_probe()
             fit_head_statistics(self.network, self.trainer)
         if self.new_classes and not self.settings.is_detector:  # whose recordings have many labels
             start_new_classes(self.network, self.new_classes, self.trainer)
         self._is_untrained = False
+
+    def _require_steps_for_probe(self) -> None:
+        """Refuse to replace a trained probe's head by one that is never trained."""
+        has_no_steps = 0 in (self.trainer.max_epochs, self.trainer.max_steps)
+        if has_no_steps and self._start and self._start.checkpoint.stage == "probe":
+            raise InputError(
+                f"a probe does not take the head of {self.settings.weights}, so with no steps it "
+                "would know nothing. Leave out --trainer.max_epochs 0, to train its head again"
+            )
 
     def _train_metric(self, name: str) -> Metric:
         if name not in self.train_metrics:
@@ -449,7 +463,7 @@ class Task(LightningModule):
             preflight.require_same_joints(self.provenance, batches.selection.settings)
             self._warn(preflight.clip_warnings(self.provenance, batches.selection.settings))
         with without_reduced_precision(self.device):
-            return predict_recordings(self.network, self._calibration, batch)
+            return predict_recordings(self.network, self.calibration, batch)
 
     def _finish_scoring(self) -> Scores | DetectionScores | None:
         if not self._scored_clips or self.trainer.sanity_checking:
@@ -466,7 +480,7 @@ class Task(LightningModule):
         if isinstance(scores, Scores) and not (is_fitting or scores.probabilities.isfinite().all()):
             raise AllRanksError(NOT_FINITE)
         if isinstance(scores, Scores) and self._has_head and not is_fitting:
-            scores = calibrated(scores, self._calibration, selection)
+            scores = calibrated(scores, self.calibration, selection)
         self.scores = scores
         return scores
 
@@ -571,7 +585,8 @@ class Task(LightningModule):
         return isinstance(self.settings, HeadSettings)
 
     @property
-    def _calibration(self) -> Calibration:
+    def calibration(self) -> Calibration:
+        """What `fit` has measured on the training recordings, or else the defaults."""
         return Calibration.from_stored(self.provenance.calibration, self.network)
 
     @property

@@ -2,6 +2,7 @@
 
 `tests/released/make.py` wrote the files. The folders v1 and v2 are from the first days of their
 format versions. v2-6c5f168 has the keys that version 2 gained afterwards, and more kinds of run.
+v3 has the same runs, with checkpoints of version 3.
 """
 
 import json
@@ -20,8 +21,8 @@ from lightning_app import IdempotentPretraining, Model, PointClassifier, Skeleto
 from lightning_app.study.summary import Repeats
 
 RELEASED = Path(__file__).parents[1] / "released"
-LATEST = RELEASED / "v2-6c5f168"
-OUTPUTS = json.loads((LATEST / "outputs.json").read_text())
+LATER_RELEASES = ["v2-6c5f168", "v3"]
+NETWORKS = list(json.loads((RELEASED / "v2-6c5f168/outputs.json").read_text())["networks"])
 FROM_CACHE = ["--data.cache_dir=cache", "--json"]
 
 
@@ -35,10 +36,10 @@ def stored(request, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "copy"))
 
 
-@pytest.fixture
-def latest(tmp_path, monkeypatch):
-    """Like `stored`, for the files that only the latest release has."""
-    monkeypatch.chdir(shutil.copytree(LATEST, tmp_path / "copy"))
+@pytest.fixture(params=LATER_RELEASES)
+def later(request, tmp_path, monkeypatch):
+    """Like `stored`, for the files that only the later releases have."""
+    monkeypatch.chdir(shutil.copytree(RELEASED / request.param, tmp_path / "copy"))
 
 
 def assert_scores_as_it_did(cli, run, answers="probabilities.csv"):
@@ -62,30 +63,30 @@ def test_a_stored_run_is_reviewed_and_combined_from_its_cache(cli, stored):
     assert combined["correct"] == read_json("points/result.json")["correct"]
 
 
-def test_a_stored_classifier_of_a_custom_folder_scores_as_it_did(cli, latest):
+def test_a_stored_classifier_of_a_custom_folder_scores_as_it_did(cli, later):
     assert_scores_as_it_did(cli, "custom")
 
 
 @pytest.mark.parametrize("run", ["point-detector", "skeleton-detector"])
-def test_a_stored_detector_scores_its_stored_cache_as_it_did(cli, latest, run):
+def test_a_stored_detector_scores_its_stored_cache_as_it_did(cli, later, run):
     assert_scores_as_it_did(cli, run, "actions.csv")
 
 
-def test_a_stored_detector_finds_the_actions_that_it_found():
-    session = np.load(LATEST / "inputs.npz")["session"]
-    found = Model.load(LATEST / "skeleton-detector/last.ckpt").detect(session)
-    for action, then in zip(found, OUTPUTS["actions"], strict=True):
+def test_a_stored_detector_finds_the_actions_that_it_found(later):
+    session = np.load("inputs.npz")["session"]
+    found = Model.load("skeleton-detector/last.ckpt").detect(session)
+    for action, then in zip(found, read_json("outputs.json")["actions"], strict=True):
         now = [action.label, action.start, action.end, action.probability]
         assert now == pytest.approx(then, abs=1e-5)
 
 
-@pytest.mark.parametrize("run", OUTPUTS["networks"])
-def test_a_stored_task_opens_whole_and_computes_what_it_did(run):
-    path, then = LATEST / run / "last.ckpt", OUTPUTS["networks"][run]
+@pytest.mark.parametrize("run", NETWORKS)
+def test_a_stored_task_opens_whole_and_computes_what_it_did(later, run):
+    path, then = Path(run, "last.ckpt"), read_json("outputs.json")["networks"][run]
     task = getattr(lightning_app, then["task"]).load_from_checkpoint(path).eval()
     assert_close(task.state_dict(), torch.load(path)["state_dict"], rtol=0, atol=0)
 
-    clips = torch.from_numpy(np.load(LATEST / "inputs.npz")[run])
+    clips = torch.from_numpy(np.load("inputs.npz")[run])
     assert_close(task(clips), torch.tensor(then["output"]), rtol=1e-4, atol=1e-5)
 
 
@@ -128,7 +129,7 @@ def test_a_stored_finished_run_stays_finished(cli, stored):
 
 
 @pytest.mark.parametrize("run", ["custom", "point-detector", "skeleton-detector"])
-def test_a_stored_finished_run_on_a_custom_folder_stays_finished(cli, latest, run):
+def test_a_stored_finished_run_on_a_custom_folder_stays_finished(cli, later, run):
     assert fit_again(cli, run).json == read_json(run, "result.json")
 
 
@@ -137,7 +138,7 @@ def test_a_stored_unfinished_run_continues(cli, stored):
     assert "Continuing from step 1" in continued.err and continued.json["steps"] == 3
 
 
-def test_a_continued_run_has_the_losses_that_its_own_release_would_have_had(cli, latest):
+def test_a_continued_run_has_the_losses_that_its_own_release_would_have_had(cli, later):
     assert fit_again(cli, "cut").status == 0
     now, then = numbers(Path("cut/metrics.csv")), numbers(Path("cut-continued.csv"))
     for new, old in zip(now, then, strict=True):
@@ -145,13 +146,13 @@ def test_a_continued_run_has_the_losses_that_its_own_release_would_have_had(cli,
         assert (new["lr"], new["train/loss"]) == pytest.approx((old["lr"], old["train/loss"]), 1e-3)
 
 
-@pytest.mark.parametrize("release", ["v2", LATEST.name])
+@pytest.mark.parametrize("release", ["v2", *LATER_RELEASES])
 def test_stored_repeats_give_their_summary_again(release):
     folder = RELEASED / release / "repeats"
     assert Repeats.read(folder).summary() == read_json(folder, "repeats.json")
 
 
-def test_the_runs_of_a_stored_table_are_collected_into_the_same_cells(cli, latest):
+def test_the_runs_of_a_stored_table_are_collected_into_the_same_cells(cli, later):
     cells = Path("scores/scores.csv")
     then = numbers(cells)
     cells.unlink()
@@ -198,5 +199,5 @@ def test_a_finished_run_holds_on_another_machine_but_not_for_other_recordings(
 
 
 @pytest.mark.parametrize("run", ["points", "skeleton/2-probe", "custom", "skeleton-detector"])
-def test_a_stored_model_of_single_people_labels_each_person(run):
-    assert not Model.load(LATEST / run / "last.ckpt").labels_groups
+def test_a_stored_model_of_single_people_labels_each_person(later, run):
+    assert not Model.load(f"{run}/last.ckpt").labels_groups

@@ -72,7 +72,7 @@ def own(root):
 @pytest.fixture(scope="module")
 def detector(cli, root, tmp_path_factory):
     folder = tmp_path_factory.mktemp("detector")
-    flags = ["--trainer.max_epochs=30", "--model.backbone_args.width=32", "--run_dir", folder]
+    flags = ["--trainer.max_epochs=60", "--model.backbone_args.width=32", "--run_dir", folder]
     assert cli("fit", *own(root), "-c", "detect.yaml", *flags).status == 0
     return folder
 

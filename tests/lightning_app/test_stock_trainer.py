@@ -270,6 +270,14 @@ def test_the_tuner_and_weight_averaging_find_the_network_ready(skeletons):
     assert task.network.heads["mean"].linear.weight.any()
 
 
+def test_weights_can_be_averaged_in_a_network_that_looks_at_both_images():
+    write_own(Path("own"), "depth")
+    task = PointClassifier(encoder=POINTS)
+    data = PointCloudDataModule(root="own", frames=4, points=64)
+    Trainer(callbacks=[WeightAveraging()]).fit(task, data)
+    assert task.network.keeps_side is not None and task.network.heads["max"].linear.weight.any()
+
+
 def test_a_subclass_and_an_override_keep_the_other_arguments(points):
     class Scaled(PointClassifier):
         def __init__(self, gain=1.0, **arguments):

@@ -94,6 +94,32 @@ def test_an_unknown_action_gets_no_label_and_keeps_its_best_guess(model):
     assert answer.guess == model.classes[answer.probabilities.argmax()]
 
 
+def test_a_class_that_one_person_has_shown_is_not_held_to_the_threshold(cli, run):
+    root = write_folder(Path("more"), GESTURES)
+    table = (root / "labels.csv").read_text().splitlines()
+    for subject in range(2, 7):
+        table.remove(f"squat{subject}.npy,squat,{subject},train")
+        (root / f"squat{subject}.npy").unlink()
+    (root / "labels.csv").write_text("\n".join(table))
+
+    start = ["--model.weights", run / "last.ckpt", "--trainer.max_epochs=0"]
+    result = cli("fit", *SMALL, "--data.root", root, *start, "--run_dir=added", "--json").json
+    model = Model.load("added/last.ckpt")
+    assert result["notices_unknown"]
+    assert [model.classes[label] for label in model.calibration.unmeasured] == ["squat"]
+    assert model.predict(gesture("squat")).label == "squat"
+
+
+def test_a_probe_with_few_labels_says_what_it_lacks_and_is_not_wiped_by_no_steps(cli, run):
+    probe = ["fit", "-c", "skeleton-folder.yaml", "-c", "probe.yaml", "--data.labels_per_class=1"]
+    probe += ["--data.root", run.parent / "data"]
+    first = cli(*probe, "--trainer.max_epochs=1", "--run_dir=probe")
+    assert "cannot notice unknown actions" in first.out
+
+    again = cli(*probe, "--model.weights=probe/last.ckpt", "--trainer.max_epochs=0")
+    again.refused("probe/last.ckpt", "Leave out --trainer.max_epochs 0")
+
+
 def test_someone_who_is_still_gets_no_label_and_a_slow_action_does(model):
     frozen = np.repeat(gesture("raise")[15:16], 40, 0)
     glitch = standing(40)

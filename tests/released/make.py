@@ -21,7 +21,8 @@ from skeletons import person, write_set
 import lightning_app
 from lightning_app.main import main
 
-SHORT = ["--data.batch_size=4", "--trainer.max_epochs=3", "--data.cache_dir=cache"]
+COMMON = ["--data.cache_dir=cache", "--trainer.precision=32-true"]  # which every processor has
+SHORT = [*COMMON, "--data.batch_size=4", "--trainer.max_epochs=3"]
 SMALL_POINTS = [
     "--data.frames=4",
     "--data.points=64",
@@ -95,7 +96,7 @@ def train():
     custom = ["-c", "finetune.yaml", "--data.root=custom-skeletons"]
     run("fit", *CUSTOM_SKELETONS, *custom, *SHORT, "--run_dir=custom")
 
-    detect = ["-c", "detect.yaml", "--data.batch_size=8", "--data.cache_dir=cache"]
+    detect = ["-c", "detect.yaml", "--data.batch_size=8", *COMMON]
     depth = ["-c", "depth-folder.yaml", "--data.root=long-depth", *SMALL_POINTS]
     run("fit", *depth, *detect, "--trainer.max_epochs=2", "--run_dir=point-detector")
     skeletons = [*CUSTOM_SKELETONS, "--data.root=long-skeletons", "--model.lr=0.02"]
