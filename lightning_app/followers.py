@@ -421,9 +421,11 @@ class ClassifierFollower(Follower):
         if all(part.label == whole[0].label for part in parts):
             return whole
 
-        # One sure part among unsure ones is rather the clearest stretch of a slow action.
-        surer = sum(part.probability > whole[0].probability for part in parts)
-        return whole if surer < min(2, len(parts)) else max(whole, parts, key=movement.support_for)
+        # One part that is merely the least unsure is rather the clearest stretch of a slow action.
+        surer = [part.probability for part in parts if part.probability > whole[0].probability]
+        if len(surer) < min(2, len(parts)) and max(surer, default=0) < SURE_PROBABILITY:
+            return whole
+        return max(whole, parts, key=movement.support_for)
 
     def _start_of(self, moving: range, earliest: int) -> int:
         """Return the first frame of the action to which some `moving` frames belong."""
