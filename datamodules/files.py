@@ -3,6 +3,8 @@
 Many cluster file systems have no `flock`, so a lock is a file that its holder touches every second.
 The lock of a dead process is taken over at once on the same machine, and from any other machine
 when it has lain untouched for `LEASE` seconds.
+
+In the CSV files that we write, `as_text` keeps a user's name from becoming a formula.
 """
 
 import logging
@@ -20,6 +22,8 @@ LEASE = 60
 LOCK_NAME = ".lock"
 
 log = logging.getLogger(__name__)
+
+FORMULA_STARTS = tuple("=+-@\t\r")
 
 
 @contextmanager
@@ -116,3 +120,13 @@ def _naming(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
+
+
+def as_text(cell: object) -> object:
+    """Return a cell to write, such that a spreadsheet does not take a name for a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
+
+
+def as_written(cell: str) -> str:
+    """Undo `as_text`."""
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell

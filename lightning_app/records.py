@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from datamodules.errors import InputError
-from datamodules.files import write_whole
-from datamodules.formats.csv_rows import as_text, as_written
+from datamodules.files import as_text, as_written, write_whole
 
 
 def write_records(path: Path, records: Sequence[Mapping[str, Any]]) -> None:

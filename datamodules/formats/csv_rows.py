@@ -29,7 +29,6 @@ from datamodules.formats.csv_header import (
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 NUMBER = re.compile(r"[-+\d.,eE]*\d\.?|nan", re.IGNORECASE)
-FORMULA_STARTS = tuple("=+-@\t\r")
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 KINECT_TRACKING_STATES = {"nottracked": 0, "inferred": 1, "tracked": 2}
 DELIMITERS = ";\t,|"  # the first wins a tie, because decimal commas go with semicolons
@@ -459,13 +458,3 @@ def _numbers_or_nan(cells: Sequence[str], width: int) -> np.ndarray:
 def _width(cells: Sequence[str]) -> int:
     """Return the number of cells in a row, less the empty one after a trailing delimiter."""
     return len(cells) if cells[-1] else len(cells) - 1
-
-
-def as_text(cell: object) -> object:
-    """Return a cell to write, such that a spreadsheet does not take a name for a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
-
-
-def as_written(cell: str) -> str:
-    """Undo `as_text`."""
-    return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell

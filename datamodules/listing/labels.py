@@ -8,7 +8,8 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from datamodules.errors import InputError
-from datamodules.formats.csv_rows import Line, as_written, read_lines
+from datamodules.files import as_written
+from datamodules.formats.csv_rows import Line, read_lines
 from datamodules.formats.frames import DEPTH_FOLDER
 from datamodules.formats.source import Source, naming, opened
 from datamodules.formats.workbook import WORKBOOK_SUFFIXES, read_workbook

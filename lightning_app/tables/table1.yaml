@@ -13,14 +13,16 @@ recipes:
   default:
     seeds: [0, 1, 2]
     arguments: -c msr.yaml
-    runs: &runs
+    runs:
       small-transformer: --model.backbone_args.anchors 32 --data.as_published false --trainer.max_epochs 90
+      finetune-24: --trainer.check_val_every_n_epoch 1  # as in Table 2, whose run it is
     remark: Its schedule is far shorter than the authors'. The transformer has 32 anchors a frame, not 64.
     skipped: [pstnet]  # it needs a GPU
   reduced:
     seeds: [0, 1, 2]
     arguments: -c msr.yaml -c narrow.yaml
-    runs: *runs
+    runs:
+      small-transformer: --model.backbone_args.anchors 32 --data.as_published false --trainer.max_epochs 90
     remark: >
       Motion PointNet's encoder is narrow, the transformer has 32 anchors a frame, and a clip has 12
       frames, two apart, of 512 points.

@@ -29,6 +29,8 @@ recipes:
     seeds: [0, 1, 2]
     arguments: -c msr.yaml
     remark: Its schedule is far shorter than the authors'.
+    runs:
+      finetune-24: --trainer.check_val_every_n_epoch 1  # as in Table 2, whose run it is
   reduced:
     seeds: [0, 1, 2]
     arguments: -c msr.yaml -c narrow.yaml

@@ -24,6 +24,7 @@ recipes:
     remark: Its schedule is far shorter than the authors'.
     runs:
       end-to-end: --trainer.max_epochs 90
+      finetune-24: --trainer.check_val_every_n_epoch 1  # as in Table 2, whose run it is
   reduced:
     seeds: [0, 1, 2]
     arguments: -c msr.yaml -c narrow.yaml

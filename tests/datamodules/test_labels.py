@@ -376,7 +376,8 @@ def test_a_phone_scan_is_one_recording(cli, root):
     catalogue = PointCloudDataModule(root=root).catalogue
     assert [row.path for row in catalogue.rows] == ["wave/scan/depth"]
     assert len(read_points(scan)) == 6
-    assert cli("predict", "--ckpt_path=msr", scan, "--json").json["path"] == str(scan / "depth")
+    answer = cli("predict", "--ckpt_path=msr", "--data.dataset.frame_rate=15", scan, "--json").json
+    assert answer["path"] == str(scan / "depth")
 
 
 def test_a_folder_of_pose_files_is_one_recording_that_its_take_may_name(root):

@@ -1,7 +1,9 @@
 """Which settings each run of a table gets, as `reproduce --dry_run --json` prints them."""
 
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 
@@ -72,6 +74,17 @@ def test_a_plan_names_each_runs_folder_and_the_run_that_it_starts_from(dry_run):
 
 @pytest.mark.slow
 def test_tables_that_share_a_run_agree_on_it_and_every_run_is_valid(dry_run):
+    # The hands of the table `unknown` are no built-in data set, so their classes must be read.
+    Path("hands").mkdir()
+    table = ["path,label,subject"]
+    for label, subject in np.ndindex(4, 2):
+        np.save(
+            f"hands/{label}-{subject}.npy", np.random.default_rng(len(table)).random((9, 22, 3))
+        )
+        table.append(f"{label}-{subject}.npy,gesture {label},{subject + 1}")
+    Path("hands/labels.csv").write_text("\n".join(table))
+    shutil.make_archive("data/shrec17/skeleton", "zip", "hands")
+
     runs = {}
     for path in TABLES.files:
         for recipe in shipped(path.stem).get("recipes", ["default"]):

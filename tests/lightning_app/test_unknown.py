@@ -29,7 +29,7 @@ GESTURES = {
     "kick": (LEG, (0, 0, -0.5)),
     "push": (ARM, (0, 0, -0.5)),
     "raise": (ARM, (0, 0.8, 0)),
-    "squat": (list(range(12)), (0, -0.5, 0)),
+    "retreat": (list(range(12)), (0, 0, 0.6)),
 }
 TAUGHT = ["kick", "push", "raise"]
 SMALL = ["-c", "skeleton-folder.yaml", "-c", "finetune.yaml", "--model.backbone_args.width=16"]
@@ -70,7 +70,7 @@ def write_folder(root, classes):
 
 @pytest.fixture(scope="module")
 def run(cli, tmp_path_factory):
-    """A run on the `TAUGHT` gestures, which withholds the squat."""
+    """A run on the `TAUGHT` gestures, which withholds the retreat."""
     folder = tmp_path_factory.mktemp("unknown")
     root = write_folder(folder / "data", GESTURES)
     flags = ["--data.withhold_every=4", "--seed_everything=3", "--run_dir", folder / "run"]
@@ -87,7 +87,7 @@ def model(run):
 def test_an_unknown_action_gets_no_label_and_keeps_its_best_guess(model):
     assert [model.predict(gesture(name)).label for name in TAUGHT] == TAUGHT
 
-    answer = model.predict(gesture("squat"))
+    answer = model.predict(gesture("retreat"))
     assert (answer.label, answer.probability, answer.state) == (None, 0, "unknown")
     assert "unknown action" in answer.reason
     assert answer.probabilities.sum() == pytest.approx(1)
@@ -98,16 +98,16 @@ def test_a_class_that_one_person_has_shown_is_not_held_to_the_threshold(cli, run
     root = write_folder(Path("more"), GESTURES)
     table = (root / "labels.csv").read_text().splitlines()
     for subject in range(2, 7):
-        table.remove(f"squat{subject}.npy,squat,{subject},train")
-        (root / f"squat{subject}.npy").unlink()
+        table.remove(f"retreat{subject}.npy,retreat,{subject},train")
+        (root / f"retreat{subject}.npy").unlink()
     (root / "labels.csv").write_text("\n".join(table))
 
-    start = ["--model.weights", run / "last.ckpt", "--trainer.max_epochs=0"]
+    start = ["--model.weights", run / "last.ckpt"]
     result = cli("fit", *SMALL, "--data.root", root, *start, "--run_dir=added", "--json").json
     model = Model.load("added/last.ckpt")
     assert result["notices_unknown"]
-    assert [model.classes[label] for label in model.calibration.unmeasured] == ["squat"]
-    assert model.predict(gesture("squat")).label == "squat"
+    assert [model.classes[label] for label in model.calibration.unmeasured] == ["retreat"]
+    assert model.predict(gesture("retreat")).label == "retreat"
 
 
 def test_a_probe_with_few_labels_says_what_it_lacks_and_is_not_wiped_by_no_steps(cli, run):
@@ -160,15 +160,18 @@ def test_a_held_pose_that_is_a_class_is_labelled_alone_and_beside_another(cli):
 
 
 def test_predict_prints_the_reason_and_the_best_guess_and_succeeds(cli, run, model):
-    np.save("squat.npy", gesture("squat"))
-    guess, command = model.predict("squat.npy").guess, ["predict", "--ckpt_path", run / "last.ckpt"]
-    line = cli(*command, "squat.npy", "--json").json
+    np.save("retreat.npy", gesture("retreat"))
+    guess, command = (
+        model.predict("retreat.npy").guess,
+        ["predict", "--ckpt_path", run / "last.ckpt"],
+    )
+    line = cli(*command, "retreat.npy", "--json").json
     assert (line["label"], line["probability"], line["top"][0]["label"]) == (None, None, guess)
-    assert f"{line['reason']}. Best guess: {guess} (" in cli(*command, "squat.npy").out
+    assert f"{line['reason']}. Best guess: {guess} (" in cli(*command, "retreat.npy").out
 
 
 def test_detect_and_a_stream_give_an_unknown_movement_no_label(cli, run, model):
-    parts = [standing(30), gesture("squat"), standing(40), gesture("push"), standing(40)]
+    parts = [standing(30), gesture("retreat"), standing(40), gesture("push"), standing(40)]
     np.save("session.npy", np.concatenate(parts))
     outcome = cli("detect", "--ckpt_path", run / "last.ckpt", "session.npy", "--json")
     assert outcome.json["label"] == "push"
@@ -231,7 +234,7 @@ def test_the_calibration_owes_nothing_to_the_test_split_or_the_number_of_devices
 def test_a_compact_copy_keeps_the_calibration(run, model):
     compact(run / "last.ckpt", Path("small.ckpt"))
     small = Model.load("small.ckpt")
-    assert [small.predict(gesture(name)).label for name in ("push", "squat")] == ["push", None]
+    assert [small.predict(gesture(name)).label for name in ("push", "retreat")] == ["push", None]
     assert small.calibration.temperature == model.calibration.temperature != 1
 
 

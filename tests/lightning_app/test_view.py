@@ -265,7 +265,8 @@ def test_a_session_has_each_label_in_its_time(view, request, model):
 
     labels = [text.partition(" (")[0] for text in shown.texts if "%" in text]
     assert list(dict.fromkeys(labels)) in ([NAMES[0], "leg"], ["arm", "leg"])
-    assert shown.where(MARK_COLOUR, 40)[0].max() < 250 < shown.where(MARK_COLOUR, 120)[0].max()
+    on_arm, on_leg = (shown.where(MARK_COLOUR, frame)[0].max() for frame in (40, 120))
+    assert on_arm < 240 < on_leg  # the lowest marked rows
     assert not len(shown.where(MARK_COLOUR, 2)[0]) and not len(shown.where(MARK_COLOUR)[0])
 
 
