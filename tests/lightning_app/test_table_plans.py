@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from skeletons import person
 
 from lightning_app.bundled import TABLES
 
@@ -78,9 +79,7 @@ def test_tables_that_share_a_run_agree_on_it_and_every_run_is_valid(dry_run):
     Path("hands").mkdir()
     table = ["path,label,subject"]
     for label, subject in np.ndindex(4, 2):
-        np.save(
-            f"hands/{label}-{subject}.npy", np.random.default_rng(len(table)).random((9, 22, 3))
-        )
+        np.save(f"hands/{label}-{subject}.npy", person(label, subject))
         table.append(f"{label}-{subject}.npy,gesture {label},{subject + 1}")
     Path("hands/labels.csv").write_text("\n".join(table))
     shutil.make_archive("data/shrec17/skeleton", "zip", "hands")
