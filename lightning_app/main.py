@@ -66,10 +66,10 @@ def tune_memory() -> None:
     """Stop glibc from returning each step's tensors to the system, only to fault them in again.
 
     oneDNN remembers a thousand shapes, and packed rows bring new ones at every step. Scattered over
-    a heap that is never returned, they would pin gigabytes. So it may keep only one step's shapes.
+    a heap that is never returned, they would pin gigabytes.
     """
     for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(variable, "128")
+        os.environ.setdefault(variable, "1")
 
     if platform.libc_ver()[0] == "glibc":
         # Before 2.35, glibc rejects an mmap threshold above 32 MB. Every version takes these two.
