@@ -21,7 +21,7 @@ from scipy.io import loadmat, savemat
 from datamodules.description import built_in
 from lightning_app import Model
 from lightning_app.main import main as motion_pde
-from lightning_app.main import tune_memory
+from lightning_app.memory import tune_memory
 
 MODALITIES = {"utd-skeleton": "skeleton", "utd": "point_cloud", "msr": "point_cloud"}
 # UTD-MHAD's joints are the trunk, the left and the right arm, and the left and the right leg.

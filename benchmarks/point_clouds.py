@@ -17,7 +17,7 @@ from tasks import task_and_data
 from timing import milliseconds
 
 from datamodules.demo import write_demo
-from lightning_app.main import tune_memory
+from lightning_app.memory import tune_memory
 from lightning_app.run.result import environment
 from motion_pde.ops import cpu, plain
 

@@ -1,9 +1,6 @@
 """The `motion-pde` command: it finds the command to run, and turns errors into short messages."""
 
-import ctypes
 import logging
-import os
-import platform
 import sys
 import warnings
 from collections.abc import Sequence
@@ -15,6 +12,7 @@ from datamodules.errors import InputError, explain
 from lightning_app.commands import cache, data, report, study, train, use
 from lightning_app.commands.parsing import Command
 from lightning_app.config.sources import FlagParser
+from lightning_app.memory import tune_memory
 from lightning_app.signals import Stopped
 from lightning_app.terminal import PrintableFormatter, printable
 
@@ -60,22 +58,6 @@ def run() -> NoReturn:
     """The console script. Only this tunes the process: an import or a call of `main` does not."""
     tune_memory()
     sys.exit(main())
-
-
-def tune_memory() -> None:
-    """Stop glibc from returning each step's tensors to the system, only to fault them in again.
-
-    oneDNN remembers a thousand shapes, and packed rows bring new ones at every step. Scattered over
-    a heap that is never returned, they would pin gigabytes.
-    """
-    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(variable, "1")
-
-    if platform.libc_ver()[0] == "glibc":
-        # Before 2.35, glibc rejects an mmap threshold above 32 MB. Every version takes these two.
-        trim_threshold, max_mmaps = -1, -4
-        ctypes.CDLL(None).mallopt(max_mmaps, 0)
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
 
 
 def _chosen_command(first_word: list[str]) -> Command:

@@ -18,6 +18,7 @@ from lightning_app.callbacks import LastCheckpoint, MetricsFile
 from lightning_app.checkpoint import Checkpoint
 from lightning_app.config.resolution import RunConfig
 from lightning_app.config.settings import SelfTrainingSettings, TaskSettings
+from lightning_app.memory import remember_shapes
 from lightning_app.network.building import encoder_name
 from lightning_app.run import scoring
 from lightning_app.run.assembly import make_data, make_task
@@ -54,6 +55,8 @@ class Training:
     def run(self, processes: Processes) -> Result:
         """Train, or continue training, and score once. A finished run is left alone."""
         config, folder, data = self.config, self.folder, make_data(self.config)
+        if config.data.modality == "skeleton":
+            remember_shapes()
         metrics, last = MetricsFile(folder.metrics), LastCheckpoint(folder.checkpoint)
         if self.checkpoint_seconds is not None:
             last.every_seconds = self.checkpoint_seconds
