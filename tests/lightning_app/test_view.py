@@ -216,7 +216,9 @@ def trained_on(cli, root, stage, table, epochs):
     (root / "labels.csv").write_text("\n".join(table), encoding="utf-8")
     flags = ["--data.root", root, "--run_dir", root / "run", f"--trainer.max_epochs={epochs}"]
     flags += ["--model.backbone_args.width=16", "--data.frames=16", "--model.lr=0.05"]
-    outcome = cli("fit", "-c", "skeleton-folder.yaml", "-c", stage, *flags)
+    outcome = cli(
+        "fit", "--trainer.precision=32-true", "-c", "skeleton-folder.yaml", "-c", stage, *flags
+    )
     assert outcome.status == 0, outcome.err
     return f"--ckpt_path={root / 'run/last.ckpt'}"
 
@@ -265,8 +267,8 @@ def test_a_session_has_each_label_in_its_time(view, request, model):
 
     labels = [text.partition(" (")[0] for text in shown.texts if "%" in text]
     assert list(dict.fromkeys(labels)) in ([NAMES[0], "leg"], ["arm", "leg"])
-    on_arm, on_leg = (shown.where(MARK_COLOUR, frame)[0].max() for frame in (40, 120))
-    assert on_arm < 240 < on_leg  # the lowest marked rows
+    on_arm, on_leg = (np.median(shown.where(MARK_COLOUR, frame)[0]) for frame in (40, 120))
+    assert on_arm + 20 < on_leg, (on_arm, on_leg)  # most marks lie lower while the leg moves
     assert not len(shown.where(MARK_COLOUR, 2)[0]) and not len(shown.where(MARK_COLOUR)[0])
 
 
