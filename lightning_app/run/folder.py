@@ -79,6 +79,12 @@ class RunFolder:
         """The folders of the stages, if this is the folder of a chain."""
         return sorted(path.parent for path in self.path.glob("[1-9]*-*/config.yaml"))
 
+    @property
+    def last_stage(self) -> "RunFolder":
+        """The folder of a chain's last stage, or this one if it is no chain's."""
+        stages = self.stages
+        return RunFolder(stages[-1]) if stages else self
+
     # Beginning a run
 
     @contextmanager

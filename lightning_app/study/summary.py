@@ -70,8 +70,7 @@ def confusion(predictions: Predictions) -> torch.Tensor:
 
 def scored_folder(path: Path) -> RunFolder:
     """Return the folder of a run, or of a chain's last stage, that has labelled recordings."""
-    stages = RunFolder(path).stages
-    folder = RunFolder(stages[-1] if stages else path)
+    folder = RunFolder(path).last_stage
     if not (folder.result.exists() and folder.read_result()["recordings"]):
         raise InputError(f"{path} holds no finished run that has a score")
     if folder.actions.exists():
