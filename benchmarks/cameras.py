@@ -83,7 +83,7 @@ def changed(checkpoint: str, folder: Path, pattern: str) -> None:
         for label, frames in zip(labels, map(change, recordings), strict=True):
             recording = np.array(frames) if model.checkpoint.modality == "skeleton" else frames
             inputs = trusting.scoring_inputs(trusting.read(recording))
-            right += int(model.network.probabilities(inputs).argmax()) == label
+            right += int(model.network.assess(inputs).probabilities.argmax()) == label
             try:
                 model.predict(recording)
             except InputError:

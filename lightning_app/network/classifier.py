@@ -1,7 +1,7 @@
 """An encoder with its classifier, and the vote that turns clips into a recording's label."""
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -216,31 +216,41 @@ class Network(nn.Module):
         return mean_vote.softmax(-1) if self.voting == "logit" else mean_vote
 
     def compared_vectors(self, features: Tensor, inputs: Inputs) -> Tensor:
-        """Return the vectors (batch, d) by which examples are compared with the training data.
+        """Return the vectors (batch, d) by which examples are compared with the training data."""
+        return _folded(read_out(self.readouts[0], features, inputs))
 
-        They are the first read-out's. A very wide one is cut into pieces, which are added up.
-        """
-        vectors = read_out(self.readouts[0], features, inputs)
-        width = min(vectors.shape[1], MAX_COMPARED_WIDTH)
-        padded = nn.functional.pad(vectors, (0, -vectors.shape[1] % width))
-        return padded.unflatten(1, (-1, width)).sum(1)
+    def encoded(self, recording: Iterable[Inputs]) -> Iterator[tuple[Tensor, Inputs]]:
+        """Yield each batch's features (batch, time, place, channel), with its inputs."""
+        return ((self.encode(inputs), inputs) for inputs in recording)
 
     def assess(self, recording: Iterable[Inputs]) -> Assessment:
         """Return the assessment of a recording, given the batches of all its clips."""
-        return self.assess_encoded((self.encode(inputs), inputs) for inputs in recording)
+        return self.assess_encoded(self.encoded(recording))
 
     def assess_encoded(self, batches: Iterable[tuple[Tensor, Inputs]]) -> Assessment:
-        """Do as `assess`, given each batch's features (batch, time, place, channel) and inputs."""
+        """Do as `assess`, given the batches as `encoded` yields them."""
+        probabilities, embedding = self.vote_and_embed(batches)
+        return Assessment(probabilities, _folded(embedding))
+
+    def vote_and_embed(self, batches: Iterable[tuple[Tensor, Inputs]]) -> tuple[Tensor, Tensor]:
+        """Return a recording's probabilities (classes,), and the mean (d,) of what `embed` gives.
+
+        Args:
+            batches: All its clips, as `encoded` yields them.
+        """
         votes, vectors = [], []
         for features, inputs in batches:
             votes.append(self.vote(self.logits(self.readouts[0], features, inputs)))
-            vectors.append(self.compared_vectors(features, inputs))
-        return Assessment(self.outcome(torch.cat(votes).mean(0)), torch.cat(vectors).mean(0))
-
-    def probabilities(self, recording: Iterable[Inputs]) -> Tensor:
-        """Return a recording's probabilities (classes,), given the batches of all its clips."""
-        return self.assess(recording).probabilities
+            vectors.append(read_out(self.readouts[0], features, inputs))
+        return self.outcome(torch.cat(votes).mean(0)), torch.cat(vectors).mean(0)
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any, **kwargs: Any) -> Any:
         self.look_at_both_images(f"{prefix}keeps_side" in state_dict)
         return super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+
+def _folded(vectors: Tensor) -> Tensor:
+    """Return `vectors` (..., d), with a very wide one cut into pieces that are added up."""
+    width = min(vectors.shape[-1], MAX_COMPARED_WIDTH)
+    padded = nn.functional.pad(vectors, (0, -vectors.shape[-1] % width))
+    return padded.unflatten(-1, (-1, width)).sum(-2)

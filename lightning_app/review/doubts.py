@@ -49,19 +49,26 @@ class Opinion(NamedTuple):
     probabilities: np.ndarray
 
     @classmethod
-    @torch.no_grad()
     def of(cls, network: Network, selection: Selection, recording: Recording) -> "Opinion":
         """Return a network's opinion, by the same vote of the clips as in scoring."""
-        inputs = selection.preprocessor.scoring_inputs(selection.open(recording))
-        probabilities = network.probabilities(inputs).numpy()
-        if not np.isfinite(probabilities).all():
-            raise InputError(NOT_FINITE)
-        return cls(recording, probabilities)
+        return opinion_and_feature(network, selection, recording)[0]
 
     @property
     def guess(self) -> int:
         """The likeliest class."""
         return int(self.probabilities.argmax())
+
+
+@torch.no_grad()
+def opinion_and_feature(
+    network: Network, selection: Selection, recording: Recording
+) -> tuple[Opinion, np.ndarray]:
+    """Return a network's opinion of a recording, and its feature (d,) as `Model.embed` gives it."""
+    inputs = selection.preprocessor.scoring_inputs(selection.open(recording))
+    probabilities, feature = network.vote_and_embed(network.encoded(inputs))
+    if not probabilities.isfinite().all():
+        raise InputError(NOT_FINITE)
+    return Opinion(recording, probabilities.numpy()), feature.numpy()
 
 
 def checkable(labelled: Sequence[Recording]) -> list[Recording]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 from lightning.pytorch import seed_everything
 
 from datamodules.catalogue import Recording
@@ -50,8 +49,7 @@ class Findings:
 
 def trained_folder(path: Path) -> RunFolder:
     """Return the folder of a run, or of a chain's last stage, that has trained to its end."""
-    stages = RunFolder(path).stages
-    folder = RunFolder(stages[-1] if stages else path)
+    folder = RunFolder(path).last_stage
     if not (folder.result.exists() and folder.checkpoint.exists() and folder.read_config()):
         raise InputError(f"{path} is not the folder of a finished run of `fit` or `chain`")
     return folder
@@ -84,8 +82,7 @@ def review_run(folder: RunFolder, count: int, flags: Flags = ()) -> Findings:
     caveats = _caveats(config, selection)
     held_out = doubts.held_out_opinions(config, selection, checkpoint.steps)
 
-    guesses = [Opinion.of(task.network, selection, each) for each in selection.unlabelled()]
-    chosen = _choose(task.network, selection, guesses, count) if guesses else []
+    guesses, chosen = _guess_and_choose(task.network, selection, count)
     return Findings(selection, len(held_out), doubts.doubtful(held_out), guesses, chosen, caveats)
 
 
@@ -117,22 +114,23 @@ def _caveats(config: RunConfig, selection: Selection) -> list[str]:
     return caveats
 
 
-def _choose(
-    network: Network, selection: Selection, guesses: Sequence[Opinion], count: int
-) -> list[Opinion]:
-    unlabelled = _features(network, selection, [guess.recording for guess in guesses])
-    labelled = _features(network, selection, selection.recordings("train"))
+def _guess_and_choose(
+    network: Network, selection: Selection, count: int
+) -> tuple[list[Opinion], list[Opinion]]:
+    """Return an opinion of each unlabelled recording, and up to `count` of them to label next."""
+    if not selection.unlabelled():
+        return [], []
+    guesses, unlabelled = _opinions_and_features(network, selection, selection.unlabelled())
+    _, labelled = _opinions_and_features(network, selection, selection.recordings("train"))
+
     uncertainties = suggestions.uncertainty(np.stack([guess.probabilities for guess in guesses]))
-    return [guesses[i] for i in suggestions.choose(unlabelled, uncertainties, labelled, count)]
+    chosen = suggestions.choose(unlabelled, uncertainties, labelled, count)
+    return guesses, [guesses[index] for index in chosen]
 
 
-@torch.no_grad()
-def _features(
+def _opinions_and_features(
     network: Network, selection: Selection, recordings: Sequence[Recording]
-) -> np.ndarray:
-    """Return each recording's feature (n, d), as `motion-pde embed` does."""
-    rows = []
-    for recording in recordings:
-        batches = selection.preprocessor.scoring_inputs(selection.open(recording))
-        rows.append(torch.cat([network.embed(inputs) for inputs in batches]).mean(0))
-    return torch.stack(rows).numpy()
+) -> tuple[list[Opinion], np.ndarray]:
+    """Return an opinion of each of the `recordings`, and their features (n, d)."""
+    pairs = [doubts.opinion_and_feature(network, selection, each) for each in recordings]
+    return [opinion for opinion, _ in pairs], np.stack([feature for _, feature in pairs])

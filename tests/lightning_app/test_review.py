@@ -12,6 +12,7 @@ from own import joints_of, write_own
 from runs import rows
 
 from datamodules import SkeletonDataModule
+from lightning_app import Model
 from lightning_app.review import doubts
 from lightning_app.review.suggestions import choose, uncertainty
 
@@ -101,6 +102,17 @@ def test_it_finds_the_flipped_training_label_and_leaves_the_test_split_alone(rev
         for action, label in ((1, RIGHT), (2, LEFT))
         for subject in range(1, 5)
     }
+
+
+@pytest.mark.slow
+def test_a_recording_has_the_label_of_predict_and_the_feature_of_embed(root, reviewed):
+    model = Model.load(reviewed[0] / "last.ckpt")
+    selection = SkeletonDataModule(root=str(root), frames=8).select()
+    recording = selection.unlabelled()[0]
+    opinion, feature = doubts.opinion_and_feature(model.network, selection, recording)
+
+    assert model.classes[opinion.guess] == model.predict(root / Path(recording.path).name).guess
+    np.testing.assert_allclose(feature, model.embed(root / Path(recording.path).name), atol=1e-5)
 
 
 @pytest.mark.slow
