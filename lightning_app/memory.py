@@ -6,6 +6,8 @@ import platform
 
 SHAPE_CACHES = ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY")
 ONE_SHAPE, SHAPES_OF_A_STEP = "1", "128"
+# Names those of the variables that the user has not set. Child processes inherit it with them.
+LIMITED_BY_US = "_MOTION_PDE_SHAPE_CACHES"
 
 
 def tune_memory() -> None:
@@ -14,8 +16,8 @@ def tune_memory() -> None:
     oneDNN remembers a thousand shapes, and packed rows bring new ones at every step. Scattered over
     a heap that is never returned, they would pin gigabytes.
     """
-    for variable in SHAPE_CACHES:
-        os.environ.setdefault(variable, ONE_SHAPE)
+    if unset := [variable for variable in SHAPE_CACHES if variable not in os.environ]:
+        os.environ.update(dict.fromkeys(unset, ONE_SHAPE) | {LIMITED_BY_US: " ".join(unset)})
 
     if platform.libc_ver()[0] == "glibc":
         # Before 2.35, glibc rejects an mmap threshold above 32 MB. Every version takes these two.
@@ -26,6 +28,5 @@ def tune_memory() -> None:
 
 def remember_shapes() -> None:
     """Lift `tune_memory`'s limit for a network whose shapes recur, before it first computes."""
-    for variable in SHAPE_CACHES:
-        if os.environ.get(variable) == ONE_SHAPE:
-            os.environ[variable] = SHAPES_OF_A_STEP
+    for variable in os.environ.get(LIMITED_BY_US, "").split():
+        os.environ[variable] = SHAPES_OF_A_STEP

@@ -15,7 +15,7 @@ from recordings import write
 from runs import ended, free_port, slurm_task, started, wait_for
 
 from datamodules.demo import perform
-from lightning_app import InputError, Model
+from lightning_app import InputError, Model, memory
 from lightning_app.callbacks import highest
 from lightning_app.network.classifier import Network
 from lightning_app.run.processes import command_processes
@@ -172,3 +172,16 @@ def test_a_run_is_finished_on_another_processor(
     begun, finished = fit_with(first), fit_with(second)
     assert begun.status == 1 and precisions[0] in begun.err
     assert "Continuing from step" in finished.err and finished.json["precision"] == precisions[1]
+
+
+def test_only_our_own_limit_on_onednns_shapes_is_lifted_even_in_a_child_process(monkeypatch):
+    users, ours = memory.SHAPE_CACHES
+    monkeypatch.setattr(memory, "os", SimpleNamespace(environ={users: "1"}))
+    monkeypatch.setattr(memory.platform, "libc_ver", lambda: ("", ""))  # leaves this heap alone
+    environment = memory.os.environ
+
+    memory.tune_memory()
+    assert (environment[users], environment[ours]) == ("1", "1")
+    memory.tune_memory()  # as a table's run does, in the environment that it has inherited
+    memory.remember_shapes()
+    assert (environment[users], environment[ours]) == ("1", "128")
