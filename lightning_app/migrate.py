@@ -1,4 +1,4 @@
-"""Everything about the checkpoints and run folders of earlier releases.
+"""Everything about the checkpoints, run folders and tables of earlier releases.
 
 They are brought into today's format as they are read. A setting that an earlier release lacked gets
 the value that the release behaved by, so that a change of default never alters a stored run.
@@ -15,6 +15,7 @@ from datamodules.errors import InputError
 KEY = "motion_pde"
 FORMAT = 2  # of a run folder's config.yaml and result.json
 CHECKPOINT_FORMAT = 3
+TABLE_FORMAT = 3
 
 TASKS = {
     ("point_cloud", "end_to_end"): "PointClassifier",
@@ -88,6 +89,16 @@ def migrate_config(config: dict[str, Any], name: object) -> dict[str, Any]:
         return config
     config = _from_version_1(config) if config["format"] == 1 else config
     return config | {"data": _completed(config["data"]), "model": _completed(config["model"])}
+
+
+def migrate_table(table: dict[str, Any], name: object) -> dict[str, Any]:
+    """Return the fields in a `.table.json`. Those that version 1 lacked have defaults."""
+    require_format(name, table["format"], TABLE_FORMAT)
+    fields = {key: value for key, value in table.items() if key != "format"}
+    if table["format"] == 2:  # which said this only in the cells' notes
+        note = "It did not fit its training clips."
+        fields["unfitted"] = sorted({c["method"] for c in table["cells"] if note in c["note"]})
+    return fields
 
 
 def _completed(settings: dict[str, Any]) -> dict[str, Any]:

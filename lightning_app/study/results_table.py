@@ -12,13 +12,11 @@ from typing import Any, Literal, Self
 
 from datamodules.errors import InputError
 from datamodules.files import write_whole
-from lightning_app.migrate import require_format
+from lightning_app.migrate import TABLE_FORMAT, migrate_table
 
 TABLE_SUFFIX = ".table.json"
-FORMAT = 2  # version 1 lacked the fields that have defaults now, and opens as it is
 NOT_RUN = "not run"
 NOT_FITTED = "did not fit"
-FIT_NOTE = "It did not fit its training clips."
 
 Plot = Literal["rows", "lines", "scatter"]
 
@@ -89,6 +87,7 @@ class ResultsTable:
         seeds: The number of seeds in a complete cell. A table of costs has none.
         latex_names: The LaTeX that stands for a method's name, where the table gives any.
         plot: How the table is drawn.
+        unfitted: The methods that did not fit their training clips, and so are not ranked.
     """
 
     title: str
@@ -99,25 +98,20 @@ class ResultsTable:
     seeds: int = 0
     latex_names: dict[str, str] = field(default_factory=dict)
     plot: Plot = "rows"
+    unfitted: list[str] = field(default_factory=list)
 
     def write(self, path: Path) -> None:
-        write_whole(path, json.dumps({"format": FORMAT, **asdict(self)}, indent=1).encode())
+        write_whole(path, json.dumps({"format": TABLE_FORMAT, **asdict(self)}, indent=1).encode())
 
     @classmethod
     def read(cls, path: Path) -> Self:
         """Return the table in a `.table.json` file."""
         try:
-            content = json.loads(path.read_bytes())
-            require_format(path, content.pop("format"), FORMAT)
+            content = migrate_table(json.loads(path.read_bytes()), path)
             content["cells"] = [Cell(**cell) for cell in content["cells"]]
             return cls(**content)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{path} is damaged. `reproduce --collect` writes it again") from error
-
-    @property
-    def unfitted(self) -> set[str]:
-        """The methods that did not fit their training clips, and so are not ranked."""
-        return {cell.method for cell in self.cells if FIT_NOTE in cell.note}
 
     def grid(self) -> list[list[str]]:
         """Return the table as text: a header, and a line for each method and kind of figure."""

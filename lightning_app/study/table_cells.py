@@ -1,6 +1,7 @@
 """From the results of a table's runs to its cells and its legend."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from datamodules.errors import InputError
@@ -12,7 +13,6 @@ from lightning_app.scores import MAY_SHARE_PEOPLE, SAME_PEOPLE
 from lightning_app.study.combination import combine
 from lightning_app.study.costs import COUNTED_WITHOUT_A_RUN, Costs
 from lightning_app.study.results_table import (
-    FIT_NOTE,
     NOT_FITTED,
     NOT_RUN,
     Cell,
@@ -26,12 +26,13 @@ from lightning_app.study.table_runs import TRAINING_ACCURACY, TablePlan, describ
 
 CLASS_SCORES = ("precision", "recall", "f1")
 STORED_DECIMALS = 4
+FIT_NOTE = "It did not fit its training clips."
 
 
 def collect_table(plan: TablePlan, statuses: Mapping[Run, Status]) -> ResultsTable:
     """Return the table, filled from whichever of its runs have finished."""
     changes = _changes_to_recipe(plan)
-    cells, shown = [], []
+    cells, shown, unfitted = [], [], set()
     for method, row in plan.rows.items():
         for entry in plan.table.entries(row, plan.columns):
             name = row_name(method, plan.users_backbones.get(entry.value))
@@ -46,11 +47,13 @@ def collect_table(plan: TablePlan, statuses: Mapping[Run, Status]) -> ResultsTab
             cell.note = " ".join(_caveats(results) + changes) if results else NOT_RUN
             if not _have_fitted(results, plan.recipe.until_fitted):
                 cell.note = f"{FIT_NOTE} {cell.note}".strip()
+                unfitted.add(name)
             cells.append(cell)
             shown += results
 
     legend = _explanation(plan, cells, shown) + _caveats(shown) + changes
-    return plan.table.filled(plan.columns, cells, legend, len(plan.seeds))
+    table = plan.table.filled(plan.columns, cells, legend, len(plan.seeds))
+    return replace(table, unfitted=sorted(unfitted))
 
 
 def _finished_results(plan: TablePlan, name: str, statuses: Mapping[Run, Status]) -> list[Result]:

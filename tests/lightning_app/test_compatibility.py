@@ -18,6 +18,7 @@ from torch.testing import assert_close
 
 import lightning_app
 from lightning_app import IdempotentPretraining, Model, PointClassifier, SkeletonProbe
+from lightning_app.study.results_table import ResultsTable
 from lightning_app.study.summary import Repeats
 
 RELEASED = Path(__file__).parents[1] / "released"
@@ -169,6 +170,12 @@ def test_a_stored_table_is_reported(cli, stored):
 def test_a_stored_table_of_format_2_is_reported(cli, tmp_path):
     folder = shutil.copytree(RELEASED / "table-v2", tmp_path / "table")
     assert cli("report", folder).status == 0 and "0.72" in (folder / "report.html").read_text()
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_stored_table_knows_which_method_did_not_fit(version):
+    table = ResultsTable.read(RELEASED / f"unfitted/v{version}.table.json")
+    assert table.grid()[1:] == [["learns", "final", "90.0"], ["stuck", "did not fit", "5.0"]]
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from runs import ended, rows, started, wait_for
 
 from lightning_app.checkpoint import Checkpoint
 from lightning_app.main import COMMANDS
+from lightning_app.study.results_table import ResultsTable
 
 pytestmark = pytest.mark.slow
 
@@ -181,6 +182,7 @@ def test_a_run_stops_once_it_fits_and_one_that_never_does_is_marked(cli, small, 
     cells = measured(tmp_path, "own")
     assert float(cells[1]["final"]) == pytest.approx(100 * learns[-1], abs=1e-3)
     assert ["did not fit" in cell["note"] for cell in cells] == [False, False, True, True]
+    assert ResultsTable.read(tmp_path / "own.table.json").unfitted == ["stuck"]
 
 
 def test_a_finished_run_no_longer_needs_its_starting_weights(cli, small, trained, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 
 from lightning_app.report.figures import COLUMN, styled
 from lightning_app.report.studies import draw_table
-from lightning_app.study.results_table import FIT_NOTE, Cell, ResultsTable, latex
+from lightning_app.study.results_table import Cell, ResultsTable, latex
 
 
 def table_of(columns, measured, published):
@@ -39,7 +39,7 @@ def test_a_published_accuracy_competes_with_ours_as_published_and_not_with_the_f
 
 def test_a_method_that_did_not_fit_is_marked_and_never_bold():
     table = table_of(["accuracy", "seconds"], {"a": [90, 30], "b": [80, 20], "c": [99, 1]}, {})
-    table.cells[-2].note, table.plot = FIT_NOTE, "scatter"
+    table.unfitted, table.plot = ["c"], "scatter"
     assert re.findall(r"boldmath ([\d.]+)", latex(table)) == ["90.0", "20.0"]
     assert table.grid()[-1] == ["c", "did not fit", "99.0", "1.0"]
     assert draw_table(table).legends[0].texts[-1].get_text() == "c\n(did not fit)"
