@@ -139,8 +139,8 @@ class TrainingBatches(SelectedBatches):
     def __init__(self, selection: Selection) -> None:
         super().__init__(selection)
         self.examples = selection.examples
-        self.mirror = selection.examples.skeleton_mirror  # made before any worker starts
         self.seed = selection.seed
+        self.examples.skeleton_mirror  # noqa: B018  (it is made once, before any worker starts)
 
     def __getitem__(self, key: BatchKey) -> Batch:
         whole = [self.examples.epoch[index] for index in key.examples]
@@ -151,7 +151,7 @@ class TrainingBatches(SelectedBatches):
         for index, example in zip(key.examples[start:stop], whole[start:stop], strict=True):
             rng = np.random.default_rng([self.seed, key.epoch, index + 1])  # 0 is the shuffle's
             clip, label = self.examples.draw(example, rng)
-            clips.append(self.mirror.at_random(clip, label, rng) if self.mirror else clip)
+            clips.append(clip)
             labels.append(label)
             recordings.append(self.examples.catalogue.indices[example.recording])
 

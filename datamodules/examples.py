@@ -27,6 +27,7 @@ from datamodules.shapes import ShapeStatistics
 from datamodules.skeletons.clips import corrupt, pack_people
 from datamodules.skeletons.preprocessor import SkeletonPreprocessor
 from datamodules.skeletons.sides import opposite_joints
+from datamodules.spacing import thinned
 
 NO_LABEL = -1
 SCORED_AT_ONCE = 32  # skeleton recordings, or windows of a detector
@@ -111,33 +112,31 @@ class Examples:
     @cached_property
     def paired_labels(self) -> set[int]:
         """The labels of the classes whose mirror image is another class."""
-        pairs = find_mirror_pairs(self._sample_clips())
-        if pairs:
-            classes = self.preprocessor.dataset.classes
-            names = "; ".join(f"{classes[first]} and {classes[second]}" for first, second in pairs)
-            log.info("These classes are each other's mirror image, and keep their side: %s.", names)
-        return {label for pair in pairs for label in pair}
+        return self._paired_among(self._sample_clips())
 
     @cached_property
     def skeleton_mirror(self) -> SkeletonMirror | None:
-        """What mirrors the clips that `draw` gives, if they are skeletons to be mirrored."""
+        """What mirrors the training clips at random, if they are skeletons to be mirrored."""
         settings, dataset = self.preprocessor.settings, self.preprocessor.dataset
         is_wanted = settings.mirror and self.training.uses_labels
         if not (is_wanted and isinstance(dataset, SkeletonDescription)):
             return None
 
+        samples = self._sample_clips()
         # A detector's window may have the joints of a second body after those of the first.
-        clips = chain.from_iterable(self._sample_clips().values())
-        opposites = opposite_joints(
-            dataset.layout, [clip[0, :, : dataset.joints] for clip in clips]
-        )
+        bodies = [clip[0, :, : dataset.joints] for clip in chain.from_iterable(samples.values())]
+        opposites = opposite_joints(dataset.layout, bodies)
+
         # A recording without a label may be of a mirror pair.
-        kept_labels = self.paired_labels | {NO_LABEL} if self.paired_labels else set()
+        paired = self._paired_among(samples)
+        kept_labels = paired | {NO_LABEL} if paired else set()
         return SkeletonMirror(opposites, kept_labels)
 
     def draw(self, example: Example, rng: np.random.Generator) -> tuple[Any, int]:
         """Return an example's augmented clips (n, time, points or joints, 3), and their label."""
-        raise NotImplementedError
+        clips, label = self._unmirrored(example, rng)
+        mirror = self.skeleton_mirror
+        return (mirror.at_random(clips, label, rng) if mirror else clips), label
 
     def collate(self, clips: Sequence[Any]) -> Inputs:
         """Return the encoder's input for the clips that `draw` has given."""
@@ -157,6 +156,16 @@ class Examples:
         """Return the label and the middle frame of each action in a recording."""
         return [] if recording.label == NO_LABEL else [(recording.label, recording.frames // 2)]
 
+    def some_actions(
+        self, recordings: Sequence[Recording], limit: int
+    ) -> dict[int, list[tuple[Recording, int]]]:
+        """Return up to `limit` actions of each label, as their recordings and middle frames."""
+        actions = defaultdict(list)
+        for recording in recordings:
+            for label, frame in self.actions_in(recording):
+                actions[label].append((recording, frame))
+        return {label: thinned(members, limit) for label, members in actions.items()}
+
     def plain_clip(self, recording: Recording, frame: int) -> Tensor:
         """Return the clip (bodies, time, n, 3) of the action at `frame`, without augmentation."""
         return self.preprocessor.middle_input(self.open(recording))["clips"]
@@ -171,18 +180,26 @@ class Examples:
         """Return the ways in which these clips do not suit a `typical` recording."""
         return []
 
+    def _unmirrored(self, example: Example, rng: np.random.Generator) -> tuple[Any, int]:
+        """Do as `draw`, with every augmentation but the `skeleton_mirror`."""
+        raise NotImplementedError
+
+    def _paired_among(self, samples: dict[int, list[np.ndarray]]) -> set[int]:
+        """Return the labels of the mirror pairs that some clips show, and log their names."""
+        pairs = find_mirror_pairs(samples)
+        if pairs:
+            classes = self.preprocessor.dataset.classes
+            names = "; ".join(f"{classes[first]} and {classes[second]}" for first, second in pairs)
+            log.info("These classes are each other's mirror image, and keep their side: %s.", names)
+        return {label for pair in pairs for label in pair}
+
     def _sample_clips(self) -> dict[int, list[np.ndarray]]:
         """Return the plain clips of some training actions, by their labels."""
-        actions = defaultdict(list)
-        for recording in self.training.recordings:
-            for label, frame in self.actions_in(recording):
-                actions[label].append((recording, frame))
-
-        clips = {}
-        for label, members in actions.items():
-            compared = members[:: math.ceil(len(members) / MAX_COMPARED)]
-            clips[label] = [self.plain_clip(*action).numpy() for action in compared]
-        return clips
+        actions = self.some_actions(self.training.recordings, MAX_COMPARED)
+        return {
+            label: [self.plain_clip(*action).numpy() for action in members]
+            for label, members in actions.items()
+        }
 
     @cached_property
     def _given(self) -> list[Example]:
@@ -210,7 +227,7 @@ class PointClips(Examples):
 
     preprocessor: PointPreprocessor
 
-    def draw(self, example: Example, rng: np.random.Generator) -> tuple[Tensor, int]:
+    def _unmirrored(self, example: Example, rng: np.random.Generator) -> tuple[Tensor, int]:
         video, preprocessor = self.open(example.recording), self.preprocessor
         if example.window is None:
             return preprocessor.training_clips(video, rng), example.label
@@ -259,7 +276,7 @@ class SkeletonCrops(Examples):
 
     preprocessor: SkeletonPreprocessor
 
-    def draw(self, example: Example, rng: np.random.Generator) -> tuple[np.ndarray, int]:
+    def _unmirrored(self, example: Example, rng: np.random.Generator) -> tuple[np.ndarray, int]:
         return self.preprocessor.training_clip(self.open(example.recording), rng), example.label
 
     def collate(self, clips: Sequence[np.ndarray]) -> Inputs:
@@ -294,7 +311,7 @@ class DetectionWindows(Examples):
 
     _opened: dict[Recording, Any] = field(default_factory=dict, init=False)
 
-    def draw(self, example: Example, rng: np.random.Generator) -> tuple[Tensor, int]:
+    def _unmirrored(self, example: Example, rng: np.random.Generator) -> tuple[Tensor, int]:
         recording, frames = example.recording, example.frames
         assert frames is not None
         frame = int(rng.integers(frames.start, frames.stop))

@@ -16,6 +16,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
+from datamodules.spacing import even_indices
+
 CELLS, REACH = 7, 2.0  # along each axis of a grid, which reaches so many of a clip's radii
 BLUR = 0.4  # radii
 FRAMES, MAX_POINTS = 16, 512  # of a clip, that are counted in the grid
@@ -120,7 +122,7 @@ def _facing(clips: Sequence[np.ndarray]) -> float:
 
 def _standard_points(clip: np.ndarray) -> np.ndarray:
     """Return a clip (bodies, time, n, 3) as one cloud a frame, centred and with a radius of 1."""
-    frames = np.linspace(0, clip.shape[1] - 1, FRAMES).round().astype(int)
+    frames = even_indices(clip.shape[1], FRAMES)
     points = np.concatenate(clip[:, frames, :MAX_POINTS], 1)
     points = points - np.median(points.mean(1), 0)
     return points / (np.sqrt(np.square(points).sum(2).mean()) or 1)

@@ -128,7 +128,7 @@ class ActionDataModule(LightningDataModule):
             needs: By default, those of a classifier that starts from scratch.
         """
         needs = needs or Needs()
-        seed = int(os.environ.get("PL_GLOBAL_SEED", 0))  # where `seed_everything` leaves it
+        seed = global_seed()
         if (needs, seed) not in self._selections:
             self._selections[needs, seed] = Selection(self.settings, self.catalogue, needs, seed)
         selection = self._selections[needs, seed]
@@ -323,6 +323,11 @@ class ActionDataModule(LightningDataModule):
             persistent_workers=persistent and workers > 0,
             worker_init_fn=leave_signals_to_parent,
         )
+
+
+def global_seed() -> int:
+    """Return the seed of Lightning's `seed_everything`, or 0."""
+    return int(os.environ.get("PL_GLOBAL_SEED", 0))
 
 
 def _corpus(settings: DataSettings, root: Path, home: Path) -> Corpus:

@@ -3,7 +3,6 @@
 A task says what it `Needs`, and gets a `Selection`. Neither is ever changed.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -29,6 +28,7 @@ from datamodules.listing.rows import Split, distinct
 from datamodules.preprocessor import Preprocessor
 from datamodules.settings import DataSettings
 from datamodules.shapes import Profile, ShapeStatistics
+from datamodules.spacing import thinned
 
 MAX_MEASURED = 100  # recordings, whose shapes stand for those of a data set
 MAX_COUNTED = 7  # actions of a class, whose numbers of people stand for the class's
@@ -168,7 +168,7 @@ class Selection:
                 firsts.setdefault(label, (recording, frame))
 
         samples = []
-        for label in _at_most(sorted(firsts), limit):
+        for label in thinned(sorted(firsts), limit):
             recording, frame = firsts[label]
             clip = self.examples.plain_clip(recording, frame)
             samples.append(ClassSample(label, recording, clip))
@@ -187,13 +187,7 @@ class Selection:
     @cached_property
     def shows_groups(self) -> bool:
         """Whether the training data are groups: in some class, most actions show several people."""
-        actions = defaultdict(list)
-        for recording in self.recordings("train"):
-            for label, frame in self.examples.actions_in(recording):
-                actions[label].append((recording, frame))
-
-        for members in actions.values():
-            counted = members[:: math.ceil(len(members) / MAX_COUNTED)]
+        for counted in self.examples.some_actions(self.recordings("train"), MAX_COUNTED).values():
             groups = [self.examples.count_people(*action) > 1 for action in counted]
             if 2 * sum(groups) > len(groups):
                 return True
@@ -310,8 +304,3 @@ def _few_of_each_class(recordings: Sequence[Recording], count: int, seed: int) -
         order = np.random.default_rng([seed, label]).permutation(len(members))
         chosen.update(members[index] for index in order[:count])
     return [recording for recording in recordings if recording in chosen]
-
-
-def _at_most(labels: list[int], limit: int) -> list[int]:
-    """Return evenly spread ones of the `labels`, no more than `limit`."""
-    return labels[:: max(math.ceil(len(labels) / limit), 1)]

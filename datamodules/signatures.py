@@ -19,6 +19,8 @@ from functools import cache
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from datamodules.spacing import even_indices
+
 WHOLE_DTYPE = np.dtype(("<f4", 25))  # one key, and 24 measurements
 REPEAT_DISTANCE = 0.1  # signatures that are nearer than this say the same
 
@@ -41,7 +43,7 @@ def make_signature(exact: Sequence[int], measurements: np.ndarray, tolerance: fl
 
 def evenly_spaced(frames: np.ndarray, count: int) -> list[int]:
     """Return `count` of the frame numbers `frames` (n,), from the first to the last."""
-    return frames[np.linspace(0, len(frames) - 1, count).round().astype(int)].tolist()
+    return frames[even_indices(len(frames), count)].tolist()
 
 
 def encode(signatures: Iterable[np.ndarray]) -> str:

@@ -82,6 +82,7 @@ class LastCheckpoint(Checkpoint):
             self.save(trainer, again=True)
 
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        # Calibrating takes a while, and a run that is killed meanwhile must keep its last steps.
         self.save(trainer, again=not self._due_at)
 
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:

@@ -77,13 +77,11 @@ class JointRows(NamedTuple):
         people: np.ndarray,
         metadata: Metadata = Metadata(),  # noqa: B008 (a tuple cannot change)
         scores: np.ndarray | None = None,
-        times: np.ndarray | None = None,
     ) -> "JointRows":
         """Return the rows of `people` (people, frames, joints, 2 or 3).
 
         Args:
             scores: (people, frames, joints).
-            times: The seconds (frames,) of each frame.
         """
         count, frames, joints, axes = people.shape
         require_frame_count(frames, MAX_LONG_FRAMES)
@@ -92,7 +90,6 @@ class JointRows(NamedTuple):
             frames=np.tile(np.arange(frames), count),
             people=np.arange(count).repeat(frames),
             scores=None if scores is None else scores.reshape(count * frames, joints),
-            times=None if times is None else np.tile(times, count),
             frame_count=frames,
             metadata=metadata,
             in_slots=True,

@@ -12,6 +12,7 @@ from torch import Tensor
 from datamodules.compiling import jit
 from datamodules.points.video import Video, rest_of
 from datamodules.settings import Normalisation, PointAugmentation
+from datamodules.spacing import even_indices
 
 # Windows that are scored at a time, where they share their frames and where they cannot.
 SHARED_WINDOWS, SEPARATE_WINDOWS = 64, 8
@@ -66,7 +67,7 @@ class Clips:
     def windows(self, length: int) -> np.ndarray:
         """Return every window (windows, time) of a recording. A short one is stretched into one."""
         if not self.fits(length):
-            return np.linspace(0, length - 1, self.frames).round().astype(int)[None]
+            return even_indices(length, self.frames)[None]
         steps = np.rint(np.arange(self.frames) * self.stride).astype(int)
         return np.arange(length - self.span)[:, None] + steps
 
@@ -82,8 +83,7 @@ class Clips:
             return usual
 
         slow = replace(self, stride=self.stride * slowdown).windows(length)
-        evenly = np.linspace(0, len(usual) - 1, len(slow)).round().astype(int)
-        return np.concatenate([usual[evenly], slow])
+        return np.concatenate([usual[even_indices(len(usual), len(slow))], slow])
 
     def window_groups(self, length: int) -> Iterator[np.ndarray]:
         """Yield the `voting_windows`, in groups that are small enough to score at once."""

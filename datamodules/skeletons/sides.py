@@ -13,6 +13,7 @@ from scipy.spatial.distance import cdist
 
 from datamodules.skeletons.joint_order import steady_tree
 from datamodules.skeletons.layouts import Layout, joint_count, opposites_by_name
+from datamodules.spacing import even_indices
 
 MATCHED_POSES = 100
 REFINEMENTS = 3  # of a plane of symmetry
@@ -35,7 +36,7 @@ def opposite_joints(layout: Layout, bodies: Sequence[np.ndarray]) -> list[int]:
         return named
 
     poses = np.concatenate(bodies).astype(float)
-    poses = poses[np.linspace(0, len(poses) - 1, MATCHED_POSES).round().astype(int)]
+    poses = poses[even_indices(len(poses), MATCHED_POSES)]
     bones = steady_tree(poses)
     votes = Counter(tuple(order.tolist()) for pose in poses for order in _reflections(pose))
     for order, _ in votes.most_common():

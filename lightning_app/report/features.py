@@ -3,7 +3,6 @@
 Unlike the other sections, these need the checkpoint, and the recordings or their cache.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +17,7 @@ from torch.nn.functional import normalize, pad
 from datamodules.catalogue import Recording
 from datamodules.preprocessor import Preprocessor
 from datamodules.selection import Selection
+from datamodules.spacing import thinned
 from lightning_app.checkpoint import Checkpoint
 from lightning_app.config.sources import flag_source
 from lightning_app.generation import MODES, Showcase
@@ -85,7 +85,7 @@ def feature_sections(run: RestoredRun) -> list[Section]:
     """Return the sections on the features of a run's scored recordings."""
     checkpoint, network, selection = run
     preprocessor, recordings = selection.preprocessor, run.scored
-    recordings = recordings[:: math.ceil(len(recordings) / MAX_RECORDINGS)]
+    recordings = thinned(recordings, MAX_RECORDINGS)
     names = [preprocessor.dataset.classes[recording.label] for recording in recordings]
     shown_indices = evenly_spaced(len(recordings), SHOWN_CLIPS)
 

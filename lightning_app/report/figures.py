@@ -14,6 +14,7 @@ from matplotlib import font_manager
 from matplotlib.figure import Figure
 
 from datamodules.files import write_whole
+from datamodules.spacing import even_indices
 from lightning_app.terminal import printable
 
 # The widths of a paper's column and page, in inches.
@@ -113,4 +114,4 @@ def shorten(name: str, max_length: int = 32) -> str:
 
 def evenly_spaced(length: int, max_count: int) -> np.ndarray:
     """Return up to `max_count` indices into a sequence, from its first item to its last."""
-    return np.unique(np.linspace(0, length - 1, max_count).round().astype(int))
+    return np.unique(even_indices(length, max_count))

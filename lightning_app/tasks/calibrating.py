@@ -26,10 +26,11 @@ from datamodules.catalogue import Recording
 from datamodules.examples import Example
 from datamodules.preprocessor import Inputs
 from datamodules.selection import Selection
+from datamodules.spacing import even_indices
 from lightning_app.migrate import KEY
 from lightning_app.network.calibration import Calibration, ClassMeans
 from lightning_app.network.classifier import Assessment, Network
-from lightning_app.tasks.scorers import without_reduced_precision
+from lightning_app.tasks.scorers import as_in_scoring
 
 MAX_RECORDINGS, MIN_PER_CLASS = 330, 6  # that are measured. The second overrules the first
 HELD_SHARE = 0.25  # of a class's recordings, that must show no movement for it to be a held pose
@@ -75,7 +76,7 @@ def calibrate(network: Network, selection: Selection, trainer: Trainer) -> Calib
         return network.assess(move_data_to_device(inputs, device) for inputs in converted)
 
     plain, augmented, is_still = [], [], defaultdict(list)
-    with _evaluating(network, device), without_reduced_precision(device):
+    with as_in_scoring(network, device):
         for index, recording in enumerate(recordings):
             content = selection.open(recording)
             is_still[recording.label].append(not preprocessor.moves(content))
@@ -160,16 +161,14 @@ def _some_of_each_class(recordings: Sequence[Recording]) -> list[Recording]:
     return [
         members[index]
         for members in by_class.values()
-        for index in np.linspace(0, len(members) - 1, min(limit, len(members))).round().astype(int)
+        for index in even_indices(len(members), min(limit, len(members)))
     ]
 
 
 def _augmented(selection: Selection, recording: Recording, index: int) -> Inputs:
     """Return a recording's clips as training would draw them, by a seed and their `index`."""
     examples, rng = selection.examples, np.random.default_rng([selection.seed, index])
-    clips, label = examples.draw(Example(recording, recording.label), rng)
-    if mirror := examples.skeleton_mirror:
-        clips = mirror.at_random(clips, label, rng)
+    clips, _ = examples.draw(Example(recording, recording.label), rng)
     return examples.collate([clips])
 
 
@@ -194,17 +193,3 @@ def _borrowing(network: Network, task_state: dict[str, Tensor]) -> Iterator[bool
         yield not all(own[name].cpu().equal(lent[name].cpu()) for name in own)
     finally:
         network.load_state_dict(own)
-
-
-@contextmanager
-def _evaluating(network: Network, device: torch.device) -> Iterator[None]:
-    """Put a network on a `device` in evaluation mode, and then back as it was."""
-    modes = {module: module.training for module in network.modules()}
-    home = next(network.parameters()).device
-    network.to(device).eval()
-    try:
-        yield
-    finally:
-        network.to(home)
-        for module, is_training in modes.items():
-            module.training = is_training

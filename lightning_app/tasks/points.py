@@ -1,6 +1,5 @@
 """The tasks for point cloud video, with their objectives and scorers."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ from torch import Tensor, nn
 from datamodules.batches import Batch
 from datamodules.errors import InputError
 from datamodules.settings import DataSettings, PointDataSettings
+from datamodules.spacing import thinned
 from lightning_app.config.settings import EndToEndSettings, PointPretrainSettings
 from lightning_app.network.building import ClipShape
 from lightning_app.network.classifier import Network
@@ -244,5 +244,5 @@ def geometry(vectors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     measures = {"alignment": alignment(vectors["spatial"], vectors["temporal"])}
     for name, rows in vectors.items():
         key = "uniformity" if name == "max" else f"uniformity_{name}"
-        measures[key] = uniformity(rows[:: math.ceil(len(rows) / MAX_UNIFORMITY_ROWS)])
+        measures[key] = uniformity(thinned(rows, MAX_UNIFORMITY_ROWS))
     return measures

@@ -160,6 +160,24 @@ def without_reduced_precision(device: torch.device) -> Iterator[None]:
         torch.backends.cudnn.allow_tf32 = allowed_tf32
 
 
+@contextmanager
+def as_in_scoring(network: Network, device: torch.device) -> Iterator[None]:
+    """Put a network on a `device`, in evaluation mode and at full precision, and then back.
+
+    Each module gets its own mode back, as some may be frozen.
+    """
+    modes = {module: module.training for module in network.modules()}
+    home = next(network.parameters()).device
+    network.to(device).eval()
+    try:
+        with without_reduced_precision(device):
+            yield
+    finally:
+        network.to(home)
+        for module, is_training in modes.items():
+            module.training = is_training
+
+
 def calibrated(scores: Scores, calibration: Calibration, selection: Selection | None) -> Scores:
     """Return a classifier's scores with calibrated probabilities, and how many get no label.
 

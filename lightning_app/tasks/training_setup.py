@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -27,7 +26,7 @@ from lightning_app.scores import RecordingVectors
 from lightning_app.tasks import plain_batches
 from lightning_app.tasks.loaders import trained_batches, training_loader
 from lightning_app.tasks.metrics import RecordingMeans
-from lightning_app.tasks.scorers import without_reduced_precision
+from lightning_app.tasks.scorers import as_in_scoring
 from skeleton_idem.encoder import PatchEncoder
 
 STATISTICS_BATCHES = 32
@@ -122,7 +121,7 @@ def describe_trained(network: Network, selection: Selection, trainer: Trainer) -
         worker_init_fn=leave_signals_to_parent,
     )
     means = RecordingMeans(distributed=trainer.world_size > 1)
-    with _evaluating(network), without_reduced_precision(device):
+    with as_in_scoring(network, device):
         for batch in loader:
             batch = move_data_to_device(trainer.precision_plugin.convert_input(batch), device)
             features = network.encode(batch)
@@ -131,18 +130,6 @@ def describe_trained(network: Network, selection: Selection, trainer: Trainer) -
                 vectors[readout] = network.vectors(readout, features, batch)
             means.update(batch, vectors)
     return means.compute()[1]
-
-
-@contextmanager
-def _evaluating(network: Network) -> Iterator[None]:
-    """Turn training mode off. Afterwards each module has its own again, as some may be frozen."""
-    modes = {module: module.training for module in network.modules()}
-    network.eval()
-    try:
-        yield
-    finally:
-        for module, mode in modes.items():
-            module.training = mode
 
 
 def _some_batches(trainer: Trainer) -> Iterator[Batch]:
