@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -20,6 +19,7 @@ from datamodules.batches import Batch
 from datamodules.errors import InputError
 from datamodules.local_batch import all_reduce
 from datamodules.migrate import read_seen
+from datamodules.module import global_seed
 from datamodules.selection import Needs, Selection
 from datamodules.settings import DataSettings
 from datamodules.validation import to_plain
@@ -217,12 +217,10 @@ class Task(LightningModule):
             if not self._is_built and preflight.spawns(self.trainer):
                 raise InputError("a strategy that spawns needs num_classes and clip_shape given")
             self.bind(data)
-            if self.trainer.state.fn == "fit":  # before `WeightAveraging` copies the buffers
-                self.network.look_at_both_images(self._needs_both_images(data))
+        callbacks = self.trainer.callbacks  # type: ignore[attr-defined]
+        if not any(isinstance(callback, _AdaptFirst) for callback in callbacks):
+            callbacks.insert(0, _AdaptFirst())  # one that is returned would come after the user's
         return []
-
-    def _needs_both_images(self, data: DataSettings) -> bool:
-        return data.mirror and data.modality == "point_cloud" and self._has_head
 
     def setup(self, stage: str) -> None:
         preflight.require_supported_trainer(self.trainer)
@@ -232,7 +230,7 @@ class Task(LightningModule):
         self._require_built()
         if stage == "fit":
             preflight.require_imported_losses(self.settings, self)
-            self._adapt_to_recordings()
+            self._adapt_to_recordings()  # in case a subclass has replaced `configure_callbacks`
         self.trainer.precision_plugin.convert_module(self)  # or float64 would resume as float32
 
     def _adapt_to_recordings(self) -> None:
@@ -247,7 +245,8 @@ class Task(LightningModule):
         can_relate = selection.needs.relates_people or not is_settled
         self.network.adapt_to(groups=can_relate and selection.shows_groups)
 
-        wanted = self._needs_both_images(selection.settings)
+        data = selection.settings
+        wanted = data.mirror and data.modality == "point_cloud" and self._has_head
         self.network.look_at_both_images(wanted, selection.examples.paired_labels if wanted else ())
 
     def _build(self, data: DataSettings | None) -> None:
@@ -317,7 +316,7 @@ class Task(LightningModule):
         self.guesses.renew(self.network, self.trainer, self._progress)
 
         # Dropout and masking then depend on the step, and not on the rank or the last resumption.
-        entropy = [_global_seed(), self.global_step, batch_idx]
+        entropy = [global_seed(), self.global_step, batch_idx]
         torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
@@ -369,7 +368,7 @@ class Task(LightningModule):
         provenance.fingerprint = selection.catalogue.fingerprint
         provenance.profile = selection.profile()
         provenance.groups = selection.shows_groups
-        provenance.seed = _global_seed()
+        provenance.seed = global_seed()
         seen = selection.seen().to_plain()
         if seen not in provenance.seen:
             provenance.seen.append(seen)
@@ -636,6 +635,17 @@ class Task(LightningModule):
                 log.warning("Warning: %s.", warning)
 
 
+class _AdaptFirst(Callback):
+    """Gives a task's network all its weights before a callback such as `WeightAveraging` copies it.
+
+    Lightning sets up the DataModule, then the callbacks in their order, and only then the task.
+    """
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        if stage == "fit" and isinstance(pl_module, Task):
+            pl_module._adapt_to_recordings()
+
+
 def _with_optional_parts_of(own: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
     """Return a stored state dict that has exactly the optional parts which the task has."""
     for part in OPTIONAL_PARTS:
@@ -644,8 +654,3 @@ def _with_optional_parts_of(own: dict[str, Any], stored: dict[str, Any]) -> dict
             stored = {name: tensor for name, tensor in stored.items() if not name.startswith(part)}
             stored |= here
     return stored
-
-
-def _global_seed() -> int:
-    """Return the seed of `seed_everything`, or 0."""
-    return int(os.environ.get("PL_GLOBAL_SEED", 0))

@@ -1,6 +1,7 @@
 """Who did what: a label for each person, or one for a group that sees how its people relate."""
 
 import json
+from copy import deepcopy
 from pathlib import Path
 
 import lightning as L
@@ -8,18 +9,22 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from lightning.pytorch.callbacks import WeightAveraging
 from numpy.testing import assert_allclose
 from runs import rows
 from skeletons import person
+from torch.testing import assert_close
 
 from datamodules import PointCloudDataModule, SkeletonDataModule
 from datamodules.demo import perform
 from lightning_app import InputError, Model, SkeletonClassifier
+from skeleton_idem.baselines import TemporalConvNet
 
 LIMBS = {"right arm": 1, "left arm": 2}
 DISTANCES = {"near": 0.8, "far": 2.0}
 FOLDER = ["-c", "skeleton-folder.yaml", "--model.backbone_args.width=16", "--data.frames=16"]
 QUICKLY = ["--trainer.max_epochs=80", "--model.lr=0.005"]
+QUIET = {"logger": False, "enable_checkpointing": False, "accelerator": "cpu"}
 
 
 @pytest.fixture(autouse=True)
@@ -238,7 +243,7 @@ def test_an_exported_model_of_groups_takes_two_bodies(cli, of_groups):
 def test_a_script_learns_from_groups_and_its_checkpoint_opens_whole(pairs):
     data = SkeletonDataModule(root=str(pairs), frames=16)
     task = SkeletonClassifier()
-    trainer = L.Trainer(max_steps=3, logger=False, enable_checkpointing=False, accelerator="cpu")
+    trainer = L.Trainer(max_steps=3, **QUIET)
     trainer.fit(task, data)
     trainer.save_checkpoint("groups.ckpt")
 
@@ -249,6 +254,36 @@ def test_a_script_learns_from_groups_and_its_checkpoint_opens_whole(pairs):
         .equal(task.eval()(clips))
     )
     assert Model.load("groups.ckpt").labels_groups
+
+
+def test_the_weights_of_groups_can_be_averaged(pairs):
+    steps = []
+
+    class Recorder(L.Callback):
+        def on_train_batch_end(self, trainer, task, *_):
+            steps.append(deepcopy(task.network.state_dict()))
+
+    task = SkeletonClassifier(lr=0.01)
+    trainer = L.Trainer(max_steps=4, callbacks=[WeightAveraging(), Recorder()], **QUIET)
+    trainer.fit(task, SkeletonDataModule(root=str(pairs), frames=16))
+    trainer.save_checkpoint("groups.ckpt")
+
+    means = {name: torch.stack([step[name] for step in steps]).mean(0) for name in steps[0]}
+    [partner] = [mean for name, mean in means.items() if name.endswith("partner")]
+    assert partner.any()
+    assert_close(task.network.state_dict(), means)
+    assert_close(Model.load("groups.ckpt").network.state_dict(), means)
+
+
+def test_a_subclass_that_brings_its_own_callbacks_learns_from_groups(pairs):
+    class Own(SkeletonClassifier):
+        def configure_callbacks(self):
+            return []
+
+    data = SkeletonDataModule(root=str(pairs), frames=16)
+    task = Own(data.num_classes, clip_shape=data.clip_shape, backbone=TemporalConvNet)
+    L.Trainer(max_steps=1, **QUIET).fit(task, data)
+    assert task.network.relates_people
 
 
 @pytest.mark.parametrize(("stage", "relates"), [("probe.yaml", True), ("pretrain.yaml", False)])
