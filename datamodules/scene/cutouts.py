@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import ndimage
 
+from datamodules.scene.bodies import MIN_CELLS as MIN_SURFACE_CELLS
 from datamodules.scene.bodies import PART, Body, Numbering, bodies_of
 from datamodules.scene.grid import JUMP, Grid, grid_of_cloud, surfaces_in
 from datamodules.scene.planes import cells_on, find_planes
@@ -25,16 +26,27 @@ def is_full(grid: Grid, share: float = 0.6) -> bool:
 def is_room(grid: Grid) -> bool:
     """Return whether a frame shows a room, and not people whom a mask has cut out of one.
 
-    A mask may leave some floor or wall around them, but not across the whole picture.
+    A mask may leave some floor or wall around them, but not across the whole picture. A camera may
+    measure little of a room, and that too roughly for planes, but a room is deeper than a body.
     """
     if is_full(grid):
         return True
-    seen = grid.picture > 0
-    columns = USUAL_WIDTH / grid.layout.cell if grid.is_cloud else seen.shape[1]
-    if not (is_full(grid, 0.45) or (seen.any(0).sum() > 0.85 * columns and is_full(grid, 0.14))):
+    picture = grid.picture
+    surfaces = surfaces_in(picture, picture > 0, JUMP)
+    solid = (picture > 0) & (np.bincount(surfaces.ravel()) >= MIN_SURFACE_CELLS)[surfaces]
+    columns = USUAL_WIDTH / grid.layout.cell if grid.is_cloud else picture.shape[1]
+    is_wide = solid.any(0).sum() > 0.85 * columns
+
+    # A cloud that is looked at from outside has no distance from a camera.
+    if is_wide and not any(grid.layout.eye):
+        far, near = np.quantile(picture[solid], (0.05, 0.95))
+        if far < (1 - REACH) * near:
+            return True
+
+    if not is_full(grid, 0.14 if is_wide else 0.45):
         return False
-    flat = cells_on(find_planes(grid.picture, grid.layout), seen.shape)
-    return bool(flat.sum() > 0.3 * seen.sum())
+    flat = cells_on(find_planes(picture, grid.layout), picture.shape)
+    return bool(flat.sum() > 0.3 * np.count_nonzero(picture))
 
 
 def count_people(cloud: np.ndarray) -> int:

@@ -196,7 +196,8 @@ class RoomFinder:
                 seeds.flat[cells] = True
                 known.flat[cells] = 4 * mover.large_frames > mover.frames
 
-        bodies = self._bodies_around(seeds, in_front | staying, picture)
+        # What may be room or limb is nobody by itself, but belongs to whomever it hangs on.
+        bodies = self._bodies_around(seeds, in_front | staying | self._room.doubtful, picture)
         return [body for body in bodies if self._is_large(body) or known[body.cells].any()]
 
     def _bodies_around(

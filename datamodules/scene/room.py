@@ -15,6 +15,7 @@ SAME = 0.03  # depths that differ by a smaller share are of one surface
 MOVED = 0.06  # a cell that is nearer than the room by this share has surely moved
 LASTING_FRAMES = 3
 MAX_FLICKERS = 3  # a surface that comes back so often out of a hole is really there
+FLICKER_FRAMES = 5  # a surface that flickers is gone for no longer, on average
 MEMORY_FRAMES = 100  # over which a depth is averaged, and a hole is judged
 FAR = 4.5  # metres. Sizes are judged as if nine tenths of any room were nearer than this
 TILE = 10  # cells along a side of the squares in which a camera's motion is judged
@@ -51,6 +52,8 @@ class Room:
         picture: The room's inverse depth. It is 0 where a hole lasts, which counts as distance.
         things: The number of the surface in each cell, or 0 for the planes and the holes. Whoever
             has never left their place is one of these things.
+        doubtful: The cells whose depth keeps coming back out of long holes. That may be a dark
+            thing, or an arm that keeps returning to one place before a window.
         areas: (things,), the square metres of each.
         metres: The metres in one unit of depth, if the room is of a usual size.
     """
@@ -69,7 +72,7 @@ class Room:
 
         cells = self._cells
         # The fewer the frames, the more of them must be holes if that is not to be chance.
-        lasting_hole = np.interp(self._frames, (5, 20, 40, MEMORY_FRAMES), (5, 15, 16, 40))
+        lasting_hole = np.interp(self._frames, (5, 20), (5, 15))
         is_void = (cells.holes >= lasting_hole) & (cells.flickers < MAX_FLICKERS)
         if self._frames > 5 * LASTING_FRAMES:
             is_void |= cells.support < LASTING_FRAMES  # only passers-by were ever seen here
@@ -77,6 +80,9 @@ class Room:
         if self._frames >= self._next_survey:
             self._survey()
             self._next_survey = self._frames + min(self._frames, MEMORY_FRAMES)
+
+        has_long_holes = cells.holes >= np.maximum(lasting_hole, FLICKER_FRAMES * cells.flickers)
+        self.doubtful = has_long_holes & ~is_void & ~self._flat
 
         backdrop = np.where(is_void, self._end_of_range, self.picture)
         around = dilate(dilate(backdrop))  # outlines flicker, and a camera trembles
@@ -110,7 +116,14 @@ class Room:
         seen = self.picture[self.picture > 0]
         farthest, far = np.quantile(seen, (0.03, 0.1)).tolist() if len(seen) else (1, 1)
         self.metres = FAR * far
-        self._end_of_range = (1 + MOVED) * farthest  # where surfaces come and go
+
+        # A wall at the end of a camera's range comes and goes. But in a hall, where the floor is
+        # lost long before that, a person may be the farthest thing that is measured.
+        end = (1 + MOVED) * farthest
+        upright = [self.picture[p.cells] for p in planes if not p.is_level and p.hides < 1]
+        # The trail of someone who walks across a hole is flat too, but little of it lasts.
+        walls = [depths[depths > 0] for depths in upright if np.mean(depths > 0) > 0.25]
+        self._end_of_range = end if any(wall.min() < end for wall in walls) else 0
 
 
 class CameraCheck:

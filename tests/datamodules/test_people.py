@@ -132,6 +132,33 @@ def test_someone_who_falls_and_lies_still_stays_a_person(walk):
     assert streamed(depth)[-1].counts[0] == pytest.approx(true[-1].sum(), rel=0.35)
 
 
+@pytest.mark.parametrize("form", [np.array, lambda maps: [*map(cloud_of, maps)]])
+def test_a_room_of_which_little_is_measured_is_not_taken_for_a_cut_out(walk, form):
+    depth, true = filmed_from(replace(CAMERAS["time of flight"], reach=4, noise=0.03), walk)
+    assert np.mean(depth > 0) < 0.4
+    video = scene_of(form(depth), Sensor())
+    found = np.concatenate([video.persons_in(frame) for frame in range(len(depth))])
+    assert overlap(found, true[depth > 0]) > 0.7
+
+
+def filmed_in_a_hall(figures):
+    """The walls are out of range, and the floor is lost before it reaches someone at 2.6 m."""
+    depth, true = filmed_from(replace(CAMERAS["short range"], things=[], height=0.6), figures)
+    return depth * (true | (depth < 2500)), true
+
+
+def test_someone_who_is_the_farthest_thing_in_a_hall_is_found_and_stays(walk):
+    depth, true = filmed_in_a_hall([*[walk[0]] * 12, *walk, *[walk[-1]] * 80])
+    assert overlap(find_people(depth)[-1], true[-1]) > 0.85
+    assert streamed(depth)[-1].counts[0] == pytest.approx(true[-1].sum(), rel=0.15)
+
+
+def test_an_arm_that_keeps_returning_to_one_place_before_a_hole_is_kept(walk, wave):
+    depth, true = filmed_in_a_hall([*[walk[0]] * 20, *walk[:6], *wave * 5])
+    arm = true[-5] & ~true[-1]
+    assert find_people(depth)[-5][arm].mean() > 0.85
+
+
 def test_a_thing_that_is_put_down_is_nobody():
     places = [-0.5] * 8 + [0.3] * 8
     depth, _ = filmed(OFFICE, [[furniture("cabinet", x, 2.5)] for x in places])
