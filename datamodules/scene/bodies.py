@@ -11,10 +11,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from datamodules.compiling import jit
-from datamodules.scene.grid import GridLayout
+from datamodules.scene.grid import JUMP, GridLayout, dilate, surfaces_in
 
 MIN_CELLS = 12  # a surface with fewer is a speck, unless it belongs to a larger one
 PART = 0.3  # a surface with less of a body's area may be its head or a limb
+SCRAP = 0.02  # a surface with less of a body's area must border on the rest of it
 MAX_STEP = 3.0  # from one sighting of a body to the next
 MEMORY_FRAMES = 150  # for so long, a body that is hidden or gone can be known again
 
@@ -99,6 +100,19 @@ def with_parts(
         is_close = (boxes[:, 0] < bottom + gap) & (boxes[:, 2] > top - 0.2 * size)
         parts |= is_in_line & is_close & (behind > -0.9) & (behind < 0.35)
     return parts
+
+
+def without_scraps(body: Body, picture: np.ndarray) -> Body:
+    """Return a `body` without its tiny surfaces, unless they border on it and are not behind it.
+
+    Such scraps are of the room, and a single one would change the body's scale.
+    """
+    surfaces = surfaces_in(picture, body.cells, JUMP)
+    counts = np.bincount(surfaces[body.cells])
+    is_kept = counts > SCRAP * counts.max()
+    bordered = dilate(dilate(picture * is_kept[surfaces]))
+    is_kept[surfaces[body.cells & (bordered > 0) & (picture > (1 - 2 * JUMP) * bordered)]] = True
+    return body._replace(cells=is_kept[surfaces])
 
 
 def without_annexes(surfaces: np.ndarray) -> np.ndarray:

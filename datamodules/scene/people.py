@@ -12,7 +12,16 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from datamodules.compiling import jit
-from datamodules.scene.bodies import PART, Body, Numbering, Track, Tracker, bodies_of, with_parts
+from datamodules.scene.bodies import (
+    PART,
+    Body,
+    Numbering,
+    Track,
+    Tracker,
+    bodies_of,
+    with_parts,
+    without_scraps,
+)
 from datamodules.scene.grid import JUMP, Grid, dilate, surfaces_in
 from datamodules.scene.room import MOVED, CameraCheck, Room
 
@@ -198,7 +207,8 @@ class RoomFinder:
 
         # What may be room or limb is nobody by itself, but belongs to whomever it hangs on.
         bodies = self._bodies_around(seeds, in_front | staying | self._room.doubtful, picture)
-        return [body for body in bodies if self._is_large(body) or known[body.cells].any()]
+        people = [body for body in bodies if self._is_large(body) or known[body.cells].any()]
+        return [without_scraps(body, picture) for body in people]
 
     def _bodies_around(
         self, seeds: np.ndarray, mask: np.ndarray, picture: np.ndarray
