@@ -33,6 +33,7 @@ Normalisation = Literal["recording", "clip", "fixed"]
 Corruption = Literal["none", "noise", "arm"]
 
 ClipFrames = Annotated[int, Field(ge=1, le=1024), Role.CLIP, Role.PREPROCESSING]
+Slowdown = Annotated[float, Field(ge=1, le=100), Role.PREPROCESSING, Role.TRIMMED_ONLY]
 BatchSize = Annotated[int, Field(ge=1, le=65_536)]
 Limit = Annotated[float, Field(ge=0, lt=10)]
 
@@ -235,7 +236,7 @@ class PointDataSettings(DataSettings):
         Role.PREPROCESSING,
         Role.TRIMMED_ONLY,
     ] = None
-    max_slowdown: Annotated[float, Field(ge=1, le=100), Role.PREPROCESSING, Role.TRIMMED_ONLY] = 1.0
+    max_slowdown: Slowdown = 1.0
     normalisation: Annotated[Normalisation, Role.CLIP, Role.PREPROCESSING, Role.TRIMMED_ONLY] = (
         "recording"
     )
@@ -298,6 +299,8 @@ class SkeletonDataSettings(DataSettings):
 
     Args:
         augmentation: Random changes to training clips.
+        max_slowdown: A long movement may be a slow one. It keeps a longer wait at either end, by up
+            to this factor, so that its clip is the one that it would have at a usual pace.
         corruption: Damage to the clips that are scored: joint noise, or a hidden right arm.
     """
 
@@ -305,6 +308,7 @@ class SkeletonDataSettings(DataSettings):
     frames: ClipFrames = 120
     batch_size: BatchSize = 128
     augmentation: SkeletonAugmentation = field(default_factory=SkeletonAugmentation)
+    max_slowdown: Slowdown = 4.0
     corruption: Annotated[Corruption, Role.TRIMMED_ONLY] = "none"
 
     modality: ClassVar[Modality] = "skeleton"

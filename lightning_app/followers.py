@@ -35,7 +35,6 @@ MAX_LENGTH_RATIO = 1.5  # a part is cut at so many times the longest training re
 MIN_ADVANCES = 4  # of a slow movement. A tracker's glitch makes two
 USUAL_ADVANCING_SHARE = 0.8  # of the frames of a movement at a usual pace, at least
 MIN_HELD_CHANGE = 2  # from a movement's first pose to one that is held in its middle
-MIN_SPED_UP_SHARE = 0.6  # of a usual training recording, that a sped-up movement must still last
 SURE_PROBABILITY = 0.8
 
 # To a tracker, movement is a single class beside no action.
@@ -288,10 +287,7 @@ class ClassifierFollower(Follower):
         ends_only: bool = False,
     ) -> None:
         frames_in = preprocessor.frames_in
-        shortest, longest = frames_in(1), frames_in(10)
-        if profile:
-            shortest, longest = (round(preprocessor.step * each) for each in profile["frames"])
-        self._usual_frames = math.sqrt(shortest * longest)
+        longest = round(preprocessor.step * profile["frames"][1]) if profile else frames_in(10)
         max_part = max(round(MAX_LENGTH_RATIO * longest), frames_in(2))
         self._min_frames, self._pause = map(frames_in, (MIN_MOVEMENT_SECONDS, MIN_PAUSE_SECONDS))
         self._max_frames = max(round(MAX_SLOWDOWN * longest), max_part)
@@ -447,7 +443,9 @@ class ClassifierFollower(Follower):
         start = self._start_of(moving, earliest)
         end = min(end + self._margin, self._watcher.length)
         try:
-            assessment, answer = self._answer_at_any_pace(range(start, end), earliest)
+            content = self._watcher.recording(range(start, end))
+            assessment = self._assess(content)
+            answer = self._calibration.answer(self._classes, assessment, self._moves(content))
         except InputError as error:
             return _Piece(range(start, end), reason=str(error), is_refused=True)
 
@@ -456,29 +454,6 @@ class ClassifierFollower(Follower):
             return _Piece(range(start, end))
         probability = 0 if answer.reason else float(assessment.probabilities.max())
         return _Piece(range(start, end), guess, answer.reason, probability)
-
-    def _answer_at_any_pace(self, frames: range, earliest: int) -> tuple[Assessment, Prediction]:
-        """Return the answer for some `frames`. If long ones get no label, they are tried sped up.
-
-        The margins of a slow action are too short for its pace, so they are then widened.
-        """
-        recorded = self._answer(np.array(frames))
-        if recorded[1].label:
-            return recorded
-
-        for speed in (MAX_SLOWDOWN // 2, MAX_SLOWDOWN):
-            if len(frames) > MIN_SPED_UP_SHARE * speed * self._usual_frames:
-                wider = (speed - 1) * self._margin
-                numbers = np.arange(frames.start - wider, frames.stop + wider, speed)
-                faster = self._answer(numbers.clip(earliest))
-                if faster[1].label:
-                    return faster
-        return recorded
-
-    def _answer(self, numbers: np.ndarray) -> tuple[Assessment, Prediction]:
-        content = self._watcher.recording(numbers)
-        assessment = self._assess(content)
-        return assessment, self._calibration.answer(self._classes, assessment, self._moves(content))
 
 
 def _make_preview(

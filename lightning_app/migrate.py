@@ -43,6 +43,7 @@ CAME_LATER = (
     ("batch_size", "durations", None),
     ("batch_size", "mirror", False),
     ("frame_stride", "max_slowdown", 1.0),
+    ("corruption", "max_slowdown", 1.0),
     ("least_share", "pitch", 0.0),
     ("label_smoothing", "self_training", False),
     ("spectral_order", "pde_loss", "paper"),

@@ -19,6 +19,7 @@ COMMON_BONES = np.array(bones("kinect_v1")).T  # (2, 19)
 SCORED_SHARE = 0.95  # of a recording
 CORRUPTING_NOISE = 0.1  # metres
 
+USUAL_SECONDS = 1.5  # of a movement. For a longer one, the times below grow in proportion
 SPEED_LAG = 0.2  # seconds over which a speed is taken
 MAX_WAIT = 0.6  # seconds. A longer wait at either end is cut down to one of these:
 KEPT_BEFORE, KEPT_AFTER = 0.15, 0.4  # seconds, as an action starts more abruptly than it settles
@@ -64,8 +65,18 @@ def drawn_together(people: np.ndarray, spacing: float) -> np.ndarray:
     return people - np.float32(1 - spacing) * (starts - starts[0])
 
 
-def without_idle_ends(people: np.ndarray, frame_rate: float) -> np.ndarray:
+def without_idle_ends(people: np.ndarray, frame_rate: float, max_slowdown: float = 1) -> np.ndarray:
     """Return the `people` without any long wait before they move and after they stop.
+
+    A slow action is trimmed as the same frames would be at a usual pace.
+    """
+    trimmed = _without_waits(people, frame_rate)
+    slowdown = min(trimmed.shape[1] / (USUAL_SECONDS * frame_rate), max_slowdown)
+    return _without_waits(people, slowdown * frame_rate) if slowdown > 1 else trimmed
+
+
+def _without_waits(people: np.ndarray, frame_rate: float) -> np.ndarray:
+    """Trim the `people` of a recording at a usual pace.
 
     Speeds are judged against the recording's own, so a held pose is kept whole.
     """

@@ -258,7 +258,8 @@ class SkeletonPreprocessor(Preprocessor):
     def _action(self, people: People) -> np.ndarray:
         spacing = 1 if self.relates_people else self.dataset.spacing
         together = clips.drawn_together(people.xyz, spacing)
-        return clips.without_idle_ends(together, self.dataset.frame_rate)
+        frame_rate = self.dataset.frame_rate
+        return clips.without_idle_ends(together, frame_rate, self.settings.max_slowdown)
 
     # A detector's windows
 

@@ -321,6 +321,20 @@ def test_someone_who_bends_and_falls_into_pieces_keeps_one_number():
     assert find_people([upright, pieces, pieces, upright]).max() == 1
 
 
+def test_a_scrap_near_a_body_is_left_out_and_a_fist_before_it_stays(wave):
+    depth, true = filmed_from(OFFICE, wave)
+    rows, columns = np.nonzero(true.all(0))
+    chest = int(np.quantile(rows, 0.3)), int(np.median(columns))
+    fist = np.s_[:, chest[0] : chest[0] + 3, chest[1] : chest[1] + 3]
+    scrap = np.s_[:, rows.max() - 8 : rows.max() - 5, columns.min() - 4 : columns.min() - 1]
+    assert not true[scrap].any()
+    depth[fist] = depth[scrap] = depth[0][chest] - 300
+
+    found = find_people(depth)
+    assert found[fist].all()
+    assert not found[scrap].any()
+
+
 def test_a_table_that_touches_someone_who_stays_is_left_in_the_room(wave):
     room = replace(OFFICE, things=[box((-0.8, -0.3, 2.85), (1.3, 0.6, 0.3))])
     depth, true = filmed_from(room, wave)

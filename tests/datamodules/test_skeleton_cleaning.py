@@ -12,7 +12,7 @@ from datamodules import SkeletonDataModule
 from datamodules.description import SkeletonDescription
 from datamodules.errors import InputError
 from datamodules.settings import SkeletonDataSettings
-from datamodules.skeletons.clips import without_idle_ends
+from datamodules.skeletons.clips import resample, without_idle_ends
 
 CUSTOM = SkeletonDescription(name="", folder="", instructions="", layout=25, frame_rate=30)
 PREPROCESSOR = SkeletonDataSettings(dataset=CUSTOM, frames=16).make_preprocessor()
@@ -50,6 +50,17 @@ def test_waiting_is_cut_to_under_half_a_second_and_the_action_stays(before, afte
     [kept] = without_idle_ends(whole[None], 30)
     assert len(kept) < len(ACTOR) + 15 * (bool(before) + bool(after))
     assert all((kept == frame).all((1, 2)).any() for frame in ACTOR)
+
+
+@pytest.mark.parametrize("slowdown", [2, 4])
+def test_a_slow_action_keeps_the_short_waits_that_it_keeps_at_a_usual_pace(slowdown):
+    usual = np.concatenate([waiting(ACTOR[0], 10), ACTOR, waiting(ACTOR[-1], 10)])[None]
+    frames = slowdown * usual.shape[1]
+    slow = resample(usual, 0, usual.shape[1] - 1, frames)
+
+    assert without_idle_ends(usual, 30, max_slowdown=4).shape == usual.shape
+    assert without_idle_ends(slow, 30, max_slowdown=4).shape[1] == frames
+    assert without_idle_ends(slow, 30, max_slowdown=1).shape[1] < frames
 
 
 def test_a_glitch_in_the_waiting_is_cut_with_it():
