@@ -28,7 +28,7 @@ Record = dict[str, Any]
 SKELETON = ["--config=skeleton-folder.yaml", "--config=finetune.yaml"]
 DEPTH = ["--config=depth-folder.yaml"]
 # An epoch's length follows the labels, so both ways of labelling get the same steps instead.
-EQUAL_STEPS = ["--trainer.max_epochs=-1", "--trainer.max_steps=300"]
+EQUAL_STEPS = ["--trainer.max_epochs=-1", "--trainer.max_steps=1500"]
 
 
 def command(*words: object) -> Record:

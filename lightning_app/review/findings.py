@@ -121,9 +121,11 @@ def _guess_and_choose(
     if not selection.unlabelled():
         return [], []
     guesses, unlabelled = _opinions_and_features(network, selection, selection.unlabelled())
-    _, labelled = _opinions_and_features(network, selection, selection.recordings("train"))
+    given = selection.recordings("train")
+    _, labelled = _opinions_and_features(network, selection, given)
 
-    uncertainties = suggestions.uncertainty(np.stack([guess.probabilities for guess in guesses]))
+    labels = np.array([recording.label for recording in given])
+    uncertainties = suggestions.uncertainty(unlabelled, labelled, labels)
     chosen = suggestions.choose(unlabelled, uncertainties, labelled, count)
     return guesses, [guesses[index] for index in chosen]
 

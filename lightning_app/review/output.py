@@ -133,8 +133,8 @@ def _sections(findings: Findings, table_name: str) -> list[Section]:
     if suggestions:
         of_suggestions = (
             f"{len(suggestions)} of the {len(findings.guesses)} unlabelled training recordings, "
-            "the most useful first. The model is unsure of them, and they differ from each other "
-            "and from the labelled ones."
+            "the most useful first. The labels so far leave their class in doubt. They differ "
+            "from each other, and from the labelled ones."
         )
 
     return [

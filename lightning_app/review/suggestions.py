@@ -5,14 +5,29 @@ recording that stands for the most uncertainty that nothing labelled or chosen s
 """
 
 import numpy as np
+import torch
+
+from datamodules.examples import NO_LABEL
+from lightning_app.tasks.self_training import spread_labels
 
 MAX_CANDIDATES = 4000  # the least certain ones. Their similarities take 64 MB
 
 
-def uncertainty(probabilities: np.ndarray) -> np.ndarray:
-    """Return 1 less the margin (n,) between the two likeliest of `probabilities` (n, classes)."""
-    second, first = np.sort(probabilities, axis=1)[:, -2:].T
-    return 1 - (first - second)
+def uncertainty(unlabelled: np.ndarray, labelled: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return how evenly the two strongest classes reach each unlabelled recording, from 0 to 1.
+
+    The given labels spread between neighbours, as in self-training. A network's own probabilities
+    would not do, because a self-trained one is sure of its wrong guesses.
+
+    Args:
+        unlabelled: (n, d), their features.
+        labelled: (m, d), the features of the recordings that have `labels` (m,).
+    """
+    features = np.concatenate([unlabelled, labelled])
+    labels = np.concatenate([np.full(len(unlabelled), NO_LABEL), labels])
+    support = spread_labels(torch.from_numpy(features - features.mean(0)), labels)
+    second, first = np.sort(support, axis=1)[:, -2:].T
+    return 1 - ((first - second) / support.sum(1).clip(1e-12))[: len(unlabelled)]
 
 
 def choose(

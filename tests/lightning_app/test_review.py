@@ -276,9 +276,13 @@ def test_what_cannot_be_reviewed_is_refused(cli, reviewed, tmp_path):
     cli("review", tmp_path / "pre").refused("only pretrained")
 
 
-def test_uncertainty_is_one_less_the_margin():
-    probabilities = np.array([[0.5, 0.1, 0.4], [0.0, 1.0, 0.0]])
-    assert uncertainty(probabilities) == pytest.approx([0.9, 0])
+def test_a_group_that_no_label_reaches_or_that_two_classes_share_is_uncertain():
+    rng, groups = np.random.default_rng(0), np.arange(4).repeat(12)
+    features = np.eye(8)[groups] + rng.normal(0, 0.02, (48, 8))
+    labelled, labels = np.eye(8)[[0, 1, 2, 2]], np.array([0, 1, 2, 3])
+
+    by_group = uncertainty(features, labelled, labels).reshape(4, 12)
+    assert by_group[:2].max() < 0.1 and by_group[2:].min() > 0.9
 
 
 def test_suggestions_come_from_each_uncertain_group_that_has_no_label():
