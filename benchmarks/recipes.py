@@ -13,7 +13,7 @@ import torch
 from jsonargparse import auto_cli
 from lightning.pytorch.callbacks import EMAWeightAveraging
 from torch import Tensor, nn
-from torch.nn.functional import kl_div
+from torch.nn.functional import cross_entropy, kl_div
 
 from datamodules import PointCloudDataModule
 from datamodules.batches import Batch
@@ -71,7 +71,7 @@ def new_task() -> PointClassifier:
 
 
 def run(change: str, seed: int, subject: int, out: Path, epochs: int) -> dict:
-    """Train with a `change`, and return the `weights` and which held-out recordings are `right`."""
+    """Train with a `change`. Return the `weights`, and the held-out `logits` and `labels`."""
     path = out / f"{change}-seed{seed}-subject{subject}.pt"
     if path.exists():
         return torch.load(path, weights_only=True)
@@ -102,9 +102,13 @@ def run(change: str, seed: int, subject: int, out: Path, epochs: int) -> dict:
     for gap in GAPS if change == "gaps" else [USUAL_GAP]:
         trainer.validate(task, data_for(subject, gap), verbose=False)
         votes.append(task.scores.probabilities.log())
-    right = torch.stack(votes).mean(0).argmax(1) == task.scores.recordings.labels
-    torch.save({"weights": task.network.state_dict(), "right": right}, path)
-    return torch.load(path, weights_only=True)
+    outcome = {
+        "weights": task.network.state_dict(),
+        "logits": torch.stack(votes).mean(0),
+        "labels": task.scores.recordings.labels,
+    }
+    torch.save(outcome, path)
+    return outcome
 
 
 def compare(
@@ -125,14 +129,17 @@ def compare(
     logging.disable(logging.WARNING)
     out.mkdir(parents=True, exist_ok=True)
 
-    def right_with(change: str) -> Tensor:
+    def pooled(change: str) -> tuple[Tensor, Tensor]:
+        """Return whether each held-out recording is right, and the mean log loss."""
         runs = [run(change, seed, subject, out, epochs) for seed in seeds for subject in SUBJECTS]
-        return torch.cat([each["right"] for each in runs])
+        logits, labels = (torch.cat([each[key] for each in runs]) for key in ("logits", "labels"))
+        return logits.argmax(1) == labels, cross_entropy(logits, labels)
 
     for change in changes:
-        right, usual = right_with(change), right_with("none")
+        (right, loss), (usual, _) = pooled(change), pooled("none")
         won, lost = int((right & ~usual).sum()), int((usual & ~right).sum())
-        print(f"{change}: {right.float().mean():.1%} of {len(right)}, won {won}, lost {lost}")
+        scores = f"{right.float().mean():.1%} of {len(right)}, log loss {loss:.3f}"
+        print(f"{change}: {scores}, won {won}, lost {lost}", flush=True)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import struct
 from typing import Any
 
 from datamodules.errors import InputError
+from datamodules.settings import overlaid
 
 KEY = "motion_pde"
 FORMAT = 2  # of a run folder's config.yaml and result.json
@@ -102,13 +103,22 @@ def migrate_table(table: dict[str, Any], name: object) -> dict[str, Any]:
     return fields
 
 
-def _completed(settings: dict[str, Any]) -> dict[str, Any]:
-    """Return a DataModule's or a task's stored settings, with each one that has come since."""
-    later: dict[str, Any] = {key: value for beside, key, value in CAME_LATER if beside in settings}
+def missing_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """Return what an earlier release's data or model `settings` lack, as that release behaved."""
+    missing: dict[str, Any] = {
+        key: value
+        for beside, key, value in CAME_LATER
+        if beside in settings and key not in settings
+    }
     for group in ("augmentation", "transformations"):
         if isinstance(settings.get(group), dict):
-            settings = settings | {group: _completed(settings[group])}
-    return later | settings
+            missing[group] = missing_settings(settings[group])
+    return missing
+
+
+def _completed(settings: dict[str, Any]) -> dict[str, Any]:
+    """Return a DataModule's or a task's stored settings, with each one that has come since."""
+    return overlaid(settings, missing_settings(settings))
 
 
 def _from_version_1(config: dict[str, Any]) -> dict[str, Any]:

@@ -144,13 +144,14 @@ def _trainings(
     from lightning_app.run.assembly import completed
     from lightning_app.run.fit import Training, require_validation
     from lightning_app.run.folder import RunFolder
+    from lightning_app.run.sameness import as_begun
     from lightning_app.tracking import StageLogger, in_sweep
 
     trainings = []
     for number, (config, folder) in enumerate(stages, 1):
         if in_sweep():
             require_validation(config)
-        config = completed(config)
+        config = completed(as_begun(config, RunFolder(folder)))
         training = Training(config, RunFolder(folder), options.checkpoint_seconds, options.wait)
         if options.wandb or in_sweep():
             prefix = folder.name if number < len(stages) else ""

@@ -141,12 +141,17 @@ class RunFolder:
 
     def read_config(self) -> dict[str, Any] | None:
         """Return the run's settings, or None if there is no such file or it is somebody's own."""
+        content = self.read_config_as_written()
+        return content and migrate_config(content, self.config)
+
+    def read_config_as_written(self) -> dict[str, Any] | None:
+        """Do as `read_config`, but leave the settings in the format of their own release."""
         try:
             content = yaml.safe_load(self.config.read_bytes())
         except (FileNotFoundError, yaml.YAMLError):
             content = None
         if isinstance(content, dict) and is_stored_config(content):
-            return migrate_config(content, self.config)
+            return content
         if self.config.exists() and self.checkpoint.exists() and self.metrics.exists():
             raise DamagedError(
                 f"{self.config} is damaged, or is not a run's. Restore it, or choose another folder"

@@ -1,6 +1,7 @@
 """Whether a run folder holds the same experiment as a config, and on the same recordings."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -13,10 +14,11 @@ from datamodules.validation import Role, validated, value_at
 from lightning_app.bundled import MODELS
 from lightning_app.checkpoint import Checkpoint
 from lightning_app.config.settings import KERNELS
+from lightning_app.config.sources import Rank
 from lightning_app.config.stages import Stage, stages_of
 from lightning_app.config.unread import unread_keys
 from lightning_app.errors import DamagedError
-from lightning_app.migrate import SHIPPED_BEFORE
+from lightning_app.migrate import SHIPPED_BEFORE, missing_settings
 from lightning_app.run.folder import RunFolder
 
 if TYPE_CHECKING:
@@ -40,6 +42,30 @@ LEARNING_IN_TRAINER = (
 # The names of Lightning's callbacks that change what is learned end in one of these.
 LEARNING_CALLBACKS = ("EarlyStopping", "Averaging", "Scheduler", "Finetuning", "Pruning", "Timer")
 MAX_LISTED = 8  # differences
+
+
+def as_begun(config: "RunConfig", folder: RunFolder) -> "RunConfig":
+    """Return the config without the defaults that have come since the run in a `folder` began.
+
+    So the command that began a run under an earlier release still continues it.
+    """
+    stored = folder.read_config_as_written()
+    if stored is None:
+        return config
+    given = {key for key, setting in config.origins.items() if setting.source.rank > Rank.WEIGHTS}
+
+    def restored(settings: Any, earlier: Mapping[str, Any], prefix: str) -> Any:
+        changes = {}
+        for name, value in earlier.items():
+            key = f"{prefix}.{name}"
+            if hasattr(settings, name) and key not in given:
+                is_group = isinstance(value, dict)
+                changes[name] = restored(getattr(settings, name), value, key) if is_group else value
+        return replace(settings, **changes)
+
+    data = restored(config.data, missing_settings(stored["data"]), "data")
+    model = restored(config.model, missing_settings(stored["model"]), "model")
+    return replace(config, data=data, model=model)
 
 
 def resumable_checkpoint(folder: RunFolder, config: "RunConfig") -> Checkpoint | None:

@@ -29,7 +29,12 @@ from lightning_app.errors import DamagedError
 from lightning_app.run.assembly import completed, make_data
 from lightning_app.run.folder import RunFolder
 from lightning_app.run.result import Result
-from lightning_app.run.sameness import RecordingSet, require_unchanged, resumable_checkpoint
+from lightning_app.run.sameness import (
+    RecordingSet,
+    as_begun,
+    require_unchanged,
+    resumable_checkpoint,
+)
 
 Flag = tuple[str, str]  # a setting's dotted key, and the text of its value
 
@@ -218,7 +223,10 @@ class Experiment:
                 resolved = [(resolve_after(self.sources, after.config, weights), folder)]
             else:
                 resolved = [(resolve(self.sources), folder)]
-            stages = tuple(RunStage(completed(config), path) for config, path in resolved)
+            stages = tuple(
+                RunStage(completed(as_begun(config, RunFolder(path))), path)
+                for config, path in resolved
+            )
         except InputError as error:
             raise InputError(f"the run {folder.name}: {error}") from error
         return Run(name, folder, stages, self.imports, self.process_flags, after)

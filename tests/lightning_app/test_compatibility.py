@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import yaml
 from recordings import moving_block, write
 from runs import numbers, weights
 from torch.testing import assert_close
@@ -132,6 +133,16 @@ def test_a_stored_finished_run_stays_finished(cli, stored):
 @pytest.mark.parametrize("run", ["custom", "point-detector", "skeleton-detector"])
 def test_a_stored_finished_run_on_a_custom_folder_stays_finished(cli, later, run):
     assert fit_again(cli, run).json == read_json(run, "result.json")
+
+
+def test_a_stored_run_is_still_that_of_the_command_that_began_it(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(RELEASED / "v2-6c5f168", tmp_path / "copy"))
+    root = yaml.safe_load(Path("custom/config.yaml").read_text())["data"]["root"]
+    command = ["fit", "-c", "skeleton-folder.yaml", "-c", "finetune.yaml", f"--data.root={root}"]
+    command += ["--data.frames=8", "--model.backbone_args.width=8", "--data.batch_size=4"]
+    command += ["--trainer.max_epochs=3", "--run_dir=custom", *FROM_CACHE]
+    assert cli(*command).json == read_json("custom/result.json")
+    cli(*command, "--data.max_slowdown=4").refused("data.max_slowdown was 1.0, now 4.0")
 
 
 def test_a_stored_unfinished_run_continues(cli, stored):
