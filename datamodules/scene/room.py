@@ -168,13 +168,24 @@ class CameraCheck:
         gone = picture < (1 - MOVED) * first
         things = ~self._flat & (first > 0)
         have_stayed = np.count_nonzero(gone & things) < 0.4 * np.count_nonzero(things)
-        for outline in self._outlines:  # on one side of the things, which they may have left
-            losses = _tile_means(gone, outline & (picture > 0), TILE / 2)
+
+        # Things that shift leave nearly all their outlines on one side, and unless they are thin,
+        # few on the other. People who go leave both sides of theirs, and none of the furniture's.
+        sides = [_tile_means(gone, outline & (picture > 0), TILE / 2) for outline in self._outlines]
+        for losses, opposite in zip(sides, sides[2:] + sides[:2], strict=True):
             lost = losses > 0.55
+            share_lost, share_kept = _share(lost, losses), _share(losses < 0.2, losses)
+            is_one_sided = share_lost > 1.5 * _share(opposite > 0.55, opposite)
+            has_shifted = share_lost > 0.5 and share_kept <= (0.25 if is_one_sided else 0.1)
             is_all_over = shift > 0.006 or (have_stayed and lost.any(0).mean() > 0.4)
-            if is_all_over and lost.sum() > max(0.5 * np.isfinite(losses).sum(), 4):
+            if has_shifted and is_all_over and lost.sum() > 4:
                 return True
         return False
+
+
+def _share(chosen: np.ndarray, means: np.ndarray) -> float:
+    """Return the share of the tiles with `means` that are `chosen`."""
+    return np.count_nonzero(chosen) / max(np.count_nonzero(np.isfinite(means)), 1)
 
 
 def _tile_means(values: np.ndarray, mask: np.ndarray, min_cells: float) -> np.ndarray:

@@ -203,6 +203,13 @@ def test_a_moving_camera_is_refused_with_that_cause(motion):
             assert not cleaner.clean_frame(frame).counts.any()
 
 
+@pytest.mark.parametrize("z", [2.2, 2.8])
+def test_people_who_leave_their_first_places_are_no_moving_camera(z):
+    scenes = [[person(-0.5, z, arm=60), person(0.5, z, arm=60)], *[[]] * 5]
+    depth, _ = filmed(replace(OFFICE, noise=0.06), scenes)
+    assert not find_people(depth)[1:].any()
+
+
 def test_a_trembling_camera_gives_the_people_alone(wave):
     depth, true = filmed_from(OFFICE, wave)
     for frame in range(0, len(depth), 2):
