@@ -152,12 +152,14 @@ class TimelineScorer(Scorer):
 @contextmanager
 def without_reduced_precision(device: torch.device) -> Iterator[None]:
     """Turn off autocast, and the TF32 arithmetic in which a GPU runs convolutions by default."""
-    allowed_tf32, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    # Reading `cudnn.allow_tf32` would raise an error in a script that has set this.
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
     try:
         with torch.autocast(device.type, enabled=False):
             yield
     finally:
-        torch.backends.cudnn.allow_tf32 = allowed_tf32
+        convolutions.fp32_precision = before
 
 
 @contextmanager

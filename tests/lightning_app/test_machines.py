@@ -119,16 +119,21 @@ print(sorted(choose(3, 3, 0).tolist()))
     assert done.stdout == "[0, 1, 2]\n", done.stderr
 
 
-def test_convolutions_are_scored_without_tf32_and_trained_with_it(cli, small, monkeypatch):
-    logits, allowed = Network.logits, {}
+@pytest.mark.parametrize("chosen", ["tf32", "ieee"])
+def test_convolutions_are_scored_without_tf32_and_trained_as_chosen(
+    cli, small, monkeypatch, request, chosen
+):
+    logits, convolutions, used = Network.logits, torch.backends.cudnn.conv, {}
 
     def watched(network, *arguments):
-        allowed[network.training] = torch.backends.cudnn.allow_tf32
+        used[network.training] = convolutions.fp32_precision
         return logits(network, *arguments)
 
     monkeypatch.setattr(Network, "logits", watched)
+    request.addfinalizer(lambda: setattr(convolutions, "fp32_precision", "tf32"))
+    convolutions.fp32_precision = chosen
     assert cli("fit", *small).status == 0
-    assert allowed == {True: True, False: False} and torch.backends.cudnn.allow_tf32
+    assert used == {True: chosen, False: "ieee"} and convolutions.fp32_precision == chosen
 
 
 @pytest.mark.parametrize(("backend", "status"), [("gloo", 0), ("nccl", 1)])
