@@ -242,12 +242,13 @@ class Numbering:
         number for as long as it stays at their side.
         """
         tracks = self._tracker.follow(people)
-        known = sorted((t for t in tracks if t in self._numbers), key=lambda t: -t.area)
-        for index, track in enumerate(known):
-            kin = [other for other in known[:index] if self._numbers[other] == self._numbers[track]]
+        known: list[Track] = []
+        for track in sorted((t for t in tracks if t in self._numbers), key=lambda t: -t.area):
+            kin = [other for other in known if self._numbers[other] == self._numbers[track]]
             if kin and not any(other.reaches(track.body) for other in kin):
                 del self._numbers[track]
-        known = [track for track in known if track in self._numbers]
+            else:
+                known.append(track)
 
         numbers = np.zeros(shape, np.uint16)
         for track in tracks:

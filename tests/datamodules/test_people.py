@@ -12,6 +12,7 @@ from datamodules import PointCloudDataModule, find_people
 from datamodules.demo import perform
 from datamodules.errors import InputError
 from datamodules.points.cleaning import Cleaner, scene_of
+from datamodules.scene.bodies import Body, Numbering
 from datamodules.scene.cutouts import count_people
 from datamodules.sensor import Sensor
 
@@ -157,6 +158,16 @@ def test_an_arm_that_keeps_returning_to_one_place_before_a_hole_is_kept(walk, wa
     depth, true = filmed_in_a_hall([*[walk[0]] * 20, *walk[:6], *wave * 5])
     arm = true[-5] & ~true[-1]
     assert find_people(depth)[-5][arm].mean() > 0.85
+
+
+def test_pieces_of_one_person_that_all_part_at_once_get_a_number_each():
+    def pieces(*places):
+        return [Body(np.arange(3) == i, np.array([x, 0, 3]), 1, 1) for i, x in enumerate(places)]
+
+    numbering = Numbering()
+    numbering.painted(pieces(0), (3,))
+    assert numbering.painted(pieces(0, -0.9, 0.9), (3,)).tolist() == [1, 1, 1]
+    assert numbering.painted(pieces(0, -1.5, 1.5), (3,)).tolist() == [1, 2, 3]
 
 
 def test_a_thing_that_is_put_down_is_nobody():
