@@ -28,7 +28,6 @@ benchmark: .venv/installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[benchmarks]'
 	$(BIN)/python benchmarks/point_clouds.py
 	PYTHONPATH=.:tests $(BIN)/python benchmarks/stream.py
-	PYTHONPATH=.:tests $(BIN)/python benchmarks/scene.py
 	$(BIN)/python benchmarks/ntu_cache.py
 	$(BIN)/python benchmarks/leak_check.py
 
