@@ -211,7 +211,8 @@ class Catalogue:
         present = distinct(row.subject for row in self.rows)
         if self.val_subjects and not present:
             raise InputError(
-                f"--data.val_subjects: {self.root} does not say who performs in each recording"
+                f"--data.val_subjects: {self.root} does not say who performs in each recording. "
+                "For your own recordings, add a column subject to labels.csv"
             )
 
         if self.dataset.is_custom:  # a root may well hold only a part of a benchmark

@@ -294,7 +294,11 @@ class Corpus:
             if ".7z" in suffixes or ".rar" in suffixes:
                 complaint += ". Unpack a .7z or a .rar first: only zips are read as they are"
             elif self._dataset.is_custom:
-                complaint += ". Convert them, or give their format a reader (docs/extending.md)"
+                complaint += (
+                    ". Check that the config fits them: skeleton-folder.yaml, depth-folder.yaml or "
+                    "points-folder.yaml. Otherwise convert them (docs/formats.md), or give their "
+                    "format a reader (docs/extending.md)"
+                )
         return self._dataset.absence(complaint)
 
 

@@ -262,9 +262,9 @@ class SkeletonDescription(Description):
         surely_3d: Accept arrays and tables whose third axis looks like a confidence.
         phantoms: Its tracker took furniture for people, as in NTU RGB+D. Bodies that flicker, are
             still or lie down are then dropped, and two at most are kept.
-        spacing: Share of the distance between people that a clip keeps for a network that sees
-            each body alone, to which the rest would only hide how they move. The small convolution
-            sees a group's bodies together, at their whole distance.
+        spacing: The share of the distance between people that a clip keeps, if the network sees
+            each body alone. The whole distance would hide how they move. The small convolution
+            sees a group's bodies together, and so keeps it all.
         packed: Regular expression that begins the names of its CTR-GCN and pyskl files, if any.
         long_videos: Each file holds many actions, with label and split files as in PKU-MMD. The
             pattern then has the groups `video` and `view`.

@@ -123,7 +123,7 @@ def _by_listed_subjects(rows: Sequence[Row], dataset: Description) -> Sides:
     listed = trained | tested
     sides = [side_of(subject in tested) if subject in listed else None for subject in subjects]
     ignored = sides.count(None)
-    note = f"Ignoring {ignored} that are of no training subject and no test one."
+    note = f"Ignoring {ignored} recordings, whose subjects are in neither split."
     return Sides(sides, random={}, note=note if ignored else "")
 
 

@@ -62,7 +62,11 @@ def run() -> NoReturn:
 
 def _chosen_command(first_word: list[str]) -> Command:
     """Return the command of this name. `--help` and `--version` answer and exit instead."""
-    parser = FlagParser(prog="motion-pde", description="Learn human actions from 3D recordings.")
+    parser = FlagParser(
+        prog="motion-pde",
+        description="Learn human actions from depth video, point clouds and skeletons.",
+        epilog="`motion-pde COMMAND --help` explains a command. To begin, see docs/first-run.md.",
+    )
     parser.add_argument("--version", action="version", version=f"%(prog)s {version('motion-pde')}")
     choices = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for command in COMMANDS.values():

@@ -237,7 +237,10 @@ class Model:
         """Refuse a model that is only pretrained, and so gives no labels."""
         if not self.checkpoint.has_head:
             path = self.checkpoint.path
-            raise InputError(f"{path} is only pretrained. Finetune or probe it first")
+            raise InputError(
+                f"{path} is only pretrained, and so gives no labels. Train again with "
+                f"--config finetune.yaml --model.weights {path}"
+            )
 
     def require_not_detector(self) -> None:
         """Refuse a detector, which labels the frames of a recording and not the whole."""

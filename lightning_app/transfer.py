@@ -145,7 +145,10 @@ def load_exactly(
     if checkpoint.has_head and not weights.has_same_joints:
         raise InputError(f"the head in {weights.path} needs the joint layout that it learned on")
     if weights.has_new_joints:
-        raise InputError(f"the joints in {weights.path} do not match the data's by name")
+        raise InputError(
+            f"the joints in {weights.path} do not match the data's by name. Name the data's joints "
+            "with --data.dataset.layout"
+        )
 
     network.look_at_both_images("network.keeps_side" in weights.state)
     weights.load(network, "network")

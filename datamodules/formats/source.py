@@ -26,6 +26,7 @@ MAX_LONG_FRAMES = 1_000_000  # of an untrimmed recording
 MAX_BYTES = 2**30  # of a file or an array that is read whole
 MAX_LONG_BYTES = 2**40  # of a file that is read a frame at a time
 MAX_JOINTS = 256
+VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".mpg", ".mpeg", ".m4v", ".wmv", ".webm")
 
 CustomReaders = Mapping[str, Callable[[IO[bytes]], Any]]
 """A user's readers by suffix. Each turns an open file into the arrays of a recording."""
@@ -203,6 +204,11 @@ def opened(
     """
     try:
         with source.open() as file:
+            if source.suffix not in suffixes and source.suffix in VIDEO_SUFFIXES:
+                raise InputError(
+                    "it is a video, which cannot be read. Run a pose tool on it, and give that "
+                    "tool's output to a skeleton model (docs/formats.md)"
+                )
             if source.suffix not in suffixes:
                 raise InputError(
                     f"{source.suffix or 'a file without a suffix'} is not one of the formats "

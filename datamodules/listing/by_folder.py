@@ -53,7 +53,7 @@ def list_custom(
 
     if strays := natsorted(sources.keys() - {listed.row.path for listed in rows}):
         where = "not in labels.csv" if tables else "in no class's folder"
-        notes.append(f"Ignoring {len(strays)} that are {where}, such as {strays[0]}.")
+        notes.append(f"Ignoring the recordings that are {where}: {some(strays, 3)}.")
     if logs := contents.camera_logs:
         notes.append(f"Ignoring the tables that describe a camera: {some(logs, 3)}.")
 

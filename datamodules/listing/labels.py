@@ -11,7 +11,7 @@ from datamodules.errors import InputError
 from datamodules.files import as_written
 from datamodules.formats.csv_rows import Line, read_lines
 from datamodules.formats.frames import DEPTH_FOLDER
-from datamodules.formats.source import Source, naming, opened
+from datamodules.formats.source import VIDEO_SUFFIXES, Source, naming, opened
 from datamodules.formats.workbook import WORKBOOK_SUFFIXES, read_workbook
 from datamodules.listing.columns import (
     LABEL_HEADINGS,
@@ -28,7 +28,9 @@ MAX_TABLE_BYTES = 2**26
 SPLIT_NAME = re.compile(r"(train|test|val)(ing|id|idation)?[-_ ]?(set|data)?", re.IGNORECASE)
 ABSOLUTE_PATH = re.compile("/|[a-z]:/|file:/", re.IGNORECASE)
 # An annotation tool names the video that was watched, or its own file, and not the recording.
-ANNOTATED_SUFFIX = re.compile(r"\.(mp4|avi|mov|mkv|mpe?g|m4v|wmv|webm|eaf)$", re.IGNORECASE)
+ANNOTATED_SUFFIX = re.compile(
+    f"({'|'.join(map(re.escape, [*VIDEO_SUFFIXES, '.eaf']))})$", re.IGNORECASE
+)
 
 
 class Labels(NamedTuple):
@@ -66,7 +68,10 @@ def read_labels(source: Source, recordings: Sequence[Source]) -> Labels:
         if recordings and rows and paths.isdisjoint(locator.names):
             line, listed = next(iter(rows.values()))
             example = f"{listed.row.path} in line {line}"
-            raise InputError(f"none of its paths, such as {example}, leads to a recording")
+            raise InputError(
+                f"none of its paths, such as {example}, leads to a recording. Give each path from "
+                f"the table's own folder. One recording that was found is {min(locator.names)}"
+            )
     return Labels([listed for _, listed in rows.values()], table.unused_headings())
 
 
@@ -117,7 +122,10 @@ class _Locator:
         """Return the path from `folder` of the one recording in it, or raise InputError."""
         below = [name for name in self.names if PurePosixPath(name).is_relative_to(self.folder)]
         if len(below) > 1:
-            raise InputError(f"it has no column path, and {len(below)} recordings lie beside it")
+            raise InputError(
+                f"it has no column path, and {len(below)} recordings lie beside it. Add that "
+                "column, with the file of each row"
+            )
         # With none, the raw files are gone, and a cache may stand in.
         return str(PurePosixPath(below[0]).relative_to(self.folder)) if below else "."
 

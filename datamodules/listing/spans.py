@@ -293,7 +293,7 @@ def _without_overlaps(actions: Sequence[Span], frame_rate: float) -> list[Span]:
             shared = earlier.end - start
             shortest = min(earlier.end - earlier.start, action.end - start)
             if shared > min(allowed, shortest / 2):
-                raise InputError(f"two of its actions overlap, at frame {start}")
+                raise InputError(f"two of its actions overlap, at frame {start}. Mend their spans")
             start += shared // 2
             parted[-1] = earlier._replace(end=start)
         parted.append(action._replace(start=start))

@@ -20,6 +20,7 @@ NameKey = tuple[str, ...]
 WORD = re.compile(r"[A-Z]?[^\W\dA-Z_]+|[A-Z]+(?![a-z])|\d+")  # in any case style
 ARM, LEG = ("shoulder", "elbow", "wrist", "hand"), ("hip", "knee", "ankle", "foot")
 SIDES = ("left", "right")
+SAME_JOINTS = "Use the same pose tool for training and for every other recording"
 RIGHT_FIRST = ("right", "left")
 OTHER_SIDE = {"left": "right", "right": "left"}
 SIDE_INITIALS = {"l": "left", "r": "right"}
@@ -175,11 +176,15 @@ def mapping(source: Layout, target: Layout) -> list[int]:
 
         is_claimed = isinstance(source, list) and isinstance(target, str)
         if not is_claimed or _contradicts_order(indices, wanted):
-            raise InputError(f"it lacks these joints of the model's layout: {some(lacking)}")
+            raise InputError(
+                f"it lacks these joints of the model's layout: {some(lacking)}. {SAME_JOINTS}"
+            )
 
     count, needed = joint_count(source), joint_count(target)
     if count != needed:
-        raise InputError(f"it has {count} joints, and the model's layout has {needed}")
+        raise InputError(
+            f"it has {count} joints, and the model's layout has {needed}. {SAME_JOINTS}"
+        )
     return list(range(count))
 
 

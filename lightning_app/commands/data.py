@@ -106,6 +106,8 @@ def _summary_lines(selection: Selection, sheet: Path | None) -> list[str]:
 
     if dataset.classes:
         lines.append(indent(_class_table(selection), "  "))
+    else:
+        lines.append("  No labels were found. A labels.csv must lie inside --data.root")
 
     megabytes = sum(shard.stat().st_size for shard in catalogue.shards) / 1e6
     lines.append(f"  cache: {catalogue.cache.folder} ({megabytes:,.0f} MB)")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from lightning_app.config.sources import FlagParser, file_sources, flag_source
 
 SETTINGS_HELP = (
-    "It also takes --seed_everything, --data.*, --model.* and Lightning's --trainer.*. "
-    "`motion-pde fit --settings` lists them."
+    "It also takes any setting as a flag, such as --data.root DIR or --trainer.max_epochs 10. "
+    "`motion-pde fit --config NAME --settings` explains them all."
 )
 
 
@@ -60,14 +60,17 @@ class Command(NamedTuple):
         return options
 
 
-def add_checkpoint_flag(parser: ArgumentParser) -> None:
-    text = "the checkpoint, or msr for the shipped model"
-    parser.add_argument("--ckpt_path", required=True, metavar="FILE", help=text)
+def add_checkpoint_flag(
+    parser: ArgumentParser,
+    help: str = "a checkpoint, such as runs/NAME/last.ckpt, or msr for the shipped depth model",
+) -> None:
+    parser.add_argument("--ckpt_path", required=True, metavar="FILE", help=help)
 
 
 def add_config_flag(
     parser: ArgumentParser,
-    help: str = "a config's path, or a shipped name such as msr.yaml; later configs win",
+    help: str = "a config's path, or a shipped name such as skeleton-folder.yaml, "
+    "depth-folder.yaml or msr.yaml; may be repeated, and a later config wins",
 ) -> None:
     parser.add_argument("-c", "--config", action="append", metavar="FILE", help=help)
 

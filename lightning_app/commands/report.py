@@ -74,8 +74,10 @@ def _compare(options: Namespace) -> int:
 def _add_review_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("run", type=Path, metavar="RUN", help="the folder of a finished run or chain")
-    add("--count", type=positive_int, default=30, help="recordings to label next, by default 30")
-    add("--out", type=Path, metavar="DIR", help="for review.html and review.csv, by default RUN")
+    text = "how many recordings to suggest for labelling (default: 30)"
+    add("--count", type=positive_int, default=30, help=text)
+    text = "the folder to write review.html and review.csv into (default: RUN)"
+    add("--out", type=Path, metavar="DIR", help=text)
 
 
 def review(options: Namespace) -> int:

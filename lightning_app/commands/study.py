@@ -298,7 +298,7 @@ def _publish(table: "ResultsTable", folder: Path, options: Namespace) -> None:
 def add_combine_flags(parser: ArgumentParser) -> None:
     text = "the folders of finished runs or chains, or of `test --run_dir`"
     parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help=text)
-    text = "for the result, by default a new one under runs/"
+    text = "the folder to write the result into (default: a new one under runs/)"
     parser.add_argument("--run_dir", type=Path, metavar="DIR", help=text)
 
 

@@ -32,8 +32,9 @@ if TYPE_CHECKING:
     from lightning_app.prediction import Action, Event, Prediction
 
 SENSOR_HELP = (
-    "Another sensor is described by --data.dataset.camera.*, .unit, .frame_rate, .axes, .up,"
-    " .depth_range, .box, .empty_room, .whole_scene and .columns."
+    "To describe your sensor, pass flags such as --data.dataset.frame_rate 25. The other keys of "
+    "data.dataset that apply are camera.*, unit, axes, up, depth_range, box, empty_room, "
+    "whole_scene and columns. docs/own-data.md explains them."
 )
 GENERATE_HELP = "It also takes --seed_everything, --data.dataset.* and --model.adaptation.*."
 ACTIONS_HEADER = ["path", "label", "start", "end", "probability", "start_seconds", "end_seconds"]
@@ -96,7 +97,7 @@ class RecordingArguments:
             if contents.recordings:
                 return {recording.path: recording for recording in contents.recordings}
             if leads_into_file(Path(name)):
-                raise InputError("no recording of this model's kind is there")
+                raise InputError("it holds no recording in a format that this model reads")
         # If it is no recording either, reading it says why.
         return {name: source}
 
@@ -306,12 +307,12 @@ def export(options: Namespace) -> int:
         say(json.dumps({"out": str(out), "clips": shape, "difference": difference}))
     else:
         clips = f"clips (batch, {frames}, {points}, 3)"
-        say(f"{out}: {clips} to logits, {difference:.1e} from PyTorch's")
+        say(f"{out}: maps {clips} to logits, which match PyTorch's to within {difference:.1e}")
     return 0
 
 
 def _add_generate_flags(parser: ArgumentParser) -> None:
-    add_checkpoint_flag(parser)
+    add_checkpoint_flag(parser, "a checkpoint of skeleton pretraining")
     add = parser.add_argument
     add("recording", metavar="RECORDING", help="a file of one skeleton recording")
     add(
@@ -325,7 +326,7 @@ def _add_generate_flags(parser: ArgumentParser) -> None:
         "--hide",
         choices=("random", "middle", "end", "arm"),
         default="random",
-        help="for complete: what to hide; random hides the model's mask ratio, or else half",
+        help="for complete: what to hide; random hides as much as training did, or else half",
     )
     add(
         "--corruption",

@@ -1,6 +1,7 @@
 """The text of `fit --settings`: every setting of a stage, with its value and its meaning."""
 
 import json
+import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import MISSING, fields, is_dataclass
@@ -41,7 +42,9 @@ def describe_settings(sources: Sequence[SettingSource]) -> str:
 
     meanings = _meanings(Trainer.__init__)
     for name, value in trainer_settings(merged.offered).items():
-        lines.append(_entry(f"trainer.{name}", value, meanings.get(name, "")))
+        # Lightning ends with its own default, which would contradict the value that is shown.
+        meaning = re.sub(r"\s+Default:.*", "", meanings.get(name, ""), flags=re.DOTALL)
+        lines.append(_entry(f"trainer.{name}", value, meaning))
     return "\n".join(lines)
 
 

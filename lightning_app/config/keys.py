@@ -64,7 +64,11 @@ def refuse_unknown(setting: Setting, known: Iterable[str]) -> NoReturn:
     """Raise the error for a key that does not exist, with the nearest of the `known` keys."""
     key, source = setting.key, setting.source
     offered = [*known, *COMMAND_FLAGS] if source.kind == "flags" else list(known)
-    close = [name for name in offered if name.startswith(key)] or get_close_matches(key, offered, 1)
+    close = (
+        [name for name in offered if name.startswith(key)]
+        or get_close_matches(key, offered, 1)
+        or [name for name in offered if name.endswith(f".{key}")]
+    )
     hint = f" Did you mean {close[0]}?" if close else ""
 
     if key == "ckpt_path":
@@ -74,6 +78,7 @@ def refuse_unknown(setting: Setting, known: Iterable[str]) -> NoReturn:
         )
     if source.kind == "flags":
         hint = hint.replace("mean ", "mean --")
+        hint = hint or " See its --help."
         raise InputError(f"--{key} is not a flag of this command.{hint}")
     if source.kind == "python":
         hint = hint.replace("mean model.", "mean ")

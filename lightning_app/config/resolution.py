@@ -155,7 +155,11 @@ def _sources_of_weights(config: RunConfig) -> list[SettingSource]:
 def _config_of(merged: Merged) -> RunConfig:
     trainer = trainer_settings(merged.offered)
     if not any(key.startswith(DATASET) for key in merged.winners):
-        raise InputError("no data set is described. Pass a data config, such as --config msr.yaml")
+        raise InputError(
+            "no data set is described. For your own recordings, pass --config with "
+            "skeleton-folder.yaml, depth-folder.yaml or points-folder.yaml. For a benchmark, pass "
+            "its config, such as --config msr.yaml"
+        )
 
     data, model = merged.data(), merged.model()
     usage = usage_of(merged, unread_keys(merged.stage, model))

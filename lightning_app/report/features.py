@@ -145,7 +145,8 @@ def spectrum_section(features: Tensor) -> Section:
     axes.yaxis.set_minor_formatter("")
 
     text = (
-        f"Of the unit-length features of {len(features)} scored recordings, one clip of each. "
+        f"These are the singular values of the features of {len(features)} scored recordings. Each "
+        "recording gives one clip's feature, scaled to unit length. "
         f"Their effective rank is {effective_rank(values):.1f}, out of {len(values)}."
     )
     return Section("Feature spectrum", text, figure)

@@ -99,7 +99,10 @@ def _study_sections(folder: Path) -> Sequence[Section]:
     # Shorter names come first, so that table2 stands before table10.
     tables = sorted(folder.glob(f"*{TABLE_SUFFIX}"), key=lambda path: (len(path.name), path))
     if not tables:
-        raise InputError(f"{folder} holds no run, no sweep and no table")
+        raise InputError(
+            f"{folder} holds no run, no sweep and no table. Name the folder that a command wrote, "
+            "such as the --run_dir of `fit`"
+        )
     return [studies.table_section(ResultsTable.read(path)) for path in tables]
 
 

@@ -189,7 +189,7 @@ def accuracy_section(predictions: Predictions) -> Section:
         _draw_accuracy_bars(axes, groups, rows)
 
     title = f"Accuracy by {' and '.join(panels)}"
-    return Section(title, f"Up to {MAX_SHOWN}, the worst first.", figure)
+    return Section(title, f"The worst come first. At most {MAX_SHOWN} are shown.", figure)
 
 
 def _draw_accuracy_bars(axes: Axes, groups: Mapping[str, np.ndarray], rows: int) -> None:

@@ -66,7 +66,10 @@ def comparison_section(folders: Sequence[Path]) -> Section:
     table = [["run", "seeds", "accuracy", "against the first", "verdict"]]
     for folder, seeds in zip(folders, experiments, strict=True):
         if any(sorted(recording_keys(seed)) != recordings for seed in seeds):
-            raise InputError(f"{folder} has scored other recordings than {folders[0]}")
+            raise InputError(
+                f"{folder} has scored other recordings than {folders[0]}. "
+                "Runs can be compared only on the same split"
+            )
         compared = ["", ""] if seeds is baseline else _difference_cells(difference(baseline, seeds))
         table.append([str(folder), str(len(seeds)), _accuracy_cell(seeds), *compared])
 

@@ -67,7 +67,7 @@ def review_run(folder: RunFolder, count: int, flags: Flags = ()) -> Findings:
 
     checkpoint = Checkpoint.read(folder.checkpoint)
     if not checkpoint.has_head:
-        raise InputError(f"{folder.path} is only pretrained. Finetune or probe it first")
+        raise InputError(f"{folder.path} is only pretrained. Review a run of finetune.yaml instead")
     if checkpoint.is_detector:
         raise InputError(f"{folder.path} is a detector's. Review a run of finetune.yaml instead")
 

@@ -125,8 +125,8 @@ def _sections(findings: Findings, table_name: str) -> list[Section]:
     if doubts:
         of_doubts.append(
             f"For each, a network that had not seen it finds another class at least {MIN_ODDS} "
-            "times as likely. The clearest come first. An unusual recording may stand here with "
-            "the right label."
+            "times as likely. The clearest come first. An unusual recording may be listed even if "
+            "its label is right."
         )
 
     of_suggestions = "The training split has no unlabelled recording."
@@ -155,7 +155,7 @@ def _instructions(findings: Findings, table_name: str) -> str:
         f"Open {table_name}, whose first rows are the recordings below. Type the right class into "
         "the column label. Nothing is ever trained on the column model_guess, so copy a guess that "
         f"you agree with. Save the table as {place}, and train again with a new --run_dir. Keep a "
-        "copy of any table that it replaces, as further columns of that are not carried over."
+        "copy of your old table if it has further columns, because the new one lacks them."
     )
     if not catalogue.dataset.is_custom:
         text += (

@@ -97,7 +97,8 @@ def require_matching_processes(num_nodes: int, trainer: Trainer) -> None:
 def describe_devices(trainer: Trainer, kernels: str | None, workers: int) -> str:
     """Return a line like `2 x NVIDIA A100, bf16-mixed, Triton kernels, 8 loader workers each`."""
     device = trainer.strategy.root_device
-    name, tuned = f"CPU ({torch.get_num_threads()} threads)", "Numba"
+    threads = torch.get_num_threads()
+    name, tuned = "CPU (1 thread)" if threads == 1 else f"CPU ({threads} threads)", "Numba"
     if device.type == "cuda":
         name, tuned = torch.cuda.get_device_name(device), "Triton"
     elif device.type != "cpu":

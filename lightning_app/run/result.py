@@ -52,6 +52,8 @@ def _accuracy_lines(result: Result) -> list[str]:
         lines.append(f"95% interval: {low:.1%} to {high:.1%}")
     if "calibration_error" in result:
         lines.append(f"calibration error: {result['calibration_error']:.1%}")
+    if result["stage"] == "pretrain":
+        lines.append("Pretraining makes no classifier, so `predict` needs a run of finetune.yaml")
     if "no_label" in result:
         lines.append(f"`predict` would give no label to {result['no_label']} of them")
     if "withheld_recordings" in result:

@@ -88,7 +88,10 @@ def resumable_checkpoint(folder: RunFolder, config: "RunConfig") -> Checkpoint |
     if found:
         more = f"; and {len(found) - MAX_LISTED} more" if len(found) > MAX_LISTED else ""
         listed = "; ".join(found[:MAX_LISTED]) + more
-        raise InputError(f"--run_dir {folder.path} holds a different experiment: {listed}")
+        raise InputError(
+            f"--run_dir {folder.path} holds a different experiment: {listed}. "
+            "Choose a new --run_dir"
+        )
     return resumed
 
 

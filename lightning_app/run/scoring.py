@@ -53,7 +53,10 @@ def score_checkpoint(
     seed_everything(checkpoint.provenance.seed, verbose=False)  # it chooses among few labels
     config, data, task = restore(checkpoint, sources)
     if split == "val" and not config.data.val_subjects:
-        raise InputError(f"{checkpoint.path} was trained without --data.val_subjects")
+        raise InputError(
+            f"{checkpoint.path} was trained without --data.val_subjects. Train again with that "
+            "flag, or score the test split with `motion-pde test`"
+        )
     if folder:
         _require_nothing_to_spoil(folder)
 

@@ -71,7 +71,7 @@ class Voter:
         folder = scored_folder(path)
         result = folder.read_result()
         if result["stage"] == "pretrain":
-            raise InputError(f"{path} is only pretrained. Finetune or probe it first")
+            raise InputError(f"{path} is only pretrained. Combine runs of finetune.yaml instead")
 
         try:
             predictions = folder.read_predictions()

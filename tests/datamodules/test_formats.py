@@ -88,7 +88,8 @@ def test_a_cut_file_is_refused(tmp_path, suffix, share, cause):
         ("r.bin", lambda p: write(p, 0 * DEPTH), "no frame has any points"),
         ("r.npz", lambda p: np.savez(p, x=DEPTH), "not point clouds"),
         ("r.npz", lambda p: np.savez(p, point_clouds=np.ones((2, 5, 2))), r"\(points, 3\)"),
-        ("r.avi", lambda p: p.write_text("x"), "not one of the formats"),
+        ("r.abc", lambda p: p.write_text("x"), "not one of the formats"),
+        ("r.avi", lambda p: p.write_text("x"), "Run a pose tool"),
     ],
 )
 def test_a_file_of_the_wrong_kind_is_refused_with_its_cause(tmp_path, name, save, cause):

@@ -96,6 +96,7 @@ def test_a_config_saved_on_windows(tmp_path, encoding):
         ("--model.pde_weight 0 --model.mask_ratio 0.5", "has no effect, because pde_weight is 0"),
         ("--data.dataset kinetics", "Built in: msr, utd"),
         ("--jsn", "--jsn is not a flag"),
+        ("--lr 1", "Did you mean --model.lr?"),
         ("--ckpt_path last.ckpt", "--model.weights"),
     ],
 )
