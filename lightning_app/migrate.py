@@ -11,7 +11,6 @@ import struct
 from typing import Any
 
 from datamodules.errors import InputError
-from datamodules.settings import overlaid
 
 KEY = "motion_pde"
 FORMAT = 2  # of a run folder's config.yaml and result.json
@@ -118,6 +117,8 @@ def missing_settings(settings: dict[str, Any]) -> dict[str, Any]:
 
 def _completed(settings: dict[str, Any]) -> dict[str, Any]:
     """Return a DataModule's or a task's stored settings, with each one that has come since."""
+    from datamodules.settings import overlaid  # it imports NumPy, for which `--help` must not wait
+
     return overlaid(settings, missing_settings(settings))
 
 
