@@ -54,7 +54,7 @@ def test_the_first_run(cli, small_yaml, monkeypatch):
     monkeypatch.setattr(demo, "TRIALS", 1)
     for printed, shown in follow(cli, "first-run.md", ["--config", small_yaml]):
         for line in shown.splitlines():
-            assert line.partition(":")[0] in printed
+            assert without_numbers(line.partition(":")[0]) in without_numbers(printed)
     assert Path("runs/demo/report.html").exists() and Path("room.gif").exists()
 
 

@@ -53,6 +53,6 @@ def test_the_reference_names_every_setting(cli, modality):
 def test_the_reference_names_every_export():
     rows = table("Python")
     assert len(rows) == 6
-    for [module], names, _ in rows:
+    for [module], names in rows:
         assert set(names) == set(import_module(module).__all__)
         assert all(getattr(import_module(module), name) for name in names)
