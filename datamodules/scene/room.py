@@ -185,7 +185,7 @@ class CameraCheck:
 
 def _share(chosen: np.ndarray, means: np.ndarray) -> float:
     """Return the share of the tiles with `means` that are `chosen`."""
-    return np.count_nonzero(chosen) / max(np.count_nonzero(np.isfinite(means)), 1)
+    return int(chosen.sum()) / max(int(np.isfinite(means).sum()), 1)
 
 
 def _tile_means(values: np.ndarray, mask: np.ndarray, min_cells: float) -> np.ndarray:
