@@ -20,7 +20,9 @@ from datamodules.formats.depth import DepthReader
 from datamodules.formats.skeleton import SkeletonReader
 from datamodules.formats.source import Source, file_source
 from datamodules.live import Person
+from datamodules.points.cleaning import nobody_found
 from datamodules.preprocessor import Inputs
+from datamodules.sensor import Sensor
 from datamodules.settings import SETTINGS_BY_MODALITY
 from datamodules.validation import Role, keys_with
 from lightning_app.checkpoint import Checkpoint
@@ -188,12 +190,14 @@ class Model:
     def _scan(self, recording: RawRecording) -> Detections:
         stream = self._make_stream(ends_only=True)
         events: list[Event] = []
-        frames, largest_frame = 0, np.empty(0)
+        frames, largest_frame, has_seen_anyone = 0, np.empty(0), False
         with self._open(recording) as opened:
             times = self.preprocessor.clock(opened).times
             for frame, cleaned in stream.observer.clean_all(self.preprocessor.each_frame(opened)):
                 time = None if times is None else times[frames]
-                events += _numbered(stream.push_cleaned(cleaned, time).events, stream.lone_person)
+                latest = stream.push_cleaned(cleaned, time)
+                events += _numbered(latest.events, stream.lone_person)
+                has_seen_anyone |= latest.state != "nobody"
                 frames += 1
                 largest_frame = max(largest_frame, frame, key=np.size)
         self.preprocessor.require_modality_of_frame(largest_frame, self.checkpoint.profile)
@@ -210,6 +214,9 @@ class Model:
             raise InputError(stream.refusals[0])
         if stream.refusals:
             log.warning("Warning: some movements got no label: %s.", some(stream.refusals, 3))
+        dataset = self.preprocessor.dataset
+        if isinstance(dataset, Sensor) and not (has_seen_anyone or events):
+            log.warning("Warning: %s.", nobody_found(dataset))
         return Detections(actions, frames, unlabelled)
 
     def stream(self) -> Stream:

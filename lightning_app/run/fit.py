@@ -152,6 +152,8 @@ class Training:
         log.info("%s: %s on %d recordings, in %s", doing, stage.name, count, self.folder.path)
         for sentence in _about_unlabelled(selection, model):
             log.info("%s", sentence)
+        if selection.needs.labels and selection.shows_groups:
+            log.info("A class shows several people, so the model labels everyone in view together.")
         log.info("The encoder is %s.", encoder_name(stage.modality, model.backbone))
         if model.weights and not resumed and not Path(model.weights).exists():
             advice = "`--model.weights null` trains from scratch"

@@ -73,6 +73,7 @@ def trained_on(cli, root, *flags):
     run = root.with_name("run")
     outcome = cli("fit", *FOLDER, "--data.root", root, "--run_dir", run, *flags)
     assert outcome.status == 0, outcome.err
+    assert ("everyone in view" in outcome.err) == Model.load(run / "last.ckpt").labels_groups
     return run / "last.ckpt"
 
 

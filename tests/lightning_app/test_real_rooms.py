@@ -166,6 +166,14 @@ def test_a_recording_without_a_good_answer_gets_none_and_the_reason(cli):
         assert json.loads(line)["label"] is None and reason in json.loads(line)["reason"]
 
 
+@pytest.mark.parametrize(("frames", "is_told"), [(FURNISHED[:5], True), (CLEAN[:5], False)])
+def test_detect_tells_of_a_room_in_which_nobody_moves(cli, frames, is_told):
+    np.save("still.npy", frames)
+    outcome = cli("detect", "--ckpt_path=msr", "still.npy")
+    assert (outcome.status, outcome.out) == (0, "still.npy: no action\n")
+    assert ("--data.dataset.empty_room" in outcome.err) == is_told
+
+
 def write_rooms():
     for number, place in enumerate(["train/a", "train/b", "test/a", "test/b"]):
         Path("own", place).mkdir(parents=True)
