@@ -77,7 +77,7 @@ class PointPreprocessor(Preprocessor):
     unstated: frozenset[str] = frozenset()
 
     cache_kind: ClassVar[str] = "depth"
-    cache_revision: ClassVar[int] = 3
+    cache_revision: ClassVar[int] = 4
 
     @cached_property
     def dataset(self) -> DepthDescription:
