@@ -91,7 +91,7 @@ def run(change: str, seed: int, subject: int, out: Path, epochs: int) -> dict:
 
     trainer = L.Trainer(
         max_epochs=epochs,
-        precision="32-true" if change == "float32" else "bf16-mixed",
+        precision="bf16-mixed" if change == "bfloat16" else "32-true",
         callbacks=[EMAWeightAveraging(decay=0.99)] if change == "averaged" else [],
         check_val_every_n_epoch=epochs + 1,
         barebones=True,
@@ -113,7 +113,7 @@ def run(change: str, seed: int, subject: int, out: Path, epochs: int) -> dict:
 
 def compare(
     out: Path,
-    changes: tuple[str, ...] = ("none", "float32", "averaged", "gaps", "attention", "distilled"),
+    changes: tuple[str, ...] = ("none", "averaged", "gaps", "attention", "distilled"),
     seeds: tuple[int, ...] = (0,),
     epochs: int = 40,
 ) -> None:
@@ -121,7 +121,7 @@ def compare(
 
     Args:
         out: Where the runs are kept.
-        changes: What to try, each against `none` with the same seed.
+        changes: What to try, each against `none` with the same seed. There is also `bfloat16`.
         seeds: Each trains all five folds.
         epochs: Of each run.
     """

@@ -122,7 +122,9 @@ def _trained_on(catalogue: Catalogue, config: RunConfig, steps: int) -> Network:
 
     settings = trainer_settings([]) | {name: config.trainer[name] for name in KEPT_TRAINER_SETTINGS}
     settings |= {"max_steps": steps, "limit_val_batches": 0}
-    trainer = make_trainer(settings, callbacks=[ModelCheckpoint(save_top_k=0)])
+    trainer = make_trainer(
+        settings, config.data.modality, callbacks=[ModelCheckpoint(save_top_k=0)]
+    )
     with explaining_failures(trainer):
         trainer.fit(task, data)
     return task.network.eval()

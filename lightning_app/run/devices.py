@@ -11,6 +11,7 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.accelerators import MPSAccelerator
 from lightning.pytorch.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
 
+from datamodules.description import Modality
 from datamodules.errors import InputError
 from lightning_app.errors import one_line
 from motion_pde.ops.gpu import KernelError
@@ -30,10 +31,12 @@ def chosen_accelerator(given: Any) -> Any:
     return given
 
 
-def default_precision(accelerator: Any) -> str:
+def default_precision(accelerator: Any, modality: Modality) -> str:
     """Return the precision for a chosen accelerator. This starts CUDA, or says why it cannot."""
     if accelerator != "cuda" or not torch.cuda.is_available():
-        return "bf16-mixed" if accelerator in ("auto", "cpu") and cpu_has_bfloat16() else "32-true"
+        has_bfloat16 = accelerator in ("auto", "cpu") and cpu_has_bfloat16()
+        # On a processor, bfloat16 has cost the point encoder a point or two of accuracy.
+        return "bf16-mixed" if has_bfloat16 and modality == "skeleton" else "32-true"
     try:
         return "bf16-mixed" if torch.cuda.is_bf16_supported(False) else "32-true"
     except RuntimeError as error:

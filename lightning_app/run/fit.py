@@ -60,7 +60,8 @@ class Training:
         metrics, last = MetricsFile(folder.metrics), LastCheckpoint(folder.checkpoint)
         if self.checkpoint_seconds is not None:
             last.every_seconds = self.checkpoint_seconds
-        trainer = processes.trainer(self._trainer_settings(), folder.path, [metrics, last])
+        settings = self._trainer_settings()
+        trainer = processes.trainer(settings, config.data.modality, folder.path, [metrics, last])
 
         with ExitStack() as stack:
             if trainer.is_global_zero and not folder.result.exists():
@@ -248,7 +249,8 @@ def run_chain(
         wait: Whether to wait for another run that holds the folder, and not to refuse.
     """
     stages = plan(top.path)  # so that every stage's settings are checked before any stage trains
-    processes.trainer(stages[0].config.trainer)  # only a Trainer knows this process's rank
+    first = stages[0].config
+    processes.trainer(first.trainer, first.data.modality)  # only a Trainer knows the rank
 
     with ExitStack() as stack:
         if processes.is_first and not top.result.exists():

@@ -17,6 +17,7 @@ from lightning.pytorch.callbacks import LambdaCallback
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from torch import distributed
 
+from datamodules.description import Modality
 from datamodules.errors import InputError, explain
 from lightning_app.callbacks import SkipSigtermPoll, StopOnSignal
 from lightning_app.errors import AllRanksError
@@ -41,12 +42,13 @@ class Processes:
     def trainer(
         self,
         settings: Mapping[str, Any],
+        modality: Modality,
         folder: Path | None = None,
         callbacks: Sequence[Callback] = (),
     ) -> Trainer:
         """Return a new Trainer that stops on the command's signals."""
         stopping = StopOnSignal(self.signals), SkipSigtermPoll()
-        trainer = make_trainer(settings, folder, [*stopping, *callbacks])
+        trainer = make_trainer(settings, modality, folder, [*stopping, *callbacks])
         self.trainers.append(trainer)
         if trainer.world_size != self.trainers[0].world_size:
             raise InputError("--trainer.devices must be the same for all stages")

@@ -60,7 +60,9 @@ def score_checkpoint(
     if folder:
         _require_nothing_to_spoil(folder)
 
-    trainer = processes.trainer(config.trainer, folder.path if folder else None)
+    trainer = processes.trainer(
+        config.trainer, config.data.modality, folder.path if folder else None
+    )
     once_ready(trainer, lambda: _require_scorable(data.select(task.needs), split))
     with folder.held() if folder and processes.is_first else nullcontext():
         result = score(trainer, task, data, split)

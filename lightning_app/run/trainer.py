@@ -13,6 +13,7 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.plugins import CheckpointIO
 from lightning.pytorch.plugins.environments import ClusterEnvironment, LightningEnvironment
 
+from datamodules.description import Modality
 from datamodules.errors import InputError
 from lightning_app.callbacks import AtomicCheckpointIO
 from lightning_app.config.trainer_arguments import instantiated
@@ -29,7 +30,10 @@ from lightning_app.tasks.preflight import require_supported_trainer, spawns
 
 
 def make_trainer(
-    settings: Mapping[str, Any], folder: Path | None = None, callbacks: Sequence[Callback] = ()
+    settings: Mapping[str, Any],
+    modality: Modality,
+    folder: Path | None = None,
+    callbacks: Sequence[Callback] = (),
 ) -> Trainer:
     """Return the Trainer for the `settings` under `trainer`, with some further `callbacks`."""
     for name in ("lightning.pytorch", "lightning.fabric"):  # a run says what it does itself
@@ -38,7 +42,7 @@ def make_trainer(
     try:
         arguments = instantiated(settings)
         accelerator = chosen_accelerator(arguments["accelerator"])
-        precision = default_precision(accelerator)
+        precision = default_precision(accelerator, modality)
         arguments |= {
             "accelerator": accelerator,
             "default_root_dir": folder,

@@ -86,7 +86,8 @@ class Costs:
         """The device on which the model is timed."""
         on_gpu = chosen_accelerator(self._config.trainer["accelerator"]) == "cuda"
         device = torch.device("cuda" if on_gpu else "cpu")
-        default_precision(device.type)  # this says why, if CUDA cannot start
+        # This says why, if CUDA cannot start.
+        default_precision(device.type, self._config.data.modality)
         return device
 
     @cached_property

@@ -93,7 +93,7 @@ def log_forecast(runs: Mapping[Run, Status], at_once: int) -> None:
 def forecast(config: RunConfig) -> Forecast:
     """Return the length of one stage, by timing its task's own step and its scoring."""
     device = "cuda" if chosen_accelerator(config.trainer["accelerator"]) == "cuda" else "cpu"
-    precision = config.trainer["precision"] or default_precision(device)
+    precision = config.trainer["precision"] or default_precision(device, config.data.modality)
     batch_size = config.data.batch_size
     timed_size = batch_size if device == "cuda" else min(batch_size, MAX_CPU_BATCH)
 

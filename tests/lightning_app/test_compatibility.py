@@ -210,7 +210,7 @@ def test_a_finished_run_holds_on_another_machine_but_not_for_other_recordings(
     cli, trained, tmp_path, monkeypatch
 ):
     command = ["fit", "-c", trained / "config.yaml", "--run_dir", trained]
-    monkeypatch.setattr("lightning_app.run.trainer.default_precision", lambda _: "bf16-mixed")
+    monkeypatch.setattr("lightning_app.run.trainer.default_precision", lambda *_: "bf16-mixed")
     assert "already finished" in cli(*command, "--data.dataset.instructions=Ask.").err
     write(tmp_path / "a01_s01_e01_sdepth.mat", moving_block())
     cli(*command, "--data.root", tmp_path).refused("other recordings")

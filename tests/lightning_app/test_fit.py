@@ -9,7 +9,6 @@ from recordings import moving_block, write
 from runs import assert_same_weights, rows, weights
 
 from lightning_app import PointClassifier
-from lightning_app.run.devices import cpu_has_bfloat16
 
 pytestmark = pytest.mark.slow
 
@@ -108,7 +107,7 @@ def test_training_skips_bad_files_only_when_asked(cli, small, msr_root, tmp_path
 @pytest.mark.parametrize(
     "flag",
     [
-        f"--trainer.precision={'32-true' if cpu_has_bfloat16() else 'bf16-mixed'}",
+        "--trainer.precision=bf16-mixed",
         "--trainer.precision=64-true",
         "--data.normalisation=clip",
         "--data.normalisation=fixed",

@@ -158,25 +158,9 @@ def test_the_network_interface_is_named_if_only_gloo_cannot_meet(monkeypatch):
         highest(SimpleNamespace(world_size=2), 0)
 
 
-@pytest.mark.parametrize(
-    ("first", "second", "precisions"),
-    [
-        ("avx512_bf16", "avx512_f", ("bf16-mixed", "32-true")),
-        ("amx_bf16", "avx512_bf16", ("bf16-mixed", "bf16-mixed")),
-        ("avx512_f", "avx512_bf16", ("32-true", "32-true")),
-    ],
-)
-def test_a_run_is_finished_on_another_processor(
-    cli, small, tmp_path, monkeypatch, first, second, precisions
-):
-    def fit_with(instructions):
-        monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {instructions: True})
-        flags = ["--trainer.callbacks=spies.Interrupter", "--run_dir", tmp_path, "--json"]
-        return cli("fit", *small, *flags)
-
-    begun, finished = fit_with(first), fit_with(second)
-    assert begun.status == 1 and precisions[0] in begun.err
-    assert "Continuing from step" in finished.err and finished.json["precision"] == precisions[1]
+def test_point_clouds_train_in_float32_on_a_processor_with_bfloat16(cli, small, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
+    assert cli("fit", *small, "--json").json["precision"] == "32-true"
 
 
 def test_only_our_own_limit_on_onednns_shapes_is_lifted_even_in_a_child_process(monkeypatch):

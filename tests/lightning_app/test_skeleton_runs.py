@@ -261,3 +261,24 @@ def test_mistakes_get_one_line(cli, on, chain, pretrained, trained, small, tmp_p
         (["fit", *on("utd"), "--model.coding_order=4"], "diverges"),
     ]:
         assert cli(*arguments).refused(phrase).count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "precisions"),
+    [
+        ("avx512_bf16", "avx512_f", ("bf16-mixed", "32-true")),
+        ("amx_bf16", "avx512_bf16", ("bf16-mixed", "bf16-mixed")),
+        ("avx512_f", "avx512_bf16", ("32-true", "32-true")),
+    ],
+)
+def test_a_run_is_finished_on_another_processor(
+    cli, on, tmp_path, monkeypatch, first, second, precisions
+):
+    def fit_with(instructions):
+        monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {instructions: True})
+        flags = ["--trainer.callbacks=spies.Interrupter", "--run_dir", tmp_path, "--json"]
+        return cli("fit", *on("utd"), *flags)
+
+    begun, finished = fit_with(first), fit_with(second)
+    assert begun.status == 1 and precisions[0] in begun.err
+    assert "Continuing from step" in finished.err and finished.json["precision"] == precisions[1]
