@@ -66,9 +66,13 @@ def overlap(found: np.ndarray, true: np.ndarray) -> float:
     return round(float((found & true).sum() / (found | true).sum()), 3)
 
 
-def frames_a_second(depth: np.ndarray) -> int:
-    """Return the speed of the shipped model's stream in processor time, going to and fro."""
-    stream, frames = Model.load("msr", {"frame_rate": 15}).stream(), [*depth, *depth[::-1]]
+def frames_a_second(depth: np.ndarray, camera_rate: int) -> int:
+    """Return the speed of the shipped model's stream in processor time, going to and fro.
+
+    The people are found in every frame, and the network sees 15 frames of each second.
+    """
+    stream = Model.load("msr", {"frame_rate": camera_rate}).stream()
+    frames = [*depth, *depth[::-1]]
     for frame in frames:
         stream.push(frame)
     start = time.process_time()
@@ -106,13 +110,14 @@ def main() -> None:
                     right[name] += model.predict(depth).guess == label
 
     in_office, _ = pasted(body, rooms[0], max(GAPS.values()))
+    large = in_office.repeat(2, 1).repeat(2, 2)
     turning = find_people(depth_of(options.rooms / "turning")) > 0
     results = {
         "right": right,
         "mean overlap": {name: np.mean(each).round(3) for name, each in overlaps.items()},
         "median overlap": {name: np.median(each).round(3) for name, each in overlaps.items()},
         "turning": overlap(turning, np.load(options.rooms / "turning-masks.npz")["masks"]),
-        "frames a second": frames_a_second(in_office.repeat(2, 1).repeat(2, 2)),
+        "frames a second": {rate: frames_a_second(large, rate) for rate in (15, 30)},
     }
     print(json.dumps(results, indent=2))
 
