@@ -48,34 +48,34 @@ def save_contact_sheet(selection: Selection, path: Path) -> None:
 
 @styled()
 def draw_contact_sheet(selection: Selection) -> Figure:
-    """Draw a row for each of some classes: a clip from the camera, and then from its right."""
+    """Draw a row for each of some classes: a clip from the camera, and then from its right.
+
+    2D keypoints have no side to show.
+    """
     preprocessor, classes = selection.preprocessor, selection.settings.dataset.classes
     samples = selection.class_samples(MAX_SHEET_ROWS)
+    clips = [preprocessor.drawable(sample.clip.numpy()) for sample in samples]
+    has_depth = any(np.ptp(clip[..., 2]) for clip in clips)
+    counts = [FRONT_FRAMES, SIDE_FRAMES] if has_depth else [FRONT_FRAMES + SIDE_FRAMES]
     figure = Figure(figsize=(12, 0.5 + 1.4 * len(samples)))
-    grid = figure.subplots(len(samples), 2, squeeze=False, width_ratios=[FRONT_FRAMES, SIDE_FRAMES])
+    grid = figure.subplots(len(samples), len(counts), squeeze=False, width_ratios=counts)
 
-    for row, sample in enumerate(samples):
-        front, side = grid[row]
-        xyz = preprocessor.drawable(sample.clip.numpy())
-        xyz = xyz - xyz.mean((0, 1, 2))
+    for row, (sample, clip) in enumerate(zip(samples, clips, strict=True)):
+        xyz = clip - clip.mean((0, 1, 2))
         x, y, z = np.moveaxis(xyz, -1, 0)
-        views = (
-            (front, xyz, FRONT_FRAMES, "front"),
-            (side, np.stack([z, y, -x], -1), SIDE_FRAMES, "side"),
-        )
-        for axes, clip, count, view in views:
-            snapshots, frames = snapshots_of(clip), evenly_spaced(clip.shape[1], count)
+        views = ("front", "right", xyz), ("side", "away", np.stack([z, y, -x], -1))
+        for axes, count, (view, across, seen) in zip(grid[row], counts, views, strict=False):
+            snapshots, frames = snapshots_of(seen), evenly_spaced(seen.shape[1], count)
             painter = Painter(snapshots, preprocessor.dataset, SHEET_CELL, fills=True)
             titles = [f"{view}, t = {frame + 1}" for frame in frames] if row == 0 else []
             show_strip(axes, painter.strip([snapshots[frame] for frame in frames]), titles)
+            if row == 0:
+                _draw_arrows(axes, across)
 
-        if row == 0:
-            _draw_arrows(front, across="right")
-            _draw_arrows(side, across="away")
         name = "unlabelled" if sample.label == NO_LABEL else classes[sample.label]
         file_name = Path(sample.recording.path).name
         label = f"{shorten(name, 28)}\n{shorten(file_name, 28)}"
-        front.set_ylabel(label, rotation=0, ha="right", va="center")
+        grid[row, 0].set_ylabel(label, rotation=0, ha="right", va="center")
     return figure
 
 

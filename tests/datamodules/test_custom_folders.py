@@ -16,6 +16,7 @@ from torch.testing import assert_close
 from datamodules import PointCloudDataModule, SkeletonDataModule
 from datamodules.errors import InputError
 from datamodules.selection import Needs
+from lightning_app.report.pictures import draw_contact_sheet
 
 pytestmark = pytest.mark.slow
 
@@ -195,6 +196,16 @@ def test_prepare_warns_of_what_looks_wrong_and_draws_a_sheet(prepare, tmp_path):
     (tmp_path / "labels.csv").write_text(TABLE.replace("wave,2", "wave,1"))
     missing, both = prepare().json["warnings"]
     assert "test split has no recording of clap" in missing and "subjects 1 are in both" in both
+
+
+@pytest.mark.parametrize(("coordinates", "views"), [(3, {"front", "side"}), (2, {"front"})])
+def test_a_sheet_shows_the_side_only_if_there_is_depth(tmp_path, coordinates, views):
+    for trial, name in enumerate(("train/a", "train/b", "test/a")):
+        (tmp_path / name).mkdir(parents=True)
+        np.save(tmp_path / name / "take.npy", joints_of(trial=trial)[..., :coordinates])
+    sheet = draw_contact_sheet(data_of("skeleton-folder.yaml", tmp_path).select())
+    titles = [label.get_text() for axes in sheet.axes for label in axes.get_xticklabels()]
+    assert {title.partition(",")[0] for title in titles} == views
 
 
 def test_prepare_suggests_a_stride_and_a_clip_follows_it(prepare, tmp_path):
