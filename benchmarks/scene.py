@@ -6,6 +6,7 @@ from the first frame to the last, and as a rule moves only a limb.
 """
 
 import json
+import math
 import time
 from argparse import ArgumentParser
 from collections import Counter, defaultdict
@@ -25,7 +26,9 @@ from lightning_app import InputError, Model
 
 EMPTY_FRAMES = {"office-empty": slice(None), "lab": slice(12), "corridor": slice(11, 16)}
 GAPS = {"clear of the furniture": 1.12, "touching it": 1.0}  # the room's depth over the body's
-STREAMED_FRAMES = 400
+FRAME_RATES = {"msr": 15, "utd": 30}
+CAMERA_RATES = (30, 60)
+STREAMED_BODIES = 5
 
 
 def depth_of(path: Path, name: str = "depth-folder") -> np.ndarray:
@@ -66,19 +69,21 @@ def overlap(found: np.ndarray, true: np.ndarray) -> float:
     return round(float((found & true).sum() / (found | true).sum()), 3)
 
 
-def frames_a_second(depth: np.ndarray, camera_rate: int) -> int:
-    """Return the speed of the shipped model's stream in processor time, going to and fro.
+def frames_a_second(body: np.ndarray, rate: int, room: np.ndarray, camera_rate: int) -> int:
+    """Return the speed of the shipped model's stream of 640 x 480, in processor time.
 
-    The people are found in every frame, and the network sees 15 frames of each second.
+    The body was recorded at `rate`, keeps its pace, and acts forwards and backwards. The people are
+    found in every frame, and the network sees 15 frames of each second.
     """
+    to_and_fro = np.concatenate([body, body[::-1]]).repeat(camera_rate // rate, 0)
+    frames = pasted(to_and_fro, room, max(GAPS.values()))[0].repeat(2, 1).repeat(2, 2)
     stream = Model.load("msr", {"frame_rate": camera_rate}).stream()
-    frames = [*depth, *depth[::-1]]
-    for frame in frames:
+    for frame in frames:  # the stream learns the room
         stream.push(frame)
     start = time.process_time()
-    for index in range(STREAMED_FRAMES):
-        stream.push(frames[index % len(frames)])
-    return round(STREAMED_FRAMES / (time.process_time() - start))
+    for frame in frames:
+        stream.push(frame)
+    return round(len(frames) / (time.process_time() - start))
 
 
 def main() -> None:
@@ -92,11 +97,12 @@ def main() -> None:
     options = parser.parse_args()
 
     torch.set_num_threads(1)
-    sensor = {"unit": 0.001, "frame_rate": {"msr": 15, "utd": 30}[options.dataset]}
+    rate = FRAME_RATES[options.dataset]
+    sensor = {"unit": 0.001, "frame_rate": rate}
     model = Model.load(options.checkpoint, sensor) if options.checkpoint else None
     rooms = [depth_of(options.rooms / name)[frames] for name, frames in EMPTY_FRAMES.items()]
     right, overlaps = Counter[str](), defaultdict(list)
-    bodies = bodies_in(options.folder, options.dataset, options.split, options.every)
+    bodies = list(bodies_in(options.folder, options.dataset, options.split, options.every))
     for number, (body, label) in enumerate(bodies):
         recordings = {"clean": body}
         for name, gap in GAPS.items():
@@ -109,15 +115,18 @@ def main() -> None:
                 with suppress(InputError):  # a refusal counts as wrong
                     right[name] += model.predict(depth).guess == label
 
-    in_office, _ = pasted(body, rooms[0], max(GAPS.values()))
-    large = in_office.repeat(2, 1).repeat(2, 2)
+    streamed = [body for body, _ in bodies[:: math.ceil(len(bodies) / STREAMED_BODIES)]]
+    speeds = {
+        camera_rate: sorted(frames_a_second(body, rate, rooms[0], camera_rate) for body in streamed)
+        for camera_rate in CAMERA_RATES
+    }
     turning = find_people(depth_of(options.rooms / "turning")) > 0
     results = {
         "right": right,
         "mean overlap": {name: np.mean(each).round(3) for name, each in overlaps.items()},
         "median overlap": {name: np.median(each).round(3) for name, each in overlaps.items()},
         "turning": overlap(turning, np.load(options.rooms / "turning-masks.npz")["masks"]),
-        "frames a second": {rate: frames_a_second(large, rate) for rate in (15, 30)},
+        "frames a second, by the camera's rate": speeds,
     }
     print(json.dumps(results, indent=2))
 

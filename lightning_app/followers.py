@@ -182,14 +182,12 @@ class WindowPreview:
 
 
 class ActionPreview:
-    """Labels a movement that is under way by all of it so far, a few times a second."""
+    """Labels a movement that is under way by all of it so far."""
 
     def __init__(self, network: Network, preprocessor: Preprocessor, watcher: Watcher) -> None:
         self.network = network
         self.preprocessor = preprocessor
         self.watcher = watcher
-        self._latest: Assessment | None = None
-        self._refresh_at = 0  # the length of the stream at which `_latest` is out of date
 
     def update(self) -> str:
         """Return "": every frame that the watcher accepts can be labelled."""
@@ -197,12 +195,8 @@ class ActionPreview:
 
     def assess(self, start: int) -> Assessment:
         """Return the assessment of the action that began at the frame `start`."""
-        now = self.watcher.length
-        if self._latest is None or now >= self._refresh_at:
-            inputs = self.preprocessor.scoring_inputs(self.watcher.recording(range(start, now)))
-            self._latest = self.network.assess(inputs)
-            self._refresh_at = now + self.preprocessor.frames_in(REFRESH_SECONDS)
-        return self._latest
+        so_far = self.watcher.recording(range(start, self.watcher.length))
+        return self.network.assess(self.preprocessor.scoring_inputs(so_far))
 
 
 class _Piece(NamedTuple):
@@ -300,7 +294,10 @@ class ClassifierFollower(Follower):
         delay = (self._pause + watcher.lag - self._margin) / watcher.rate
         super().__init__(watcher, list(preprocessor.dataset.classes), delay)
 
-        self.preview = None if ends_only else _make_preview(network, preprocessor, watcher)
+        preview, self._refresh_frames = _make_preview(network, preprocessor, watcher)
+        self.preview = None if ends_only else preview
+        self._previewed: Prediction | None = None
+        self._refresh_at = 0  # the length of the stream at which `_previewed` is out of date
         self._announced: Action | None = None  # by a `start` event that still awaits its end
         self._previous_end = 0  # of the latest action, which the next may not overlap
 
@@ -429,8 +426,12 @@ class ClassifierFollower(Follower):
 
     def _label_so_far(self) -> Prediction:
         assert self.preview
-        start = self._start_of(self._movement.frames, self._previous_end)
-        return self._calibration.answer(self._classes, self.preview.assess(start), moves=True)
+        if self._previewed is None or self._watcher.length >= self._refresh_at:
+            start = self._start_of(self._movement.frames, self._previous_end)
+            assessment = self.preview.assess(start)
+            self._previewed = self._calibration.answer(self._classes, assessment, moves=True)
+            self._refresh_at = self._watcher.length + self._refresh_frames
+        return self._previewed
 
     def _label(self, moving: range, earliest: int) -> _Piece:
         """Return some `moving` frames with their margins, but none before `earliest`, labelled."""
@@ -458,9 +459,14 @@ class ClassifierFollower(Follower):
 
 def _make_preview(
     network: Network, preprocessor: Preprocessor, watcher: Watcher
-) -> WindowPreview | ActionPreview:
-    """Return a preview by the latest window, or by the whole action if clips are not windows."""
+) -> tuple[WindowPreview | ActionPreview, int]:
+    """Return a preview, and the frames after which its answer is refreshed.
+
+    If clips are windows, it labels the latest one, at the rate at which the model was trained.
+    Otherwise it labels the whole action, a few times a second.
+    """
     window = watcher.live_window()
     if window is None:
-        return ActionPreview(network, preprocessor, watcher)
-    return WindowPreview(network, window)
+        refresh_frames = preprocessor.frames_in(REFRESH_SECONDS)
+        return ActionPreview(network, preprocessor, watcher), refresh_frames
+    return WindowPreview(network, window), round(preprocessor.step)

@@ -48,6 +48,20 @@ def test_a_stream_gives_each_windows_offline_answer(settings):
     assert compared > 5
 
 
+def test_a_faster_camera_costs_the_network_no_more_windows(monkeypatch):
+    windows, assess = [], WindowPreview.assess
+
+    def counted(self, start):
+        windows.append(start)
+        return assess(self, start)
+
+    monkeypatch.setattr(WindowPreview, "assess", counted)
+    stream = Model.load("msr", {"frame_rate": 60}).stream()
+    guesses = sum(bool(stream.push(frame).guess) for frame in FIGURE[:18].repeat(4, 0))
+    assert guesses > 20
+    assert len(windows) == pytest.approx(guesses / 4, abs=1)
+
+
 def test_a_stream_goes_through_the_temporal_head(cli, small):
     assert cli("fit", *small, "--model.temporal_head=8", "--run_dir=run").status == 0
     model = Model.load("run/last.ckpt")
