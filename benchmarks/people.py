@@ -74,7 +74,9 @@ def classify(checkpoint: str, folder: Path, pattern: str) -> None:
         folder: The data set's raw files.
         pattern: Which of them to take, such as "*_s?[2468]_*".
     """
-    model, counts = Model.load(checkpoint), Counter[str]()
+    trained = Model.load(checkpoint).checkpoint.data["dataset"]
+    model = Model.load(checkpoint, {key: trained[key] for key in ("frame_rate", "unit")})
+    counts = Counter[str]()
     for pair in in_pairs(list(folder.glob(pattern))):
         recordings = [read(path, model) for path in pair]
         frames = max(map(len, recordings))

@@ -90,7 +90,7 @@ def resumable_checkpoint(folder: RunFolder, config: "RunConfig") -> Checkpoint |
         listed = "; ".join(found[:MAX_LISTED]) + more
         raise InputError(
             f"--run_dir {folder.path} holds a different experiment: {listed}. "
-            "Choose a new --run_dir"
+            "Choose a new --run_dir, or continue that run with its config.yaml as the --config"
         )
     return resumed
 
