@@ -42,6 +42,9 @@ LOST_SHARE = 0.05
 # The encoder has learned from every training subject, and so finds them all more alike than a new
 # person. With this factor, validation subjects of four data sets lost `LOST_SHARE` on average.
 NEW_PERSON_FACTOR = 0.78
+# Without subjects, a recording is also compared with its own person's. On UTD-MHAD's training
+# subjects, this factor gives the threshold that naming them would, for depth and for skeletons.
+SAME_PERSON_FACTOR = 0.93
 
 
 def calibrate_after_fit(network: Network, selection: Selection, trainer: Trainer) -> dict[str, Any]:
@@ -93,7 +96,7 @@ def calibrate(network: Network, selection: Selection, trainer: Trainer) -> Calib
     labels = torch.tensor([recording.label for recording in recordings]).repeat(2)
     calibration = Calibration(held, network.readouts[0], fit_temperature(probabilities, labels))
 
-    folds = _folds(recordings)
+    folds, factor = _folds(recordings)
     likeness = _left_out_likeness(probabilities, features, labels, folds)
     if len(likeness) < MIN_COMPARED:
         return calibration
@@ -102,7 +105,7 @@ def calibrate(network: Network, selection: Selection, trainer: Trainer) -> Calib
     unmeasured = [
         label for label in sorted(is_still) if len(folds.repeat(2)[labels == label].unique()) < 2
     ]
-    threshold = min(lowest, NEW_PERSON_FACTOR * lowest)
+    threshold = min(lowest, factor * lowest)
     return replace(calibration, means=means, threshold=threshold, unmeasured=unmeasured)
 
 
@@ -143,12 +146,15 @@ def _left_out_likeness(
     return torch.cat(likeness)
 
 
-def _folds(recordings: Sequence[Recording]) -> Tensor:
-    """Return each recording's fold (n,): by its subject, unless there is only one or none."""
+def _folds(recordings: Sequence[Recording]) -> tuple[Tensor, float]:
+    """Return each recording's fold (n,), and the factor from its likeness to a new person's.
+
+    The folds go by subject, unless there is only one or none.
+    """
     subjects, numbers = np.unique([each.subject for each in recordings], return_inverse=True)
     if len(subjects) < 2:
-        numbers = np.arange(len(recordings))
-    return torch.from_numpy(numbers % FOLDS)
+        return torch.arange(len(recordings)) % FOLDS, SAME_PERSON_FACTOR * NEW_PERSON_FACTOR
+    return torch.from_numpy(numbers % FOLDS), NEW_PERSON_FACTOR
 
 
 def _some_of_each_class(recordings: Sequence[Recording]) -> list[Recording]:

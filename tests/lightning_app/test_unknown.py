@@ -231,6 +231,20 @@ def test_the_calibration_owes_nothing_to_the_test_split_or_the_number_of_devices
     assert (one.temperature, one.threshold) == pytest.approx((two.temperature, two.threshold))
 
 
+def test_without_subjects_the_threshold_allows_more_for_a_new_person(cli, run):
+    root = write_folder(Path("data"), TAUGHT)
+    flags = ["fit", *SMALL, "--data.root", root, "--trainer.max_epochs=0"]
+    flags += ["--model.weights", run / "last.ckpt"]
+    assert cli(*flags, "--run_dir=named").status == 0
+    rows = [row.split(",") for row in (root / "labels.csv").read_text().splitlines()]
+    (root / "labels.csv").write_text("\n".join(",".join(row[:2] + row[3:]) for row in rows))
+    assert cli(*flags, "--run_dir=unnamed").status == 0
+
+    named, unnamed = (Model.load(f"{name}/last.ckpt") for name in ("named", "unnamed"))
+    assert unnamed.calibration.threshold < 0.96 * named.calibration.threshold
+    assert [unnamed.predict(gesture(name)).label for name in ("push", "retreat")] == ["push", None]
+
+
 def test_a_compact_copy_keeps_the_calibration(run, model):
     compact(run / "last.ckpt", Path("small.ckpt"))
     small = Model.load("small.ckpt")
