@@ -7,6 +7,7 @@ inert records instead, and `unpickled_array` builds each array from bytes that a
 
 import math
 import pickle
+import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import IO, Any, NamedTuple
 
@@ -20,6 +21,9 @@ from datamodules.formats.source import require_byte_count
 NUMPY_CONSTRUCTORS = ("_reconstruct", "_frombuffer", "ndarray", "dtype", "scalar")
 NON_NUMERIC_MATLAB_CLASSES = ("cell", "struct", "sparse", "char", "object")
 
+# NumPy parses a header with `ast`, which fails in two threads at once (CPython issue 106905).
+_PARSING = threading.Lock()
+
 
 class NpyHeader(NamedTuple):
     """What an `.npy` file says about its array."""
@@ -31,9 +35,10 @@ class NpyHeader(NamedTuple):
 
 def read_npy_header(file: IO[bytes]) -> NpyHeader:
     """Read the header of an `.npy` file, and leave the file at the start of the data."""
-    if npy.read_magic(file) == (1, 0):
-        return NpyHeader(*npy.read_array_header_1_0(file))
-    return NpyHeader(*npy.read_array_header_2_0(file))
+    with _PARSING:
+        if npy.read_magic(file) == (1, 0):
+            return NpyHeader(*npy.read_array_header_1_0(file))
+        return NpyHeader(*npy.read_array_header_2_0(file))
 
 
 def read_npy(file: IO[bytes]) -> np.ndarray:
@@ -42,7 +47,8 @@ def read_npy(file: IO[bytes]) -> np.ndarray:
     require_byte_count(math.prod(header.shape) * header.dtype.itemsize)
     if not header.dtype.hasobject:
         file.seek(0)
-        return npy.read_array(file, allow_pickle=False)
+        with _PARSING:
+            return npy.read_array(file, allow_pickle=False)
 
     entries = _read_ragged(file)
     # A small pickle can refer to one large array many times.
