@@ -145,13 +145,15 @@ class WindowPreview:
     With Motion PointNet, a new frame costs only the window's last few slots.
 
     Attributes:
+        refresh_frames: After so many frames, an assessment is out of date.
         sliding: What Motion PointNet remembers of earlier windows and, if the network looks at
             them, of their mirror images. It is empty if windows are encoded whole.
     """
 
-    def __init__(self, network: Network, window: LiveWindow) -> None:
+    def __init__(self, network: Network, window: LiveWindow, refresh_frames: int = 1) -> None:
         self.network = network
         self.window = window
+        self.refresh_frames = refresh_frames
         self.sliding: list[SlidingEncoder] = []
         if isinstance(network.encoder, MotionPointNet) and window.shares_frames:
             images = 1 if network.keeps_side is None else 2
@@ -182,12 +184,13 @@ class WindowPreview:
 
 
 class ActionPreview:
-    """Labels a movement that is under way by all of it so far."""
+    """Labels a movement that is under way by all of it so far, a few times a second."""
 
     def __init__(self, network: Network, preprocessor: Preprocessor, watcher: Watcher) -> None:
         self.network = network
         self.preprocessor = preprocessor
         self.watcher = watcher
+        self.refresh_frames = preprocessor.frames_in(REFRESH_SECONDS)
 
     def update(self) -> str:
         """Return "": every frame that the watcher accepts can be labelled."""
@@ -294,8 +297,7 @@ class ClassifierFollower(Follower):
         delay = (self._pause + watcher.lag - self._margin) / watcher.rate
         super().__init__(watcher, list(preprocessor.dataset.classes), delay)
 
-        preview, self._refresh_frames = _make_preview(network, preprocessor, watcher)
-        self.preview = None if ends_only else preview
+        self.preview = None if ends_only else _make_preview(network, preprocessor, watcher)
         self._previewed: Prediction | None = None
         self._refresh_at = 0  # the length of the stream at which `_previewed` is out of date
         self._announced: Action | None = None  # by a `start` event that still awaits its end
@@ -430,7 +432,7 @@ class ClassifierFollower(Follower):
             start = self._start_of(self._movement.frames, self._previous_end)
             assessment = self.preview.assess(start)
             self._previewed = self._calibration.answer(self._classes, assessment, moves=True)
-            self._refresh_at = self._watcher.length + self._refresh_frames
+            self._refresh_at = self._watcher.length + self.preview.refresh_frames
         return self._previewed
 
     def _label(self, moving: range, earliest: int) -> _Piece:
@@ -459,14 +461,9 @@ class ClassifierFollower(Follower):
 
 def _make_preview(
     network: Network, preprocessor: Preprocessor, watcher: Watcher
-) -> tuple[WindowPreview | ActionPreview, int]:
-    """Return a preview, and the frames after which its answer is refreshed.
-
-    If clips are windows, it labels the latest one, at the rate at which the model was trained.
-    Otherwise it labels the whole action, a few times a second.
-    """
+) -> WindowPreview | ActionPreview:
+    """Return a preview by the latest window, or by the whole action if clips are not windows."""
     window = watcher.live_window()
     if window is None:
-        refresh_frames = preprocessor.frames_in(REFRESH_SECONDS)
-        return ActionPreview(network, preprocessor, watcher), refresh_frames
-    return WindowPreview(network, window), round(preprocessor.step)
+        return ActionPreview(network, preprocessor, watcher)
+    return WindowPreview(network, window, round(preprocessor.step))  # at the model's own rate
